@@ -1,0 +1,1 @@
+"""HTTP: routes, access, streams, protocol adapters and the console."""

@@ -1,0 +1,1 @@
+"""The same stored runs in other frontends' protocols."""

@@ -1,0 +1,128 @@
+"""A thread and its messages."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
+
+from .encoding import clean_text, from_json
+from .files import Attachment, File
+from .records import JsonObject, Record, new_id, now
+
+T = TypeVar("T")
+Internal = Annotated[SkipJsonSchema[T], Field(exclude=True, repr=False)]
+"""A field that no client is sent."""
+
+ToolVisibility = Literal["all", "activity", "none"]
+
+
+class Usage(Record):
+    prompt_tokens: int = Field(default=0, description="All input, cached or not.")
+    completion_tokens: int = 0
+    total_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    estimated: bool = Field(default=False, description="The provider reported none, so these come from text lengths.")
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            prompt_tokens=self.prompt_tokens + other.prompt_tokens,
+            completion_tokens=self.completion_tokens + other.completion_tokens,
+            total_tokens=self.total_tokens + other.total_tokens,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
+            reasoning_tokens=self.reasoning_tokens + other.reasoning_tokens,
+            estimated=self.estimated or other.estimated,
+        )
+
+
+class Metrics(Record):
+    model: str | None = None
+    latency_ms: float = 0
+    usage: Usage | None = None
+
+
+class ToolCall(Record):
+    id: str = Field(default_factory=lambda: new_id("call"))
+    name: str
+    arguments: JsonObject | str = Field(
+        default_factory=dict, description="An object; or the model's raw text, where that was not a JSON object."
+    )
+
+
+class Backstage(Record):
+    """What is stored with a message for the model's sake, and never shown."""
+
+    replay: JsonObject | None = None  # a provider's own record of its reply, such as signed reasoning
+    follow_up: str | None = None  # what the model is told after this message, in place of a user's turn
+    is_json: bool = False  # a tool's content is the JSON of its result, not a string that it returned
+    tool_visibility: ToolVisibility = "all"
+
+
+class Message(Record):
+    id: str = Field(default_factory=lambda: new_id("msg"))
+    sequence: int = Field(default=0, description="Its place in the thread, from 1.")
+    run_id: str | None = None
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str = ""
+    reasoning: str | None = None
+    tool_calls: list[ToolCall] = Field(default_factory=list)
+    tool_call_id: str | None = None
+    name: str | None = Field(default=None, description="The tool that this message answers for.")
+    is_error: bool = Field(default=False, description="The tool call failed, and `content` says why.")
+    attachments: list[Attachment] = Field(default_factory=list)
+    status: Literal["complete", "incomplete"] = "complete"
+    metrics: Metrics | None = None
+    metadata: JsonObject = Field(default_factory=dict)
+    created_at: datetime = Field(default_factory=now)
+    backstage: Internal[Backstage | None] = None
+    pending_files: Internal[tuple[File, ...]] = ()
+
+    def add_attachment(
+        self, content: File | Path | bytes | str = b"", filename: str = "file", *, base64: str = ""
+    ) -> None:
+        """Attach a file, which is processed when the thread is next saved or run.
+
+        A string is the file's text unless it is a data URL. Base64 is never guessed: pass it as `base64=`.
+        """
+        if isinstance(content, File):
+            file = content
+        elif isinstance(content, Path):
+            file = File.from_path(content)
+        elif isinstance(content, bytes):
+            file = File.from_base64(filename, base64) if base64 else File(filename, content)
+        elif content.startswith("data:") and " " not in content.partition(",")[0] and "," in content:
+            file = File.from_base64(filename, content)
+        else:
+            file = File(filename, clean_text(content).encode())
+        self.pending_files += (file,)
+
+    @property
+    def result(self) -> Any:
+        """What the tool returned."""
+        return from_json(self.content) if self.backstage and self.backstage.is_json else self.content
+
+    def for_clients(self) -> "Message | None":
+        """The message less the tool activity that its agent hides; `None` if nothing is left."""
+        visibility = self.backstage.tool_visibility if self.backstage else "all"
+        if visibility == "all":
+            return self
+        if self.role == "tool":
+            blank: JsonObject = {"content": "", "attachments": [], "backstage": None}
+            return self.model_copy(update=blank) if visibility == "activity" else None
+        calls = [call.model_copy(update={"arguments": {}}) for call in self.tool_calls if visibility == "activity"]
+        return self.model_copy(update={"tool_calls": calls}) if calls or self.content or self.reasoning else None
+
+
+class ThreadInfo(Record):
+    """A conversation."""
+
+    id: str = Field(default_factory=lambda: new_id("thread"))
+    title: str | None = None
+    user_id: str | None = None
+    metadata: JsonObject = Field(default_factory=dict)
+    message_count: int = 0
+    active_run_id: str | None = None
+    created_at: datetime = Field(default_factory=now)
+    updated_at: datetime = Field(default_factory=now)

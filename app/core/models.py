@@ -1,0 +1,96 @@
+"""What the engine asks of a model, and what it gets back."""
+
+import hashlib
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .messages import Message, ToolCall, Usage
+from .records import JsonObject
+
+Modality = Literal["image", "pdf", "audio"]
+Finish = Literal["stop", "tool_calls", "length", "refusal"]
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What a model takes. One that we know nothing about is taken to accept images."""
+
+    media: frozenset[Modality] = frozenset({"image"})
+    tools: bool = True
+    streaming: bool = True
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: JsonObject
+
+
+@dataclass(frozen=True)
+class Media:
+    """A file in a form that the model takes natively."""
+
+    modality: Modality
+    mime_type: str
+    filename: str
+    base64: str
+
+
+@dataclass
+class ModelRequest:
+    """One call. `messages` opens with a user's turn and ends with a user's turn or tool results.
+
+    It has no system and no empty messages. Each call is followed at once by its one result, in the calls' order.
+    Tool arguments are objects. The text of attachments is already in `content`.
+    """
+
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    allow_tool_calls: bool = True  # false on a closing call, where the tools stay listed for the history's sake
+    media: Mapping[str, Sequence[Media]] = field(default_factory=dict)  # by the id of a user or tool message
+
+
+@dataclass
+class Reply:
+    """A model's whole answer. `text` and `reasoning` are the streamed deltas, joined."""
+
+    text: str = ""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    reasoning: str = ""
+    finish: Finish = "stop"
+    usage: Usage | None = None
+    replay: JsonObject | None = None  # comes back as `message.backstage.replay` in later requests
+
+
+@dataclass(frozen=True)
+class Deltas:
+    """Where a model sends its deltas as they arrive. Callbacks cost far less a delta than a generator does."""
+
+    text: Callable[[str], None]
+    reasoning: Callable[[str], None]
+
+
+class Model(ABC):
+    name: str
+    capabilities = Capabilities()
+
+    @abstractmethod
+    async def respond(self, request: ModelRequest, deltas: Deltas) -> Reply:
+        """Make one attempt, or raise `ModelError`. The engine does the retrying."""
+
+    async def prepare(self) -> None:  # noqa: B027
+        """Get ready to be called, or raise `ConfigurationError`. Called at start-up, and safe to repeat."""
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Close what was opened on the running event loop. The model may still be used again."""
+
+
+def wire_name(name: str) -> str:
+    """A tool's name in the alphabet and length that every provider accepts."""
+    safe = re.sub(r"[^a-zA-Z0-9_-]", "_", name)
+    return safe if len(safe) <= 64 else f"{safe[:55]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"

@@ -1,0 +1,1 @@
+"""The step loop. It knows no SQL and no HTTP."""

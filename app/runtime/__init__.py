@@ -1,0 +1,1 @@
+"""Owns runs: start, queue, lease, recover, cancel, and the event feed."""

@@ -1,0 +1,1 @@
+"""All the SQL, written once in SQLAlchemy Core."""

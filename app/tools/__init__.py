@@ -1,0 +1,1 @@
+"""Defining tools and running them."""
