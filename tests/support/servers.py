@@ -17,9 +17,9 @@ IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
 def require(program, *folders):
     """The program's path. Without it the test is skipped, except in CI, where it fails."""
     search = os.pathsep.join([*map(str, folders), os.environ["PATH"], "/usr/sbin"])
-    if path := shutil.which(program, path=search):
-        return path
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+    if not (path := shutil.which(program, path=search)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+    return path
 
 
 def free_port():
