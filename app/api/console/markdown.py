@@ -1,0 +1,35 @@
+"""The route that turns the console's Markdown into HTML."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+from fastapi import APIRouter, Response
+from pydantic import Field
+
+from ...core.encoding import clean_text, to_json
+from ...core.errors import TooLarge
+from ...core.records import Record
+
+MAX_TEXTS = 100
+MAX_CHARACTERS = 250_000
+
+router = APIRouter()
+_threads = ThreadPoolExecutor(2, "markdown")  # few, because they compete with every stream for the interpreter
+
+
+class Batch(Record):
+    texts: list[str] = Field(max_length=MAX_TEXTS)
+
+
+@router.post("/console/markdown")
+async def render_markdown(batch: Batch) -> Response:
+    if sum(map(len, batch.texts)) > MAX_CHARACTERS:
+        raise TooLarge(f"Send at most {MAX_CHARACTERS:,} characters of Markdown at once.")
+    body = await asyncio.get_running_loop().run_in_executor(_threads, _render, batch.texts)
+    return Response(body, media_type="application/json")
+
+
+def _render(texts: list[str]) -> bytes:
+    from .rendering import render_all  # the parser is loaded only where the console is used
+
+    return to_json({"data": render_all([clean_text(text) for text in texts])})
