@@ -1,1 +1,8 @@
-"""Defining tools and running them."""
+"""Tools: defining them, running them, and borrowing them from MCP servers."""
+
+from .context import ToolContext
+from .definition import Risk, Tool, ToolSource, tool
+from .outcome import ToolOutcome
+from .runner import ToolRunner
+
+__all__ = ["Risk", "Tool", "ToolContext", "ToolOutcome", "ToolRunner", "ToolSource", "tool"]

@@ -1,0 +1,103 @@
+"""What a running tool knows about its call."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable, Generator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..core.encoding import clean_text
+from ..core.files import Attachment
+from ..core.records import JsonObject
+
+
+class Call:
+    """The life of one call, in the task that makes it."""
+
+    def __init__(self) -> None:
+        task = asyncio.current_task()
+        assert task is not None
+        self.loop = task.get_loop()
+        self.ended = False
+        self._task = task
+        self._thread = threading.get_ident()
+        self._earlier_cancels = task.cancelling()
+        self._abandoned = False
+
+    @property
+    def on_loop(self) -> bool:
+        return threading.get_ident() == self._thread
+
+    @property
+    def cancelled(self) -> bool:
+        # An async tool runs in this task, and so meets a cancel or a timeout before the runner does.
+        return self._abandoned or (not self.ended and self._task.cancelling() > self._earlier_cancels)
+
+    def end(self, *, abandoned: bool) -> None:
+        self._abandoned, self.ended = abandoned, True
+
+    def post(self, callback: Callable[..., None], *args: Any) -> None:
+        """Call back on the loop, from any thread, unless the call has ended by then."""
+
+        def deliver() -> None:
+            if not self.ended:
+                callback(*args)
+
+        if self.on_loop:
+            deliver()
+        elif not self.ended:
+            with suppress(RuntimeError):  # a hung tool can outlive the loop
+                self.loop.call_soon_threadsafe(deliver)
+
+
+class Done:
+    """May be awaited, and need not be."""
+
+    def __await__(self) -> Generator[None, None, None]:
+        yield from ()
+
+
+@dataclass(kw_only=True)
+class ToolContext:
+    """Annotate a tool's parameter with this class to be handed one. The model never sees that parameter."""
+
+    user_id: str | None
+    thread_id: str
+    run_id: str
+    metadata: JsonObject
+    attachments: list[Attachment]
+    idempotency_key: str  # the same each time that this call is attempted
+    on_progress: Callable[[float, float | None, str | None], None] = field(repr=False)
+    read_file: Callable[[Attachment], Awaitable[bytes]] = field(repr=False)
+    _call: Call | None = field(default=None, init=False, repr=False)
+
+    def begin(self) -> Call:
+        """Tie this context to a call that starts now. The runner does this."""
+        self._call = Call()
+        return self._call
+
+    @property
+    def cancelled(self) -> bool:
+        """The call was cancelled or timed out. A thread cannot be stopped, so a long sync tool should look."""
+        return self._call is not None and self._call.cancelled
+
+    def progress(self, progress: float, total: float | None = None, message: str | None = None) -> Done:
+        """Tell the client how far the tool has come."""
+        report = float(progress), None if total is None else float(total), message and clean_text(message)
+        if self._call:
+            self._call.post(self.on_progress, *report)
+        else:
+            self.on_progress(*report)
+        return Done()
+
+    async def read(self, attachment: Attachment) -> bytes:
+        return await self.read_file(attachment)
+
+    def read_sync(self, attachment: Attachment) -> bytes:
+        """`read`, for a sync tool."""
+        if not self._call:
+            return asyncio.run(self.read(attachment))
+        if self._call.on_loop:
+            raise RuntimeError("read_sync would block the event loop. In an async tool, use `await ctx.read(...)`.")
+        return asyncio.run_coroutine_threadsafe(self.read(attachment), self._call.loop).result()

@@ -1,0 +1,124 @@
+"""A tool, and the decorator that makes one from a function."""
+
+import inspect
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from functools import update_wrapper
+from typing import Any, Generic, Literal, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, get_args, overload
+
+from ..core.errors import ConfigurationError
+from ..core.models import ToolSpec
+from .signature import FunctionSignature, Signature, underlying
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+Risk = Literal["read_only", "write", "destructive"]
+
+
+class Tool(Generic[P, R]):
+    """A function that a model may call. It can still be called as the function."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        risk: Risk = "write",
+        idempotent: bool = False,
+        timeout: float = 60,
+        attributes: Mapping[str, Any] | None = None,
+        signature: Signature | None = None,
+    ) -> None:
+        if isinstance(function, Tool):
+            function = function.function
+        if not callable(function) or isinstance(function, type):
+            raise ConfigurationError(f"{function!r} is not a function. To name a tool, write @tool(name=...).")
+        defined = underlying(function)
+        self.name: str = getattr(defined, "__name__", type(defined).__name__) if name is None else name
+        if not isinstance(self.name, str) or self.name.strip() in ("", "<lambda>"):
+            raise ConfigurationError("A tool needs a name. Give it one with tool(name=...).")
+        check_risk(risk, f"tool {self.name!r}")
+        check_timeout(timeout, f"tool {self.name!r}")
+        update_wrapper(self, function, updated=())
+        self.function: Callable[P, R] = function
+        self.is_async = inspect.iscoroutinefunction(defined) or inspect.iscoroutinefunction(type(defined).__call__)
+        self.signature = signature or FunctionSignature(function, self.name)
+        description = self.signature.description if description is None else description
+        self.spec = ToolSpec(self.name, description, self.signature.schema)
+        self.risk = risk
+        self.idempotent = idempotent
+        self.timeout = timeout
+        self.attributes = dict(attributes or {})
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether a call whose outcome is unknown may be made again."""
+        return self.risk == "read_only" or self.idempotent
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"Tool({self.name!r}, risk={self.risk!r})"
+
+
+AnyTool = Tool[..., Any]
+
+
+class ToolSource(ABC):
+    """Tools that live elsewhere, and may change while the service runs."""
+
+    @abstractmethod
+    async def tools(self) -> Sequence[AnyTool]:
+        """The tools on offer now. This is asked before every model call, so it should answer from memory."""
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Close what was opened on the running event loop. The source may still be used again."""
+
+
+class _Options(TypedDict, total=False):
+    name: str | None
+    description: str | None
+    risk: Risk
+    idempotent: bool
+    timeout: float
+    attributes: Mapping[str, Any] | None
+
+
+class _Decorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> Tool[P, R]: ...
+
+
+@overload
+def tool(function: Callable[P, R], /, **options: Unpack[_Options]) -> Tool[P, R]: ...
+@overload
+def tool(**options: Unpack[_Options]) -> _Decorator: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[_Options]) -> AnyTool | _Decorator:
+    """Make a tool from a sync or async function. Its schema comes from the annotations and the docstring.
+
+    Args:
+        name: What the model calls it. By default, the function's name.
+        description: By default, the docstring's.
+        risk: `read_only` calls run together, `write` calls in order, and `destructive` ones wait for approval.
+        idempotent: The call may be made again after a crash.
+        timeout: Seconds until the call becomes a tool error.
+        attributes: Free-form. `{"type": "interrupt"}` pauses the run after the tool.
+    """
+
+    def decorate(function: Callable[P, R], /) -> Tool[P, R]:
+        return Tool(function, **options)
+
+    return decorate if function is None else decorate(function)
+
+
+def check_risk(risk: object, owner: str) -> None:
+    if risk not in get_args(Risk):
+        raise ConfigurationError(f"The risk of {owner} is {risk!r}. Use one of: {', '.join(get_args(Risk))}.")
+
+
+def check_timeout(timeout: object, owner: str) -> None:
+    if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
+        raise ConfigurationError(f"The timeout of {owner} is {timeout!r}. Use a number of seconds above zero.")
