@@ -1,0 +1,185 @@
+"""Reads files in worker processes, where one that hangs, swells or crashes a parser spoils only itself."""
+
+import asyncio
+import hashlib
+import json
+import os
+import sys
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from ..core.errors import Unavailable
+from .jobs import Job, Report
+
+if TYPE_CHECKING:
+    from ..settings import Settings
+
+WORKERS = min(max(os.cpu_count() or 0, 2), 4)
+IDLE_SECONDS = 120
+START_SECONDS = 30
+
+# All that a worker gets of the server's environment: what Python needs to start and to find its packages.
+INHERITED = ("HOME", "LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH", "SYSTEMROOT")
+
+
+@dataclass(frozen=True)
+class Extracted:
+    """What was learnt from a file. With a `reason` it is unreadable, and has no parts.
+
+    The parts are `text` (UTF-8), and the JPEGs `preview`, `image` and `page-N`, N being a scanned page's number.
+    """
+
+    mime_type: str
+    size: int
+    sha256: str
+    reason: str | None
+    attributes: dict[str, Any]
+    parts: dict[str, Path]
+
+
+class Extractor:
+    """A pool of workers, started when needed and kept warm for a while. It belongs to one event loop."""
+
+    def __init__(self, settings: "Settings") -> None:
+        self._settings = settings
+        self._slots = asyncio.Semaphore(WORKERS)
+        self._workers: set[Worker] = set()
+        self._idle: dict[Worker, asyncio.Task[None]] = {}  # each with the task that will retire it
+        self._closed = False
+
+    async def process(self, path: Path, filename: str, out: Path) -> Extracted:
+        """Read the file, writing its parts into the folder `out`. A bad file gives a `reason`, never an error."""
+        job = Job(
+            path=str(path.absolute()),
+            filename=filename,
+            out=str(out.absolute()),
+            seconds=self._settings.extraction_seconds,
+            memory_bytes=self._settings.extraction_memory_bytes,
+            max_pixels=self._settings.max_image_pixels,
+        )
+        size, sha256 = await asyncio.to_thread(_measure, path)
+        async with self._slots:
+            report = await self._run(job)
+        if report.failure:
+            raise Unavailable(report.failure)
+        parts = {name: out / name for name in report.parts}
+        return Extracted(report.mime_type, size, sha256, report.reason, report.attributes, parts)
+
+    async def aclose(self) -> None:
+        """Stop every worker. Jobs that are under way raise `Unavailable`."""
+        self._closed = True
+        while self._idle:
+            self._idle.popitem()[1].cancel()
+        await asyncio.gather(*map(self._stop, list(self._workers)))
+
+    async def _run(self, job: Job) -> Report:
+        worker = await self._take()
+        report = Report()
+        try:
+            report = await worker.run(job)
+        finally:
+            if report.done and not self._closed:
+                self._idle[worker] = asyncio.create_task(self._retire(worker))
+            else:
+                await self._stop(worker)
+        self._refuse_if_closed()  # or a shutdown would be recorded as the file's fault
+        return report
+
+    async def _take(self) -> "Worker":
+        """The worker that was used last, so that spare ones retire; or else a new one."""
+        while True:
+            self._refuse_if_closed()
+            if warm := bool(self._idle):
+                worker, retirement = self._idle.popitem()
+                retirement.cancel()
+            else:
+                worker = await Worker.start()
+                self._workers.add(worker)
+            ready = False
+            try:
+                ready = await worker.answers() and not self._closed
+            finally:
+                if not ready:
+                    await self._stop(worker)
+            if ready:
+                return worker
+            if not warm:
+                raise Unavailable("The process that reads files did not start.")
+
+    async def _retire(self, worker: "Worker") -> None:
+        try:
+            await asyncio.sleep(IDLE_SECONDS)
+        finally:  # also when the event loop ends without `aclose`
+            if self._idle.pop(worker, None):
+                await self._stop(worker)
+
+    async def _stop(self, worker: "Worker") -> None:
+        self._workers.discard(worker)
+        await worker.kill()
+
+    def _refuse_if_closed(self) -> None:
+        if self._closed:
+            raise Unavailable("The server is stopping.")
+
+
+class Worker:
+    """The server's end of one worker process."""
+
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdin and process.stdout
+        self._process, self._requests, self._replies = process, process.stdin, process.stdout
+
+    @classmethod
+    async def start(cls) -> Self:
+        try:
+            process = await asyncio.create_subprocess_exec(
+                # -P: the working directory may hold users' files that are named like modules.
+                *(sys.executable, "-P", "-m", f"{__package__}.worker"),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                env={name: os.environ[name] for name in INHERITED if name in os.environ},
+                start_new_session=True,  # Ctrl-C is for the server, which lets jobs finish
+            )
+        except OSError as error:
+            raise Unavailable(f"The process that reads files did not start: {error.strerror}.") from error
+        return cls(process)
+
+    async def answers(self) -> bool:
+        """Asked before each job, so that neither a slow start nor an earlier death is blamed on the file."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(START_SECONDS):
+                self._send("")
+                return bool(await self._replies.readline())
+        return False
+
+    async def run(self, job: Job) -> Report:
+        """Unless the report is `done`, the worker is of no more use."""
+        report = Report()
+        self._send(json.dumps(asdict(job)))
+        try:
+            async with asyncio.timeout(job.seconds):
+                while (line := await self._replies.readline()).endswith(b"\n"):
+                    report = Report(**json.loads(line))
+                    if report.done:
+                        return report
+        except TimeoutError:
+            return replace(report, reason=f"Reading the file took longer than the limit of {job.seconds:g} seconds.")
+        # Native code that is refused memory aborts, so the two causes look alike.
+        return replace(report, reason=f"The file is corrupt, or needs more than {job.memory} of memory to read.")
+
+    async def kill(self) -> None:
+        with suppress(ProcessLookupError):
+            self._process.kill()
+        self._requests.close()
+        await self._process.wait()
+
+    def _send(self, line: str) -> None:
+        if not self._requests.is_closing():
+            self._requests.write(f"{line}\n".encode())
+
+
+def _measure(path: Path) -> tuple[int, str]:
+    with path.open("rb") as file:
+        return path.stat().st_size, hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,63 @@
+"""A file's type: from its content, and from its name only where the content cannot tell."""
+
+from pathlib import PurePath
+
+import anydoc
+import filetype
+
+from . import office
+from .base import Source
+
+OLE, ZIP = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"
+
+# Our own table, because `mimetypes` differs between machines and takes TypeScript for video. Other text is plain.
+TEXT_TYPES = {
+    "css": "text/css",
+    "csv": "text/csv",
+    "htm": "text/html",
+    "html": "text/html",
+    "ics": "text/calendar",
+    "ipynb": "application/json",
+    "js": "text/javascript",
+    "json": "application/json",
+    "jsonl": "application/x-ndjson",
+    "markdown": "text/markdown",
+    "md": "text/markdown",
+    "ndjson": "application/x-ndjson",
+    "py": "text/x-python",
+    "svg": "image/svg+xml",
+    "toml": "application/toml",
+    "tsv": "text/tab-separated-values",
+    "txt": "text/plain",
+    "xhtml": "text/html",
+    "xml": "application/xml",
+    "yaml": "application/yaml",
+    "yml": "application/yaml",
+}
+USUAL_NAMES = {"audio/x-wav": "audio/wav", "audio/x-flac": "audio/flac", "audio/x-aiff": "audio/aiff"}
+
+
+def detect_type(source: Source) -> str:
+    data = source.data
+    extension = PurePath(source.job.filename.strip()).suffix[1:].lower()
+    signed: str | None = filetype.guess_mime(data)
+    if signed in ("application/pdf", "application/rtf"):  # these can be all ASCII
+        return signed
+    if data.startswith((OLE, ZIP)):
+        return _container_type(data, extension) or signed or "application/octet-stream"
+    # Text goes before other signatures, some of which are two letters: "BMW,Audi" is no bitmap.
+    if source.charset["encoding"]:
+        # Exports named `.xls` or `.doc` are often web pages, while source code that holds markup is not one.
+        is_page = source.charset["mime_type"] == "text/html" and extension in ("", *office.TYPES)
+        return TEXT_TYPES.get(extension, "text/html" if is_page else "text/plain")
+    if signed:
+        return USUAL_NAMES.get(signed, signed)
+    return "application/pdf" if b"%PDF-" in data[:1024] else "application/octet-stream"
+
+
+def _container_type(data: bytes, extension: str) -> str | None:
+    """`filetype` sees only a container's first few entries. A locked one shows nothing, which leaves its name."""
+    found: str | None = anydoc.format_from_bytes(data)
+    if found == "xlsx" and data.startswith(OLE):
+        found = "xls"
+    return office.TYPES.get(found or extension)

@@ -1,0 +1,99 @@
+"""Files in an S3-compatible bucket. boto3 is slow to import, so that waits for the first call, in a thread."""
+
+import io
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..core.errors import Unavailable
+from .blobs import THREADS, Stream, ThreadedBlobs
+
+if TYPE_CHECKING:
+    from types_boto3_s3 import S3Client
+
+# By S3's error code or boto3's class. Their own messages can hold addresses and keys, so they are never passed on.
+CAUSES = {
+    "NoSuchBucket": "the bucket does not exist",
+    "NoSuchKey": "the file is not in the bucket",
+    "AccessDenied": "the credentials are not allowed to do this",
+    "InvalidAccessKeyId": "the credentials are wrong",
+    "SignatureDoesNotMatch": "the credentials are wrong",
+    "ExpiredToken": "the credentials have expired",
+    "NoCredentialsError": "no credentials were found",
+    "PartialCredentialsError": "the credentials are incomplete",
+    "ParamValidationError": "the bucket's name is not valid",
+    "EndpointConnectionError": "it cannot be reached",
+    "ConnectTimeoutError": "it cannot be reached",
+    "ReadTimeoutError": "it did not answer in time",
+    "SSLError": "no secure connection could be made",
+}
+
+
+class S3Blobs(ThreadedBlobs):
+    def __init__(self, bucket: str, endpoint: str | None) -> None:
+        super().__init__()
+        self._bucket = bucket
+        self._endpoint = endpoint
+        self._connecting = threading.Lock()
+        self._connected: S3Client | None = None
+
+    @property
+    def _client(self) -> "S3Client":
+        with self._connecting:
+            self._connected = self._connected or _connect(self._endpoint)
+            return self._connected
+
+    def _put(self, key: str, path: Path) -> None:
+        # One streamed request: `upload_file` would hold several 8 MB parts in memory.
+        with path.open("rb") as file:
+            self._client.put_object(Bucket=self._bucket, Key=key, Body=file)
+
+    def _open(self, key: str, start: int, end: int | None) -> Stream:
+        if start == 0 and end is None:
+            return self._client.get_object(Bucket=self._bucket, Key=key)["Body"]
+        last = "" if end is None else max(start, end - 1)
+        try:
+            return self._client.get_object(Bucket=self._bucket, Key=key, Range=f"bytes={start}-{last}")["Body"]
+        except self._client.exceptions.ClientError as error:
+            if error.response["Error"]["Code"] != "InvalidRange":
+                raise
+            return io.BytesIO()
+
+    def _delete_folder(self, prefix: str) -> None:
+        # One by one: a batch needs a checksum that several stores refuse, and a folder holds few files.
+        for page in self._client.get_paginator("list_objects_v2").paginate(Bucket=self._bucket, Prefix=f"{prefix}/"):
+            for entry in page.get("Contents", []):
+                self._client.delete_object(Bucket=self._bucket, Key=entry["Key"])
+
+    def _check(self) -> None:
+        # The answer to `head_bucket` has no body, so it would not say what is wrong.
+        self._client.list_objects_v2(Bucket=self._bucket, MaxKeys=1)
+
+    @contextmanager
+    def _explaining_failures(self) -> Iterator[None]:
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        try:
+            yield
+        except (BotoCoreError, ClientError, OSError) as error:
+            code = error.response["Error"].get("Code", "") if isinstance(error, ClientError) else type(error).__name__
+            cause = CAUSES.get(code, "the request failed")
+            raise Unavailable(f"The S3 store (bucket {self._bucket!r}) failed: {cause} ({code}).") from None
+
+
+def _connect(endpoint: str | None) -> "S3Client":
+    import boto3
+    from botocore.config import Config
+
+    config = Config(
+        connect_timeout=3,
+        read_timeout=5,
+        retries={"mode": "standard", "total_max_attempts": 2},
+        max_pool_connections=THREADS,
+        # Several S3-compatible stores refuse the checksums that boto3 sends by default.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+    )
+    return boto3.Session().client("s3", endpoint_url=endpoint, config=config)

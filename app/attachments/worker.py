@@ -1,0 +1,114 @@
+"""The process in which files are read. It takes jobs on standard input and answers on standard output."""
+
+import faulthandler
+import io
+import json
+import os
+import queue
+import sys
+import threading
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+from ..core.encoding import clean_text
+from .jobs import Job, Report
+from .readers import reader_for
+from .readers.base import CORRUPT, Reading, Source, Unreadable
+from .readers.detection import detect_type
+
+SLICE_CHARACTERS = 2**20
+
+
+def main() -> None:
+    replies = _take_standard_output()
+    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    while line := requests.get():
+        if line.isspace():  # the server asks whether we are there
+            print(file=replies, flush=True)
+            continue
+        job = Job(**json.loads(line))
+        _limit_memory(job.memory_bytes)
+        # The server keeps the time. This ends a job that outlives it inside native code, where `_listen` cannot run.
+        faulthandler.dump_traceback_later(job.seconds + 5, exit=True)
+        for report in _work(job):
+            print(json.dumps(asdict(report)), file=replies, flush=True)
+        faulthandler.cancel_dump_traceback_later()
+
+
+def _work(job: Job) -> Iterator[Report]:
+    report = Report()
+    try:
+        source = Source(Path(job.path).read_bytes(), job)
+        report.mime_type = detect_type(source)
+        yield report
+        if not source.data:
+            raise Unreadable("The file is empty.")
+        _save(reader_for(report.mime_type)(source), Path(job.out), report)
+    except Unreadable as error:
+        report.reason = str(error)
+    except MemoryError:
+        report.reason = f"The file needs more than {job.memory} of memory to read."
+    except Exception:  # parsers fail on damaged files in every way there is
+        report.reason = CORRUPT
+    report.done = True
+    yield report
+
+
+def _save(reading: Reading, out: Path, report: Report) -> None:
+    parts = list(reading.pictures)
+    try:
+        out.mkdir(0o700, parents=True, exist_ok=True)
+        for name, jpeg in reading.pictures.items():
+            (out / name).write_bytes(jpeg)
+        if reading.text is not None:
+            reading.attributes["characters"] = _write_text(reading.text, out / "text")
+            parts.insert(0, "text")
+    except OSError as error:
+        report.failure = f"What was read from the file could not be written: {error.strerror}."
+    else:
+        report.attributes, report.parts = reading.attributes, parts
+
+
+def _write_text(text: str, path: Path) -> int:
+    """Write it with LF and without what databases and providers refuse, in slices so as not to copy it whole."""
+    if not text or text.isspace():
+        raise Unreadable("The file holds no text.")
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    characters = 0
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        for start in range(0, len(text), SLICE_CHARACTERS):
+            end = start + SLICE_CHARACTERS
+            characters += file.write(newlines.decode(clean_text(text[start:end]).replace("\0", ""), end >= len(text)))
+    return characters
+
+
+def _listen(requests: queue.SimpleQueue[bytes]) -> None:
+    """The pipe closes when the server ends, however it ends."""
+    for line in sys.stdin.buffer:
+        requests.put(line)
+    os._exit(0)
+
+
+def _take_standard_output() -> io.TextIOWrapper:
+    """What parsers print must reach neither the replies nor the server's log."""
+    replies = os.fdopen(os.dup(1), "w")
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    os.dup2(nowhere, 2)
+    return replies
+
+
+def _limit_memory(limit: int) -> None:
+    if sys.platform == "linux":  # other systems do not enforce it
+        import resource
+
+        _, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
+        allowed = limit if ceiling == resource.RLIM_INFINITY else min(limit, ceiling)
+        resource.setrlimit(resource.RLIMIT_DATA, (allowed, ceiling))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+if __name__ == "__main__":
+    main()
