@@ -1,1 +1,5 @@
 """Models that run in this process."""
+
+from .model import LocalModel
+
+__all__ = ["LocalModel"]

@@ -1,0 +1,78 @@
+"""The pieces of a reply, made safe to show, store and send back."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from ..core.encoding import clean_text, from_json, nests_deeper
+from ..core.messages import Usage
+from ..core.records import JsonObject
+
+MAX_DEPTH = 64
+_MAX_TOKENS = 10**9
+
+
+class Text:
+    """Passes deltas on and keeps them. None is empty, and none holds half of a surrogate pair."""
+
+    def __init__(self, send: Callable[[str], None]) -> None:
+        self.parts: list[str] = []
+        self._send = send
+        self._half = ""
+
+    def add(self, delta: str) -> None:
+        if not delta.isascii() or self._half:
+            delta, self._half = self._half + delta, ""
+            if "\ud800" <= delta[-1] <= "\udbff":
+                delta, self._half = delta[:-1], delta[-1]
+            delta = clean_text(delta)
+        if delta:
+            self.parts.append(delta)
+            self._send(delta)
+
+    def finish(self) -> str:
+        if self._half:
+            self._half = ""
+            self.add("\ufffd")
+        return "".join(self.parts)
+
+
+def read_arguments(raw: str) -> JsonObject | str:
+    """A call's arguments, or their text if that is no JSON object that we can hold."""
+    raw = clean_text(raw)
+    if raw.strip() in ("", "null"):
+        return {}
+    try:
+        value = from_json(raw)
+    except ValueError:
+        return raw
+    return value if isinstance(value, dict) and not nests_deeper(value, MAX_DEPTH) else raw
+
+
+def as_json_text(value: Any) -> str:
+    """Some servers send arguments as an object where the format has text."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def storable(replay: JsonObject) -> JsonObject | None:
+    return None if nests_deeper(replay, MAX_DEPTH) else dict(json.loads(clean_text(as_json_text(replay))))
+
+
+def count(report: Any, *path: str) -> int:
+    """The number of tokens at that place in a usage report; 0 where there is none that makes sense."""
+    for key in path:
+        report = report.get(key) if isinstance(report, dict) else None
+    return int(report) if isinstance(report, int | float) and 0 <= report <= _MAX_TOKENS else 0
+
+
+def usage_of(prompt: int, completion: int, *, cached: int, reasoning: int, total: int = 0) -> Usage | None:
+    if not prompt and not completion:
+        return None
+    hidden = max(0, total - prompt - completion)  # Gemini counts its thinking in the total alone
+    return Usage(
+        prompt_tokens=prompt,
+        completion_tokens=completion,
+        total_tokens=prompt + completion + hidden,
+        cached_tokens=cached,
+        reasoning_tokens=reasoning or hidden,
+    )

@@ -1,0 +1,76 @@
+"""What the wire formats share in writing a request."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ..core.messages import Message, ToolCall
+from ..core.models import Media, ToolSpec
+from ..core.records import JsonObject
+
+_PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+_COMBINATORS = ("allOf", "anyOf", "oneOf")
+
+
+def wire_id(call_id: str | None) -> str:
+    """A call's id in a form that every format accepts. Ours already are; imported ones may not be."""
+    return call_id if call_id and _PORTABLE_ID.fullmatch(call_id) else hashed_id(call_id, 32)
+
+
+def hashed_id(call_id: str | None, length: int) -> str:
+    return hashlib.sha256(ascii(call_id).encode()).hexdigest()[:length]
+
+
+def data_url(media: Media) -> str:
+    return f"data:{media.mime_type};base64,{media.base64}"
+
+
+def parameters_of(tool: ToolSpec) -> JsonObject:
+    """Providers want a plain object at the root. A looser schema is safe: arguments are checked against the real one."""
+    schema = tool.parameters
+    root = {key: value for key, value in {**_resolved(schema, schema), **schema}.items() if key != "$ref"}
+    properties: JsonObject = {}
+    for combinator in _COMBINATORS:
+        for branch in root.pop(combinator, ()):
+            properties |= _resolved(branch, schema).get("properties", {})
+    if properties:
+        root.pop("additionalProperties", None)
+    return {**root, "type": "object", "properties": properties | root.get("properties", {})}
+
+
+def _resolved(part: Any, schema: JsonObject) -> JsonObject:
+    if isinstance(part, dict) and (reference := part.get("$ref", "")).startswith("#/"):
+        part = schema
+        for key in reference.split("/")[1:]:
+            part = part.get(key) if isinstance(part, dict) else None
+    return part if isinstance(part, dict) else {}
+
+
+def replay_of(message: Message, origin: str) -> JsonObject:
+    """What this provider and model family asked to have back with the message. No other can read it."""
+    replay = message.backstage.replay if message.backstage else None
+    return replay if replay and replay.get("origin") == origin else {}
+
+
+def laid_out(message: Message, layout: list[JsonObject] | None) -> Iterator[tuple[str | ToolCall | None, JsonObject]]:
+    """An assistant's message in the order that its provider wrote it, each part with the fields kept for it.
+
+    A layout's entries are `{"text": length}`, `{"call": True}`, or neither for an item that only the provider reads;
+    any may have `"fields"`. If the message no longer fits its layout, it is its text and then its calls.
+    """
+    if (
+        not layout
+        or sum(entry.get("text", 0) for entry in layout) != len(message.content)
+        or sum("call" in entry for entry in layout) != len(message.tool_calls)
+    ):
+        layout = [{"text": len(message.content)}, *[{"call": True}] * len(message.tool_calls)]
+    calls, start = iter(message.tool_calls), 0
+    for entry in layout:
+        fields = entry.get("fields", {})
+        if "text" in entry:
+            if text := message.content[start : start + entry["text"]]:
+                yield text, fields
+            start += len(text)
+        else:
+            yield (next(calls) if "call" in entry else None), fields
