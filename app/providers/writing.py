@@ -27,7 +27,7 @@ def data_url(media: Media) -> str:
 
 
 def parameters_of(tool: ToolSpec) -> JsonObject:
-    """Providers want a plain object at the root. A looser schema is safe: arguments are checked against the real one."""
+    """Providers want a plain object at the root. A looser schema is safe, as the real one checks the arguments."""
     schema = tool.parameters
     root = {key: value for key, value in {**_resolved(schema, schema), **schema}.items() if key != "$ref"}
     properties: JsonObject = {}
