@@ -1,6 +1,8 @@
 """A JSON Schema or a Pydantic model behind one interface, safe to take from a client."""
 
 import copy
+import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
@@ -30,7 +32,7 @@ MAX_CHAIN = 32  # of those, how many lie inside one another
 MAX_STEPS_TO_DECIDE = 5_000_000
 MAX_STEPS_TO_EXPLAIN = 30_000
 MAX_VISITS = 300_000  # bounds the counting itself
-PATTERN_WEIGHT = 10  # matching text, against merely reading it
+MAX_MATCHING = 30_000_000  # characters times pattern states: even a linear engine is slow on a wide pattern
 
 # Keywords that hold subschemas: for the same value, for any item of a list, and for any entry of an object.
 _SAME = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas", "dependencies")
@@ -139,6 +141,8 @@ def _shorten(text: str) -> str:
 def _cause(error: Exception) -> str:
     """One line. The validator's errors also say where in the schema."""
     message = str(getattr(error, "message", error)).partition("\n")[0]
+    if message.endswith('is not a "regex"'):
+        message += " (one from a client must be small, with no lookaround or backreference)"
     return describe([_problem(getattr(error, "instance_path", ()), message)])
 
 
@@ -209,7 +213,7 @@ class _Graph:
             foreign = "$ref" in node and (self.has_inner_id or _pointer(node, self.root) is None)
             if foreign or "$dynamicRef" in node or "$recursiveRef" in node:
                 raise ValueError("a reference must be a $ref such as '#/$defs/name', with no $id below the root")
-            patterns += ("pattern" in node) + len(node.get("patternProperties", ()))
+            patterns += len(_patterns(node))
             branches[key] = 1 + _passes(node) * sum(branches[each] for each in self.same[key])
             chain[key] = 1 + max((chain[each] for each in self.same[key]), default=0)
             if branches[key] > MAX_BRANCHES or chain[key] > MAX_CHAIN:
@@ -224,7 +228,7 @@ class _Graph:
 
         Branches that recurse multiply with each level of the value, so the schema alone does not tell.
         """
-        steps, visits = 0.0, 0
+        steps, visits, matching = 0.0, 0, 0
         plans: dict[frozenset[tuple[int, int]], _Plan] = {}
         pending = [(value, frozenset({(id(self.root), 1)}))]
         while pending:
@@ -234,8 +238,10 @@ class _Graph:
                 visits += plan.size
             visits += 1
             steps += plan.steps + plan.count * len(to_json(value)) / 100
-            if steps > MAX_STEPS_TO_DECIDE or visits > MAX_VISITS:
-                return float("inf")
+            if plan.states and isinstance(value, str | dict):
+                matching += plan.states * (len(value) if isinstance(value, str) else sum(map(len, value)))
+            if steps > MAX_STEPS_TO_DECIDE or visits > MAX_VISITS or matching > MAX_MATCHING:
+                return math.inf
             if isinstance(value, list) and plan.items:
                 pending += [(item, plan.items) for item in value]
             elif isinstance(value, dict):
@@ -251,13 +257,15 @@ class _Plan:
         items: Counter[int] = Counter()
         entries: Counter[int] = Counter()
         named: defaultdict[str, Counter[int]] = defaultdict(Counter)
-        self.count, self.steps, self.size = 0, 0.0, len(graph.nodes) // 10
+        self.count, self.states, self.steps = 0, 0, 0.0
+        self.size = len(graph.nodes) // 10  # what making this plan costs, in visits
         for key in reversed(graph.leaves_first):
             if count := times.get(key):
                 node = graph.nodes[key]
                 count *= _passes(node)
                 own = {keyword: held for keyword, held in node.items() if keyword not in _ALL or keyword == "not"}
-                self.count += count * (PATTERN_WEIGHT if "pattern" in node or "patternProperties" in node else 1)
+                self.count += count
+                self.states += count * sum(map(_states, _patterns(node)))
                 self.steps += count * (1 + len(to_json(own)) / 100)
                 self.size += 10
                 for tally, keys in (
@@ -272,6 +280,19 @@ class _Plan:
         self.items, self.entries = frozenset(items.items()), frozenset(entries.items())
         self.named = {name: frozenset((tally + entries).items()) for name, tally in named.items()}
         self.size += len(named) * (1 + len(entries))
+
+
+def _patterns(node: JsonObject) -> list[str]:
+    by_name = node.get("patternProperties")
+    found = [node.get("pattern"), *(by_name if isinstance(by_name, dict) else ())]
+    return [each for each in found if isinstance(each, str)]
+
+
+def _states(pattern: str) -> int:
+    """About how many states a pattern compiles to: `{n}` copies one character, or a whole group."""
+    repeats = [(group, int(most)) for group, most in re.findall(r"(\)?)\{(?:\d+,)?(\d{1,9}),?\}", pattern)]
+    flat = len(pattern) + sum(most for _, most in repeats)
+    return min(flat * math.prod(most or 1 for group, most in repeats if group), MAX_PATTERN_BYTES // 20)
 
 
 def _passes(node: JsonObject) -> int:

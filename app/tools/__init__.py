@@ -2,7 +2,8 @@
 
 from .context import ToolContext
 from .definition import Risk, Tool, ToolSource, tool
+from .mcp_server import MCPServer
 from .outcome import ToolOutcome
 from .runner import ToolRunner
 
-__all__ = ["Risk", "Tool", "ToolContext", "ToolOutcome", "ToolRunner", "ToolSource", "tool"]
+__all__ = ["MCPServer", "Risk", "Tool", "ToolContext", "ToolOutcome", "ToolRunner", "ToolSource", "tool"]

@@ -42,7 +42,7 @@ _SPELLINGS = [
 def _power(base: Number, exponent: Number) -> Number:
     if isinstance(base, float) or isinstance(exponent, float) or exponent.denominator != 1:
         return math.pow(base, exponent)
-    if math.log10(max(abs(base.numerator), base.denominator)) * abs(exponent) > MAX_DIGITS:
+    if math.log10(max(abs(base.numerator), base.denominator)) * abs(exponent.numerator) > MAX_DIGITS:
         # Compound interest has a huge exact form and a modest value.
         if not (approximate := math.pow(base, exponent)):
             raise OverflowError
@@ -58,17 +58,17 @@ def _sqrt(number: Number) -> Number:
     return math.sqrt(number)
 
 
-def _whole(number: Number, limit: int = _TOO_LARGE) -> int:
+def _whole(number: Number, limit: float = math.inf) -> int:
     if number != int(number):
         raise ValueError("a whole number is needed")
-    if abs(number) > limit:
+    if abs(int(number)) > limit:
         raise OverflowError
     return int(number)
 
 
 def _round(number: Number, places: Number = 0) -> Number:
     """Halves go away from zero, as people round them."""
-    scale = Fraction(10) ** _whole(places, MAX_DIGITS)
+    scale: Fraction = Fraction(10) ** _whole(places, MAX_DIGITS)
     return math.floor(abs(Fraction(number)) * scale + Fraction(1, 2)) / scale * (-1 if number < 0 else 1)
 
 

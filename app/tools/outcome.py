@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from ..core.encoding import clean_text, to_json_text
 from ..core.files import File
 
+OUTCOME_UNKNOWN = "Its outcome is unknown: it may have taken effect, so check before calling it again."
 MAX_NESTING = 100  # well inside what can be parsed back, and past any cycle
 
 

@@ -14,13 +14,12 @@ from ..core.models import wire_name
 from ..core.records import JsonObject
 from .context import Call, ToolContext
 from .definition import AnyTool, Tool, ToolSource
-from .outcome import ToolOutcome, outcome_of
+from .outcome import OUTCOME_UNKNOWN, ToolOutcome, outcome_of
 from .signature import InvalidArguments
 
 log = logging.getLogger("treadle.tools")
 
 ToolLike = AnyTool | Callable[..., Any] | ToolSource
-OUTCOME_UNKNOWN = "Its outcome is unknown: it may have taken effect, so check before calling it again."
 
 
 class ToolRunner:

@@ -1,7 +1,7 @@
 """From a function's annotations and docstring to a schema, and from a model's arguments back to a call."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, Protocol, Union, get_args, get_origin, get_type_hints
@@ -100,7 +100,7 @@ class FunctionSignature:
     def _build(self, offered: list[inspect.Parameter], hints: dict[str, Any]) -> tuple[type[BaseModel], JsonObject]:
         fields: dict[str, Any] = {}
         for each in offered:
-            hint = Annotated[hints[each.name], Field(alias=each.name)]  # type: ignore[valid-type]
+            hint: Any = Annotated[hints[each.name], Field(alias=each.name)]
             fields[self._fields[each.name]] = hint if each.default is each.empty else (hint, each.default)
         model = create_model("Arguments", __config__={"extra": "forbid"}, **fields)
         return model, model.model_json_schema(schema_generator=_Untitled)
@@ -113,9 +113,7 @@ class FunctionSignature:
                 self.schema["properties"][each.arg_name].setdefault("description", each.description)
 
     def validate(self, arguments: JsonObject) -> BaseModel:
-        if unknown := arguments.keys() - self._fields.keys():
-            known = ", ".join(self._fields) or "none"
-            raise InvalidArguments(f"There is no parameter {min(unknown)[:100]!r}. The parameters are: {known}")
+        refuse_unknown(arguments, self._fields)
         try:
             return self._model.model_validate_json(to_json(arguments))
         except Exception as error:
@@ -130,6 +128,13 @@ class FunctionSignature:
             else:
                 kwargs[each.name] = value
         return partial(self._function, *args, **kwargs)
+
+
+def refuse_unknown(arguments: JsonObject, known: Collection[str]) -> None:
+    for name in arguments:
+        if name not in known:
+            listed = ", ".join(known) or "none"
+            raise InvalidArguments(f"There is no parameter {name[:100]!r}. The parameters are: {listed}")
 
 
 def underlying(function: Callable[..., Any]) -> Callable[..., Any]:
