@@ -90,7 +90,7 @@ def _connect(endpoint: str | None) -> "S3Client":
     config = Config(
         connect_timeout=3,
         read_timeout=5,
-        retries={"mode": "standard", "total_max_attempts": 2},
+        retries={"mode": "standard", "total_max_attempts": 3},  # enough to outlast a SeaweedFS that has just started
         max_pool_connections=THREADS,
         # Several S3-compatible stores refuse the checksums that boto3 sends by default.
         request_checksum_calculation="when_required",

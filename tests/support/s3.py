@@ -41,7 +41,7 @@ class Store:
 
 @contextmanager
 def seaweed():
-    """SeaweedFS, until the block ends."""
+    """SeaweedFS, until the block ends. It is slow to start, so share one between tests."""
     weed = require("weed")
     names = [f"{service}.port{kind}" for service in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
     numbers = set()
@@ -58,7 +58,7 @@ def seaweed():
             "master.telemetry": "false",
             "master.peers": "none",
             "master.volumeSizeLimitMB": 64,
-            "volume.max": 2000,  # every bucket takes several
+            "volume.max": 2000,  # every bucket takes seven
             "volume.minFreeSpace": 0,
             "filer.localSocket": folder / "filer.sock",
             "s3": "true",
@@ -69,5 +69,7 @@ def seaweed():
         command = [weed, "server", *(f"-{name}={value}" for name, value in options.items())]
         with running(command, ports["s3.port"], folder / "log", cwd=folder) as process:
             store = Store(f"http://127.0.0.1:{ports['s3.port']}", process)
-            wait_until(store.takes_writes, "SeaweedFS to take writes")
+            # Twice: after its first write, SeaweedFS 4.18 holds back all others until it is 15 s old.
+            for _ in range(2):
+                wait_until(store.takes_writes, "SeaweedFS to take writes")
             yield store

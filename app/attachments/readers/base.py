@@ -1,5 +1,6 @@
 """What a reader is given, and what it gives back."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,11 +27,21 @@ class Source:
     def charset(self) -> chardet.DetectionDict:
         """Its `encoding` is `None` where the bytes are not text."""
         return chardet.detect(
-            self.data,
+            self._uncoloured,
             max_bytes=len(self.data) + 1,
             encoding_era=chardet.EncodingEra.MODERN_WEB,
             compat_names=False,
         )
+
+    def decode(self) -> str:
+        encoding = self.charset["encoding"]
+        assert encoding, "only text is given a text type"
+        return self._uncoloured.decode(encoding, "replace")
+
+    @cached_property
+    def _uncoloured(self) -> bytes:
+        """A terminal's colour codes are no part of a log's text, and make it look binary."""
+        return re.sub(rb"\x1b\[[0-9;]*[mK]", b"", self.data)
 
 
 @dataclass

@@ -9,6 +9,7 @@ from . import office
 from .base import Source
 
 OLE, ZIP = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"
+PDF_START = 1024  # viewers allow this many stray bytes before the signature
 
 # Our own table, because `mimetypes` differs between machines and takes TypeScript for video. Other text is plain.
 TEXT_TYPES = {
@@ -41,7 +42,10 @@ def detect_type(source: Source) -> str:
     data = source.data
     extension = PurePath(source.job.filename.strip()).suffix[1:].lower()
     signed: str | None = filetype.guess_mime(data)
-    if signed in ("application/pdf", "application/rtf"):  # these can be all ASCII
+    # These two can be all ASCII.
+    if data[:PDF_START].lstrip().startswith(b"%PDF-"):
+        return "application/pdf"
+    if signed == "application/rtf":
         return signed
     if data.startswith((OLE, ZIP)):
         return _container_type(data, extension) or signed or "application/octet-stream"
@@ -52,7 +56,7 @@ def detect_type(source: Source) -> str:
         return TEXT_TYPES.get(extension, "text/html" if is_page else "text/plain")
     if signed:
         return USUAL_NAMES.get(signed, signed)
-    return "application/pdf" if b"%PDF-" in data[:1024] else "application/octet-stream"
+    return "application/pdf" if b"%PDF-" in data[:PDF_START] else "application/octet-stream"
 
 
 def _container_type(data: bytes, extension: str) -> str | None:

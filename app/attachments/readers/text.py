@@ -4,10 +4,4 @@ from .base import Reading, Source
 
 
 def read(source: Source) -> Reading:
-    return Reading(decode(source), {"encoding": source.charset["encoding"]})
-
-
-def decode(source: Source) -> str:
-    encoding = source.charset["encoding"]
-    assert encoding, "only text is given a text type"
-    return source.data.decode(encoding, "replace")
+    return Reading(source.decode(), {"encoding": source.charset["encoding"]})
