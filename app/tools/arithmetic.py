@@ -19,7 +19,7 @@ _TOO_LARGE = 10**MAX_DIGITS
 # How arithmetic is written by hand, and the Python for it. The order matters.
 _SPELLINGS = [
     (r"^(?:what is|what's|calculate|compute)\b|[`$€£]|[\s=?]+$", ""),
-    (r"[×·]|\btimes\b|\bmultiplied by\b|(?<=[\d)])\s*x\s*(?=[-\d(.])", "*"),
+    (r"[×·]|\btimes\b|\bmultiplied by\b|(?<=[\d)])(?!(?<=\b0)(?<!\.0)x)\s*x\s*(?=[-\d(.])", "*"),
     (r"÷|\bdivided by\b", "/"),
     (r"[−–]|\bminus\b", "-"),
     (r"\bplus\b", "+"),
@@ -32,7 +32,7 @@ _SPELLINGS = [
     (r"√", "sqrt"),
     (r"(?<![\d.])(\d+)!", r"factorial(\1)"),
     (r"(?<![\d.])([\d.]+)\s*%\s*of\b", r"(\1/100)*"),
-    (r"(?<![\d.])([\d.]+)%(?=\s*(?:$|[*/)]))", r"(\1/100)"),
+    (r"(?<![\d.+-])(?<![+-] )([\d.]+)%(?=\s*(?:$|[*/)]))", r"(\1/100)"),  # not `100 + 10%`, which has two readings
     (r"\bmod\b", "%"),
     (r"(?<![\w.])0+(?=\d)", ""),
     (r"(\)|(?<![\w.])[\d.]+)\s*(?=\(|pi\b|sqrt\b)", r"\1*"),
@@ -118,8 +118,9 @@ def calculate(expression: str) -> str:
 
 def _as_python(expression: str) -> str:
     text = " ".join(expression.lower().split())
-    if not re.search(r"(?:min|max|gcd|pow|round|log) ?\(", text):  # there, a comma parts arguments
-        text = re.sub(r"(?<=\d),(?=\d{3}(?!\d))", "", text)
+    # A comma groups thousands, unless it may be what parts a function's arguments.
+    if ", " in text or not re.search(r"(?:min|max|gcd|pow|round|log) ?\(", text):
+        text = re.sub(r"(?<![\d.])[1-9]\d{0,2}(,\d{3})+(?!\d)", lambda number: number[0].replace(",", ""), text)
     for spelling, python in _SPELLINGS:
         text = re.sub(spelling, python, text)
     return text.strip()

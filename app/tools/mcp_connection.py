@@ -33,9 +33,13 @@ Transport = Callable[[Callable[[], None]], AbstractAsyncContextManager[Any]]
 
 @asynccontextmanager
 async def over_http(url: str, headers: Mapping[str, str], on_closed: Callable[[], None]) -> AsyncIterator[Any]:
-    # No read timeout: each tool has its own.
+    async def explain_refusal(response: httpx2.Response) -> None:
+        if response.status_code in (401, 403):  # the client's own error leaves the status out
+            log.warning("The MCP server at %s answers %d. Check its headers.", response.url.host, response.status_code)
+
+    timeout = httpx2.Timeout(None, connect=10)  # each tool has its own
     async with (
-        httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(None, connect=10)) as http,
+        httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [explain_refusal]}) as http,
         streamable_http_client(
             url, http_client=http, max_sse_event_size=MAX_EVENT_BYTES, keep_open_on_network_error=True
         ) as streams,

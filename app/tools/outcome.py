@@ -2,17 +2,20 @@
 
 import dataclasses
 from collections import deque
-from collections.abc import Iterator, Mapping, MappingView, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import orjson
 from pydantic import BaseModel
 
-from ..core.encoding import clean_text, to_json_text
+from ..core.encoding import clean_text, from_json, to_json
 from ..core.files import File
 
 OUTCOME_UNKNOWN = "Its outcome is unknown: it may have taken effect, so check before calling it again."
-MAX_NESTING = 100  # well inside what can be parsed back, and past any cycle
+MAX_NESTING = 100  # ends a cycle
+_SCALARS = (int, float)
+_COLLECTIONS = (list, tuple, Set, deque, range, ValuesView, Iterator)
 
 
 @dataclass(frozen=True)
@@ -29,10 +32,16 @@ def outcome_of(result: Any) -> ToolOutcome:
     if isinstance(result, ToolOutcome):
         return dataclasses.replace(result, content=clean_text(result.content))
     sifter = _Sifter()
-    rest = sifter.sift(result, MAX_NESTING)
-    if isinstance(rest, str):
-        return ToolOutcome(str.__str__(rest), files=tuple(sifter.files))  # an enum's member gives its value
-    return ToolOutcome(to_json_text(rest), is_json=True, files=tuple(sifter.files))
+    if isinstance(result, str | File | bytes | bytearray | memoryview):
+        text = str.__str__(sifter.sift(result, MAX_NESTING))  # an enum's member gives its value
+        return ToolOutcome(text, files=tuple(sifter.files))
+    try:
+        # Most results are plain data, which this writes many times faster. It refuses whatever needs sifting.
+        data = orjson.dumps(result, option=orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME)
+    except TypeError:
+        data = to_json(sifter.sift(result, MAX_NESTING))
+    from_json(data)  # writers go deeper, and to longer integers, than the reader does
+    return ToolOutcome(data.decode(), is_json=True, files=tuple(sifter.files))
 
 
 def mention(file: File) -> str:
@@ -48,10 +57,10 @@ class _Sifter:
         self._changes = 0
 
     def sift(self, value: Any, levels: int) -> Any:
-        if value is None or isinstance(value, int | float):
+        if value is None or isinstance(value, _SCALARS):
             return value
         if isinstance(value, str):
-            if (clean := clean_text(value)) == value:
+            if value.isascii() or (clean := clean_text(value)) == value:
                 return value
             self._changes += 1
             return clean
@@ -64,8 +73,9 @@ class _Sifter:
                 self.sift(key, levels) if isinstance(key, str) else key: self.sift(item, levels - 1)
                 for key, item in value.items()
             }
-        if isinstance(value, list | tuple | Set | deque | range | MappingView | Iterator):
-            return [self.sift(item, levels - 1) for item in value]  # type: ignore[union-attr]
+        if isinstance(value, _COLLECTIONS):
+            self._changes += isinstance(value, Iterator)  # it cannot be read a second time
+            return [self.sift(item, levels - 1) for item in value]
         if isinstance(value, File):
             return self._attach(value.filename, value.data)
         if isinstance(value, bytes | bytearray | memoryview):

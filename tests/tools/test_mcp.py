@@ -227,6 +227,19 @@ async def test_a_dead_server_is_waited_for_once_and_logged_without_its_keys(kind
     assert "is unavailable" in caplog.text and "secret" not in caplog.text
 
 
+async def test_a_wrong_key_is_named_in_the_log(caplog):
+    async def refuse(reader, writer):
+        await reader.readuntil(b"}")
+        writer.write(b"HTTP/1.1 401 Unauthorized\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1") as listener:
+        port = listener.sockets[0].getsockname()[1]
+        async with aclosing(MCPServer(f"http://127.0.0.1:{port}", headers={"Authorization": "secret"})) as server:
+            assert await server.tools() == []
+    assert "answers 401" in caplog.text and "secret" not in caplog.text
+
+
 @pytest.mark.parametrize(
     ("options", "fix"),
     [
