@@ -109,6 +109,8 @@ BAD_FILES = {
     "garbage.pdf": (b"%PDF-1.7\nnot really", "corrupt"),
     "cut.docx": (docx("Body")[:-40], "corrupt"),
     "cut.odt": (odt("Body")[:-40], "corrupt"),
+    "cut.wav": (b"RIFF\x24\0\0\0WAVE" + bytes(4), "corrupt"),
+    "cut.mp3": (b"ID3\3" + bytes(100), "corrupt"),
     "locked.docx": (compound("EncryptedPackage", b""), "password"),
     "locked.xlsx": (compound("EncryptedPackage", b""), "password"),
     "noise.csv": (random.Random(1).randbytes(5000), "unknown"),
