@@ -56,6 +56,9 @@ class RemoteModel(Model):
             to_json(self._options)
         except ValueError as error:
             raise ConfigurationError(f"The options of {self.name} must be JSON: {error}") from None
+        for header, value in self._headers.items():
+            if not isinstance(value, str) or not re.fullmatch(r"[\w.-]+:[ -~]*", f"{header}:{value}", re.ASCII):
+                raise ConfigurationError(f"The header {header!r} of {self.name} must be one line of ASCII text.")
         self.capabilities = capabilities or self._usual_capabilities()
 
     def __repr__(self) -> str:

@@ -4,7 +4,7 @@ Their own aiohttp transport passes every read through five generators. This one 
 extension "answer", so that a delta costs one `await`.
 """
 
-from functools import cache
+from functools import cache, partial
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -31,7 +31,7 @@ class Transport(httpx2.AsyncBaseTransport):
         del headers["accept-encoding"]  # aiohttp does the decoding, so it says what it can decode
         url = request.url.copy_with(userinfo=b"") if request.url.userinfo else request.url
         try:
-            answer = await self._session.post(str(url), data=request.content, headers=headers, allow_redirects=False)
+            answer = await self._post(str(url), headers, request.content)
             if answer.status < 300:
                 return httpx2.Response(answer.status, stream=httpx2.ByteStream(b""), extensions={"answer": answer})
             async with answer:
@@ -42,6 +42,16 @@ class Transport(httpx2.AsyncBaseTransport):
             raise httpx2.TransportError(type(error).__name__) from error
         waits = [(name, value) for name, value in answer.raw_headers if name.lower().startswith(b"retry-after")]
         return httpx2.Response(answer.status, headers=waits, content=body)
+
+    async def _post(self, url: str, headers: dict[str, str], body: bytes) -> aiohttp.ClientResponse:
+        post = partial(self._session.post, url, data=body, headers=headers, allow_redirects=False)
+        try:
+            return await post()
+        except aiohttp.ClientConnectorError:
+            raise
+        except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
+            # The server closed a kept connection just as we used it, as llama.cpp does after every stream.
+            return await post()
 
     async def aclose(self) -> None:
         await self._session.close()

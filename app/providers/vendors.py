@@ -1,7 +1,6 @@
 """Who serves models: where, with which key, and with which departures from the wire format."""
 
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 from ..core.models import Modality
 
@@ -50,5 +49,5 @@ VENDORS = {
 
 def vendor_at(url: str) -> Vendor | None:
     """The vendor whose own server this is."""
-    server = urlsplit(url)[:2]
-    return next((vendor for vendor in VENDORS.values() if urlsplit(vendor.base_url)[:2] == server), None)
+    server = url.lower().split("/")[:3]
+    return next((vendor for vendor in VENDORS.values() if vendor.base_url.split("/")[:3] == server), None)

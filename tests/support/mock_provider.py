@@ -158,7 +158,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         if not (route := _ROUTES.get(self.path.partition("?")[0])):
-            return self.send(Raw('{"error": "There is no such path."}', 404, "application/json"))
+            self.send(Raw('{"error": "There is no such path."}', 404, "application/json"))
+            return
         format, read, write = route
         request = Received(format, body, {name.lower(): value for name, value in self.headers.items()})
         match step := self.server.mock._step_for(request, read):

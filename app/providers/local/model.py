@@ -6,6 +6,7 @@ import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from ...core.errors import ConfigurationError, ModelError
@@ -77,14 +78,16 @@ class LocalModel(Model):
         from .server import serve
         from .weights import find_weights
 
+        template = ""  # the file's own
         if self._source == "starter":
+            template = Path(__file__).with_name("starter.jinja").read_text()
             log.warning(
                 "%s is a tiny model (360M parameters). It shows that everything works, and it is often wrong. "
                 "For real answers, %s.",
                 self.name,
                 _HOW_TO_CHOOSE,
             )
-        url, key = serve(find_weights(self._source), self._context_tokens)
+        url, key = serve(find_weights(self._source), self._context_tokens, template)
         chat = OpenAIChat(
             self._source, base_url=url, api_key=key, options=self._options, capabilities=self.capabilities
         )
