@@ -1,5 +1,6 @@
 """A thread and its messages."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -57,6 +58,7 @@ class Backstage(Record):
     replay: JsonObject | None = None  # a provider's own record of its reply, such as signed reasoning
     follow_up: str | None = None  # what the model is told after this message, in place of a user's turn
     is_json: bool = False  # a tool's content is the JSON of its result, not a string that it returned
+    edited_arguments: JsonObject | None = None  # what the tool ran with, where an approver changed the call
     tool_visibility: ToolVisibility = "all"
 
 
@@ -106,16 +108,34 @@ class Message(Record):
     def for_clients(self) -> "Message | None":
         """The message less the tool activity that its agent hides; `None` if nothing is left."""
         visibility = self.backstage.tool_visibility if self.backstage else "all"
-        if visibility == "all":
-            return self
-        if self.role == "tool":
-            blank: JsonObject = {"content": "", "attachments": [], "backstage": None}
-            return self.model_copy(update=blank) if visibility == "activity" else None
-        calls = [call.model_copy(update={"arguments": {}}) for call in self.tool_calls if visibility == "activity"]
-        return self.model_copy(update={"tool_calls": calls}) if calls or self.content or self.reasoning else None
+        if visibility == "activity" and self.role == "tool":
+            return self.model_copy(update={"content": "", "attachments": [], "backstage": None})
+        if visibility == "none":
+            said = self.role != "tool" and (self.content or self.reasoning)
+            return self.model_copy(update={"tool_calls": []}) if said else None
+        return self
+
+    @classmethod
+    def answering(cls, call: ToolCall, content: str, **fields: Any) -> "Message":
+        return cls(role="tool", tool_call_id=call.id, name=call.name, content=content, **fields)
 
 
-class ThreadInfo(Record):
+def last_exchange(messages: Sequence[Message]) -> tuple[Message | None, dict[str | None, Message]]:
+    """The last message that is not a tool's result, and the results after it by call id."""
+    results: dict[str | None, Message] = {}
+    for message in reversed(messages):
+        if message.role != "tool":
+            return message, results
+        results[message.tool_call_id] = message
+    return None, results
+
+
+def unanswered_calls(messages: Sequence[Message]) -> list[ToolCall]:
+    reply, results = last_exchange(messages)
+    return [call for call in reply.tool_calls if call.id not in results] if reply else []
+
+
+class Thread(Record):
     """A conversation."""
 
     id: str = Field(default_factory=lambda: new_id("thread"))

@@ -1,6 +1,7 @@
 """The base of every public object, and the ids and times that they carry."""
 
 import os
+import re
 import time
 from datetime import UTC, datetime
 from typing import Any
@@ -26,6 +27,11 @@ class Record(BaseModel):
 def new_id(prefix: str) -> str:
     """Ids sort by time, which keeps index inserts cheap and pages in order."""
     return f"{prefix}_{time.time_ns() // 1000:013x}{os.urandom(8).hex()}"
+
+
+def is_name(text: str) -> bool:
+    """Whether every database can hold this as a user's, thread's or key's name."""
+    return re.fullmatch(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,255}", text) is not None
 
 
 def now() -> datetime:

@@ -1,0 +1,237 @@
+"""What a run tells its readers."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import Field
+
+from .messages import Message, Usage
+from .models import Finish
+from .records import JsonObject, Record
+from .runs import Run
+
+
+class ExecutionStart(Record):
+    run: Run
+
+
+class IterationStart(Record):
+    iteration_number: int
+    max_iterations: int
+
+
+class LLMRequest(Record):
+    model: str
+    message_count: int
+
+
+class LLMStreamChunk(Record):
+    message_id: str
+    content_chunk: str
+
+
+class LLMThinkingChunk(Record):
+    message_id: str
+    thinking_chunk: str
+
+
+class LLMResponse(Record):
+    message_id: str
+    usage: Usage
+    latency_ms: float
+    finish_reason: Finish
+
+
+class MessageCreated(Record):
+    """The message, whole: a client that ignores chunks still ends right."""
+
+    message: Message
+
+
+class MessageDiscarded(Record):
+    """Drop this message's chunks."""
+
+    message_id: str
+
+
+class ToolActivity(Record):
+    tool_name: str
+    tool_call_id: str
+
+
+class ToolSelected(ToolActivity):
+    arguments: JsonObject | str
+
+
+class ToolExecuting(ToolActivity):
+    pass
+
+
+class ToolProgress(ToolActivity):
+    progress: float
+    total: float | None
+    message: str | None
+
+
+class ToolResult(ToolActivity):
+    result: Any
+    duration_ms: float
+
+
+class ToolFailure(ToolActivity):
+    error: str
+    duration_ms: float
+
+
+class IterationLimit(Record):
+    iterations_used: int
+
+
+class ExecutionPaused(Record):
+    run: Run
+
+
+class ExecutionResumed(Record):
+    """Drop the chunks of every unfinished message."""
+
+    reason: Literal["continued", "recovered"]
+
+
+class ExecutionError(Record):
+    error_type: str
+    message: str
+
+
+class ExecutionComplete(Record):
+    """Once, last, however the run ended."""
+
+    run: Run
+    content: str | None
+    structured_data: Any
+    duration_ms: float
+    total_tokens: int
+
+
+class _Event(Record):
+    type: str
+    run_id: str = Field(description="A member's events carry the member's own run id.")
+    timestamp: datetime
+
+
+class ExecutionStartEvent(_Event):
+    type: Literal["execution_start"]
+    data: ExecutionStart
+
+
+class IterationStartEvent(_Event):
+    type: Literal["iteration_start"]
+    data: IterationStart
+
+
+class LLMRequestEvent(_Event):
+    type: Literal["llm_request"]
+    data: LLMRequest
+
+
+class LLMStreamChunkEvent(_Event):
+    type: Literal["llm_stream_chunk"]
+    data: LLMStreamChunk
+
+
+class LLMThinkingChunkEvent(_Event):
+    type: Literal["llm_thinking_chunk"]
+    data: LLMThinkingChunk
+
+
+class LLMResponseEvent(_Event):
+    type: Literal["llm_response"]
+    data: LLMResponse
+
+
+class MessageCreatedEvent(_Event):
+    type: Literal["message_created"]
+    data: MessageCreated
+
+
+class MessageDiscardedEvent(_Event):
+    type: Literal["message_discarded"]
+    data: MessageDiscarded
+
+
+class ToolSelectedEvent(_Event):
+    type: Literal["tool_selected"]
+    data: ToolSelected
+
+
+class ToolExecutingEvent(_Event):
+    type: Literal["tool_executing"]
+    data: ToolExecuting
+
+
+class ToolProgressEvent(_Event):
+    type: Literal["tool_progress"]
+    data: ToolProgress
+
+
+class ToolResultEvent(_Event):
+    type: Literal["tool_result"]
+    data: ToolResult
+
+
+class ToolErrorEvent(_Event):
+    type: Literal["tool_error"]
+    data: ToolFailure
+
+
+class IterationLimitEvent(_Event):
+    type: Literal["iteration_limit"]
+    data: IterationLimit
+
+
+class ExecutionPausedEvent(_Event):
+    type: Literal["execution_paused"]
+    data: ExecutionPaused
+
+
+class ExecutionResumedEvent(_Event):
+    type: Literal["execution_resumed"]
+    data: ExecutionResumed
+
+
+class ExecutionErrorEvent(_Event):
+    type: Literal["execution_error"]
+    data: ExecutionError
+
+
+class ExecutionCompleteEvent(_Event):
+    type: Literal["execution_complete"]
+    data: ExecutionComplete
+
+
+_AnyEvent = (
+    ExecutionStartEvent
+    | IterationStartEvent
+    | LLMRequestEvent
+    | LLMStreamChunkEvent
+    | LLMThinkingChunkEvent
+    | LLMResponseEvent
+    | MessageCreatedEvent
+    | MessageDiscardedEvent
+    | ToolSelectedEvent
+    | ToolExecutingEvent
+    | ToolProgressEvent
+    | ToolResultEvent
+    | ToolErrorEvent
+    | IterationLimitEvent
+    | ExecutionPausedEvent
+    | ExecutionResumedEvent
+    | ExecutionErrorEvent
+    | ExecutionCompleteEvent
+)
+ExecutionEvent = Annotated[_AnyEvent, Field(discriminator="type")]
+
+EVENT_TYPES: dict[type[Record], str] = {
+    event.model_fields["data"].annotation: get_args(event.model_fields["type"].annotation)[0]
+    for event in get_args(_AnyEvent)
+}
+"""The name of the event that carries each kind of data."""

@@ -1,0 +1,57 @@
+"""Entries of a run's event log. An event is encoded once, and readers pass its bytes along."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Literal, NamedTuple
+
+import orjson
+from pydantic import TypeAdapter
+
+from .encoding import to_json
+from .errors import InvalidRequest
+from .events import EVENT_TYPES, ExecutionEvent
+from .records import Record, now
+
+ChunkType = Literal["llm_stream_chunk", "llm_thinking_chunk"]
+CHUNK_FIELDS = {"llm_stream_chunk": "content_chunk", "llm_thinking_chunk": "thinking_chunk"}
+
+EPOCH = 2**32
+"""A position is `epoch * EPOCH + seq`. Each new owner of a run starts a new epoch, so an id that a client saw but
+that was never stored is not given out again."""
+
+
+class Entry(NamedTuple):
+    position: int
+    type: str
+    json: bytes
+
+    def event(self) -> ExecutionEvent:
+        return _events().validate_json(self.json)
+
+
+@cache
+def _events() -> TypeAdapter[ExecutionEvent]:
+    return TypeAdapter(ExecutionEvent)
+
+
+def encode_event(position: int, run_id: str, data: Record) -> Entry:
+    kind = EVENT_TYPES[type(data)]
+    return Entry(position, kind, to_json({"type": kind, "run_id": run_id, "timestamp": now(), "data": data}))
+
+
+def chunk_encoder(kind: ChunkType, run_id: str, message_id: str) -> Callable[[int, str], Entry]:
+    """`encode_event` for the chunks of one message, with all that they share encoded ahead."""
+    data = {"message_id": message_id, CHUNK_FIELDS[kind]: "%b"}
+    template = to_json({"type": kind, "run_id": run_id, "timestamp": "%b", "data": data}).replace(b'"%b"', b"%b")
+
+    def encode(position: int, text: str) -> Entry:
+        return Entry(position, kind, template % (orjson.dumps(now(), option=orjson.OPT_UTC_Z), orjson.dumps(text)))
+
+    return encode
+
+
+def position_of(event_id: str) -> int:
+    if not (match := re.fullmatch(r"([0-9]{1,9})\.([0-9]{1,9})", event_id)):
+        raise InvalidRequest(f"{event_id[:40]!r} is not an event id. Send the `id` of the last event received.")
+    return int(match[1]) * EPOCH + int(match[2])
