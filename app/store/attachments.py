@@ -1,0 +1,102 @@
+"""Attachments' rows, and which threads hold them.
+
+A row exists from before its first byte is stored until after its last is removed, so no file is ever lost track of.
+It is `ready`, and can be found, only while all of its bytes are there.
+"""
+
+from collections.abc import Collection
+
+from sqlalchemy import ClauseElement, bindparam, exists, func, select
+
+from ..core.errors import NotFound
+from ..core.files import Attachment
+from .database import Session
+from .schema import attachment_holds as holds
+from .schema import attachments
+from .sql import one_of, upsert
+
+_BY_ID = attachments.c.id == bindparam("file_id")
+_FINDABLE = attachments.c.owner == bindparam("owner"), attachments.c.ready
+_GET = select(attachments.c.body).where(_BY_ID, *_FINDABLE)
+_INSERT = attachments.insert()
+_UPDATE = attachments.update().where(_BY_ID)
+_DELETE = attachments.delete().where(_BY_ID)
+_STORED_BYTES = select(func.sum(attachments.c.size)).where(attachments.c.owner == bindparam("owner"))
+_DUE = (
+    select(attachments.c.id)
+    .where(attachments.c.expires_at <= bindparam("now"))
+    .limit(bindparam("limit"))
+    .with_for_update(skip_locked=True)
+)
+_HOLD = upsert(holds)
+_OF_THREAD = holds.c.thread_uid == bindparam("thread_uid")
+_HELD = select(holds.c.attachment_id).where(_OF_THREAD)
+_LET_GO = holds.delete().where(_OF_THREAD)
+_CONDEMN = _UPDATE.where(~exists().where(holds.c.attachment_id == attachments.c.id)).values(ready=False, expires_at=0)
+
+
+def _lock(dialect: str) -> ClauseElement:
+    found = select(attachments.c.id).where(one_of(dialect, attachments.c.id, "ids"), *_FINDABLE)
+    return found.order_by(attachments.c.id).with_for_update()
+
+
+async def insert(db: Session, owner: str, attachment: Attachment, expires_at: int) -> None:
+    body = attachment.model_dump_json()
+    await db.run(
+        _INSERT, id=attachment.id, owner=owner, size=attachment.size, ready=False, body=body, expires_at=expires_at
+    )
+
+
+async def mark_ready(db: Session, attachment_id: str, expires_at: int) -> None:
+    await db.run(_UPDATE, file_id=attachment_id, ready=True, expires_at=expires_at)
+
+
+async def get(db: Session, owner: str, attachment_id: str) -> Attachment:
+    if row := await db.first(_GET, owner=owner, file_id=attachment_id):
+        return Attachment.model_validate_json(row.body)
+    raise NotFound.of("attachment", attachment_id)
+
+
+async def stored_bytes(db: Session, owner: str) -> int:
+    return await db.number(_STORED_BYTES, owner=owner)
+
+
+async def lock(db: Session, owner: str, ids: Collection[str]) -> list[str]:
+    """Those of the ids that exist."""
+    return [row.id for row in await db.all(_lock, owner=owner, ids=list(ids))] if ids else []
+
+
+async def hold(db: Session, owner: str, thread_uid: str, ids: Collection[str]) -> None:
+    """Keep these files for as long as the thread lives."""
+    found = await lock(db, owner, ids)
+    if missing := set(ids) - set(found):
+        raise NotFound.of("attachment", min(missing))
+    await db.run_each(_HOLD, [{"thread_uid": thread_uid, "attachment_id": file_id} for file_id in found])
+    await db.run_each(_UPDATE, [{"file_id": file_id, "expires_at": None} for file_id in found])
+
+
+async def held_by(db: Session, thread_uid: str) -> list[str]:
+    return [row.attachment_id for row in await db.all(_HELD, thread_uid=thread_uid)]
+
+
+async def let_go(db: Session, owner: str, thread_uid: str) -> list[str]:
+    """Drop a thread's holds. Returns the files that it alone held, now condemned."""
+    ids = await lock(db, owner, await held_by(db, thread_uid))
+    await db.run(_LET_GO, thread_uid=thread_uid)
+    return [file_id for file_id in ids if await condemn(db, file_id)]
+
+
+async def condemn(db: Session, attachment_id: str) -> bool:
+    """Mark a locked file for removal, unless a thread holds it."""
+    return bool(await db.run(_CONDEMN, file_id=attachment_id))
+
+
+async def condemn_expired(db: Session, now: int, limit: int) -> list[str]:
+    """Returns them, along with earlier ones whose removal failed."""
+    ids = [row.id for row in await db.all(_DUE, now=now, limit=limit)]
+    await db.run_each(_UPDATE, [{"file_id": file_id, "ready": False} for file_id in ids])
+    return ids
+
+
+async def delete(db: Session, attachment_id: str) -> None:
+    await db.run(_DELETE, file_id=attachment_id)

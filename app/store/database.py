@@ -1,0 +1,111 @@
+"""Runs SQLAlchemy Core statements on a database's own driver.
+
+SQLAlchemy writes the SQL, once a statement. Its engine is left out of the path because it costs several times what
+the driver does, and statements are most of a run's CPU.
+"""
+
+from collections import namedtuple
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import lru_cache
+from typing import Any, cast
+
+from sqlalchemy import ClauseElement, Dialect, Select, literal_column, select
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from ..core.errors import Unavailable
+from .drivers.base import Connection, Driver, Topic
+from .sql import Statement
+
+Row = Any
+"""A named tuple of the selected columns."""
+
+_PING: Statement = select(literal_column("1"))
+
+
+class _Compiled:
+    def __init__(self, statement: Statement, dialect: Dialect, names: tuple[str, ...]) -> None:
+        clause = statement if isinstance(statement, ClauseElement) else statement(dialect.name)
+        self._compiler = cast(SQLCompiler, clause.compile(dialect=dialect, column_keys=list(names)))
+        self._order = self._compiler.positiontup or []
+        self._constants = {name: bind.value for bind, name in self._compiler.bind_names.items() if not bind.required}
+        columns = clause.selected_columns.keys() if isinstance(clause, Select) else []
+        self.row: Any = namedtuple("Row", columns, rename=True)  # type: ignore[misc]
+
+    def bind(self, values: Mapping[str, Any]) -> tuple[str, Sequence[Any]]:
+        if self._compiler.post_compile_params:
+            expanded = self._compiler.construct_expanded_state(dict(values))
+            return expanded.statement, expanded.positional_parameters
+        return self._compiler.string, [
+            values[name] if name in values else self._constants[name] for name in self._order
+        ]
+
+
+_compile = lru_cache(maxsize=512)(_Compiled)
+
+
+class Session:
+    """A connection, in a transaction or not."""
+
+    def __init__(self, driver: Driver, connection: Connection) -> None:
+        self._dialect = driver.dialect
+        self._connection = connection
+
+    async def all(self, statement: Statement, /, **values: Any) -> list[Row]:
+        compiled = _compile(statement, self._dialect, tuple(values))
+        return list(map(compiled.row._make, await self._connection.fetch(*compiled.bind(values))))
+
+    async def first(self, statement: Statement, /, **values: Any) -> Row | None:
+        rows = await self.all(statement, **values)
+        return rows[0] if rows else None
+
+    async def number(self, statement: Statement, /, **values: Any) -> int:
+        """The value of an aggregate, or 0 where it has none."""
+        row = await self.first(statement, **values)
+        return int(row[0] or 0) if row else 0
+
+    async def run(self, statement: Statement, /, **values: Any) -> int:
+        """Returns how many rows it changed."""
+        return await self._connection.execute(*_compile(statement, self._dialect, tuple(values)).bind(values))
+
+    async def run_each(self, statement: Statement, rows: Sequence[Mapping[str, Any]]) -> None:
+        if len(rows) == 1:
+            await self.run(statement, **rows[0])
+        elif rows:
+            compiled = _compile(statement, self._dialect, tuple(rows[0]))
+            await self._connection.execute_many(compiled.bind(rows[0])[0], [compiled.bind(row)[1] for row in rows])
+
+    async def notify(self, topic: Topic) -> None:
+        """Wake other processes when this commits, where the database can."""
+        await self._connection.notify(topic)
+
+
+class Database:
+    def __init__(self, driver: Driver) -> None:
+        self.driver = driver
+
+    def read(self) -> AbstractAsyncContextManager[Session]:
+        return self._session(transaction=False)
+
+    def transaction(self) -> AbstractAsyncContextManager[Session]:
+        """Locks are taken in this order: idempotency key, owner, run, thread, attachment."""
+        return self._session(transaction=True)
+
+    async def is_reachable(self) -> bool:
+        try:
+            async with self.read() as db:
+                return bool(await db.number(_PING))
+        except Unavailable:
+            return False
+
+    @asynccontextmanager
+    async def _session(self, transaction: bool) -> AsyncIterator[Session]:
+        try:
+            async with self.driver.connect(transaction) as connection:
+                yield Session(self.driver, connection)
+        except Exception as error:
+            if self.driver.is_outage(error):
+                cause = str(error) or type(error).__name__
+                detail = f"The database cannot be used right now: {cause}"
+                raise Unavailable(detail, code="database_unavailable", retry_after=1) from error
+            raise

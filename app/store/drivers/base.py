@@ -1,0 +1,55 @@
+"""What the store needs from a database."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Any, Literal
+
+from sqlalchemy import Dialect
+
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncConnection
+
+Topic = Literal["events", "runs"]
+
+
+class Connection(ABC):
+    @abstractmethod
+    async def fetch(self, sql: str, values: Sequence[Any]) -> Iterable[Iterable[Any]]: ...
+
+    @abstractmethod
+    async def execute(self, sql: str, values: Sequence[Any]) -> int: ...
+
+    @abstractmethod
+    async def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None: ...
+
+    async def notify(self, topic: Topic) -> None:  # noqa: B027
+        pass
+
+
+class Driver(ABC):
+    dialect: Dialect
+    label: str  # where the database is, without its password
+    tables_query: str  # lists the tables of the schema in use
+    listening = False  # notifications are arriving, so polls can be slow
+    is_first = False  # this process holds a lock that shows every earlier holder to be dead
+
+    @abstractmethod
+    async def open(self) -> None: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    def connect(self, transaction: bool) -> AbstractAsyncContextManager[Connection]: ...
+
+    @abstractmethod
+    def is_outage(self, error: Exception) -> bool:
+        """Whether the same work may well succeed later: a lost connection, a lock timeout, a deadlock."""
+
+    @abstractmethod
+    def migrating(self) -> "AbstractAsyncContextManager[AsyncConnection]":
+        """A SQLAlchemy connection for Alembic, which one process holds at a time, committed on exit."""
+
+    async def listen(self, wake: Callable[[str], None]) -> None:  # noqa: B027
+        """Pass on notifications until the connection is lost. Returns at once where there are none."""

@@ -1,0 +1,109 @@
+"""MySQL and MariaDB."""
+
+import ssl
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+import asyncmy
+from sqlalchemy import URL, NullPool
+from sqlalchemy.dialects.mysql.base import MySQLDialect
+
+from .base import Connection, Driver
+
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncConnection
+
+IDLE_SECONDS = 28_800
+# Too many connections, shutdown, lock timeout, deadlock, read-only (a failover), killed, lost, and idle too long
+OUTAGE_CODES = {1040, 1053, 1205, 1213, 1290, 1317, 1927, 2002, 2003, 2006, 2013, 2055, 4031}
+
+
+class _Connection(Connection):
+    def __init__(self, cursor: Any) -> None:
+        self._cursor = cursor
+
+    async def fetch(self, sql: str, values: Sequence[Any]) -> list[Any]:
+        await self.execute(sql, values)
+        return list(await self._cursor.fetchall())
+
+    async def execute(self, sql: str, values: Sequence[Any]) -> int:
+        return int(await self._cursor.execute(sql, tuple(values)))
+
+    async def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        await self._cursor.executemany(sql, [tuple(row) for row in rows])
+
+
+def _tls(url: URL) -> ssl.SSLContext | None:
+    """By `?ssl-mode=` and `?ssl-ca=`, as MySQL's own clients read them."""
+    query = {name.lower().replace("-", "").replace("_", ""): str(value) for name, value in url.query.items()}
+    mode = query.get("sslmode", "verify_ca" if "sslca" in query else "disabled").lower()
+    if mode.startswith(("disable", "prefer")):
+        return None
+    context = ssl.create_default_context(cafile=query.get("sslca"))
+    context.check_hostname = not mode.startswith("require") and mode not in ("verify_ca", "verify-ca")
+    if mode.startswith("require"):
+        context.verify_mode = ssl.CERT_NONE
+    return context
+
+
+class MySQLDriver(Driver):
+    dialect = MySQLDialect(paramstyle="format")
+    tables_query = "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE()"
+
+    def __init__(self, url: URL, pool_size: int, lock_seconds: int) -> None:
+        self.label, self._pool_size, self._lock_seconds = url.render_as_string(), pool_size, lock_seconds
+        self._address: dict[str, Any] = {
+            "host": url.host or "localhost",
+            "port": url.port or 3306,
+            "user": url.username,
+            "password": url.password or "",
+            "database": url.database,
+            "charset": "utf8mb4",
+            "ssl": _tls(url),
+        }
+
+    async def open(self) -> None:
+        self._pool = await asyncmy.create_pool(
+            maxsize=self._pool_size,
+            pool_recycle=IDLE_SECONDS // 2,
+            autocommit=True,
+            init_command="SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+            **self._address,
+        )
+
+    async def close(self) -> None:
+        self._pool.terminate()
+        await self._pool.wait_closed()
+
+    @asynccontextmanager
+    async def connect(self, transaction: bool) -> AsyncIterator[Connection]:
+        async with self._pool.acquire() as raw:
+            cursor = raw.cursor()
+            try:
+                if transaction:
+                    # MySQL has no timeout for idle transactions alone, so the session's stands in for the while.
+                    seconds = self._lock_seconds
+                    await cursor.execute(f"SET wait_timeout = {seconds}, innodb_lock_wait_timeout = {seconds + 2}")
+                    await raw.begin()
+                yield _Connection(cursor)
+                if transaction:
+                    await raw.commit()
+                    await cursor.execute(f"SET wait_timeout = {IDLE_SECONDS}")
+            except BaseException:
+                raw.close()  # rolls back, and no half-read answer is left for the next user
+                raise
+
+    def is_outage(self, error: Exception) -> bool:
+        if isinstance(error, OSError | asyncmy.errors.InterfaceError):
+            return True
+        return isinstance(error, asyncmy.errors.MySQLError) and bool(error.args) and error.args[0] in OUTAGE_CODES
+
+    @asynccontextmanager
+    async def migrating(self) -> AsyncIterator["AsyncConnection"]:
+        from sqlalchemy.ext.asyncio import create_async_engine
+
+        engine = create_async_engine("mysql+asyncmy://", poolclass=NullPool, connect_args=self._address)
+        async with engine.begin() as connection:
+            await connection.exec_driver_sql("SELECT GET_LOCK(MD5(CONCAT('treadle.', DATABASE())), 3600)")
+            yield connection

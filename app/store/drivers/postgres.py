@@ -1,0 +1,129 @@
+"""PostgreSQL, directly or through a pooler such as PgBouncer."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import asyncpg
+from sqlalchemy import NullPool
+from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
+
+from ...core.records import new_id
+from .base import Connection, Driver, Topic
+
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncConnection
+
+CHANNEL = "treadle"
+MIGRATION_LOCK = int.from_bytes(b"treadle")
+CONNECT_SECONDS = 10
+# Connection, read-only (a failover), idle transaction, deadlock, resources, lock timeout, shutdown, and system errors
+OUTAGE_STATES = ("08", "25006", "25P03", "40", "53", "55P03", "57", "58")
+
+
+class _Connection(Connection):
+    def __init__(self, raw: Any) -> None:
+        self._raw = raw
+
+    async def fetch(self, sql: str, values: Sequence[Any]) -> list[Any]:
+        rows: list[Any] = await self._raw.fetch(sql, *values)
+        return rows
+
+    async def execute(self, sql: str, values: Sequence[Any]) -> int:
+        status: str = await self._raw.execute(sql, *values)
+        return int(status.rpartition(" ")[2])
+
+    async def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        await self._raw.executemany(sql, rows)
+
+    async def notify(self, topic: Topic) -> None:
+        await self._raw.execute(f"NOTIFY {CHANNEL}, '{topic}'")
+
+
+async def _keep_as_is(_connection: object) -> None:
+    """We leave no session state behind, so the pool's reset would be a wasted round trip."""
+
+
+class PostgresDriver(Driver):
+    dialect = PGDialect_asyncpg()  # type: ignore[no-untyped-call]
+    tables_query = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
+
+    def __init__(self, dsn: str, label: str, pool_size: int, lock_seconds: int) -> None:
+        self._dsn, self.label, self._pool_size = dsn, label, pool_size
+        # Set in each transaction, because a pooler carries no session settings.
+        self._begin = (
+            f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '{lock_seconds}s';"
+            f"SET LOCAL lock_timeout = '{lock_seconds + 2}s'"
+        )
+
+    async def _connect_alone(self) -> "asyncpg.Connection[Any]":
+        return await asyncpg.connect(self._dsn, timeout=CONNECT_SECONDS, statement_cache_size=0)
+
+    async def open(self) -> None:
+        probe = await self._connect_alone()
+        try:
+            # A pooler makes up the process id that it gives its clients.
+            self._behind_pooler = probe.get_server_pid() != await probe.fetchval("SELECT pg_backend_pid()")
+        finally:
+            await probe.close()
+        self._pool = await asyncpg.create_pool(
+            self._dsn,
+            min_size=1,
+            max_size=self._pool_size,
+            timeout=CONNECT_SECONDS,
+            command_timeout=60,
+            statement_cache_size=0 if self._behind_pooler else 200,
+            reset=_keep_as_is,
+        )
+
+    async def close(self) -> None:
+        with suppress(TimeoutError):  # the pool then drops its connections
+            await asyncio.wait_for(self._pool.close(), 2)
+
+    @asynccontextmanager
+    async def connect(self, transaction: bool) -> AsyncIterator[Connection]:
+        async with self._pool.acquire() as raw:
+            if not transaction:
+                yield _Connection(raw)
+                return
+            try:
+                await raw.execute(self._begin)
+                yield _Connection(raw)
+            except BaseException:
+                with suppress(Exception):  # the first error is the one to tell
+                    await raw.execute("ROLLBACK")
+                raise
+            await raw.execute("COMMIT")
+
+    def is_outage(self, error: Exception) -> bool:
+        if isinstance(error, asyncpg.PostgresError):
+            return str(error.sqlstate).startswith(OUTAGE_STATES)
+        return isinstance(error, OSError | asyncpg.InterfaceError | asyncpg.InternalClientError)
+
+    @asynccontextmanager
+    async def migrating(self) -> AsyncIterator["AsyncConnection"]:
+        from sqlalchemy.ext.asyncio import create_async_engine
+
+        def connect(*_: Any, **__: Any) -> Any:
+            return self._connect_alone()
+
+        arguments = {"async_creator_fn": connect, "prepared_statement_name_func": lambda: new_id("treadle")}
+        engine = create_async_engine("postgresql+asyncpg://", poolclass=NullPool, connect_args=arguments)
+        async with engine.begin() as connection:
+            await connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
+            yield connection
+
+    async def listen(self, wake: Callable[[str], None]) -> None:
+        if self._behind_pooler:
+            return
+        with suppress(OSError, asyncpg.PostgresError, asyncpg.InterfaceError):  # polls stand in until the next try
+            connection, lost = await self._connect_alone(), asyncio.Event()
+            try:
+                connection.add_termination_listener(lambda _: lost.set())
+                await connection.add_listener(CHANNEL, lambda _connection, _pid, _channel, topic: wake(str(topic)))
+                self.listening = True
+                await lost.wait()
+            finally:
+                self.listening = False
+                connection.terminate()

@@ -1,0 +1,41 @@
+"""Idempotency keys: what each one created."""
+
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, select
+
+from ..core.errors import Conflict
+from .database import Session
+from .schema import idempotency_keys as keys
+from .sql import micros, upsert
+
+
+class IdempotencyKey(NamedTuple):
+    token: str
+    fingerprint: str  # of the request that it came with
+
+
+_INSERT = upsert(keys)
+_GET = select(keys).where(keys.c.owner == bindparam("owner"), keys.c.token == bindparam("token"))
+_EXPIRE = keys.delete().where(keys.c.created_at < bindparam("before"))
+
+
+async def recall(db: Session, owner: str, key: IdempotencyKey | None) -> str | None:
+    """The id of what an earlier request with this key created."""
+    row = key and await db.first(_GET, owner=owner, token=key.token)
+    if not key or not row:
+        return None
+    if row.fingerprint != key.fingerprint:
+        raise Conflict("This Idempotency-Key came with another request. Use a new key.", code="idempotency_conflict")
+    return str(row.object_id)
+
+
+async def reserve(db: Session, owner: str, key: IdempotencyKey | None, object_id: str) -> str | None:
+    """Tie the key to what this transaction creates; or, if another got there first, `recall`."""
+    if not key or await db.run(_INSERT, owner=owner, **key._asdict(), object_id=object_id, created_at=micros()):
+        return None
+    return await recall(db, owner, key)
+
+
+async def expire(db: Session, before: int) -> None:
+    await db.run(_EXPIRE, before=before)

@@ -1,0 +1,82 @@
+"""Transcripts. Messages are only ever appended."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import bindparam, func, select
+
+from ..core.messages import Backstage, Message
+from .database import Row, Session
+from .schema import messages
+from .types import Name
+
+LAST = 2**31 - 1
+
+INSERT = messages.insert()
+_IN_TRANSCRIPT = messages.c.transcript == bindparam("source")
+_RANGE = (
+    select(messages.c.body, messages.c.backstage)
+    .where(_IN_TRANSCRIPT, messages.c.sequence.between(bindparam("first"), bindparam("last")))
+    .limit(bindparam("limit"))
+)
+_FORWARD = _RANGE.order_by(messages.c.sequence)
+_BACKWARD = _RANGE.order_by(messages.c.sequence.desc())
+_SEQUENCE = select(func.min(messages.c.sequence)).where(_IN_TRANSCRIPT, messages.c.id == bindparam("id"))
+_IDS = select(messages.c.id).where(_IN_TRANSCRIPT).order_by(messages.c.sequence)
+_WITH_FILES = select(messages.c.body, messages.c.backstage).where(
+    _IN_TRANSCRIPT, messages.c.body.like('%"attachments":[{%')
+)
+_COPY = messages.insert().from_select(
+    messages.c.keys(),
+    select(bindparam("target", type_=Name(40)), *list(messages.c)[1:]).where(
+        _IN_TRANSCRIPT, messages.c.sequence <= bindparam("last")
+    ),
+)
+
+
+def columns(transcript: str, message: Message) -> dict[str, Any]:
+    return {
+        "transcript": transcript,
+        "sequence": message.sequence,
+        "id": message.id,
+        "body": message.model_dump_json(),
+        "backstage": message.backstage.model_dump_json(exclude_defaults=True) if message.backstage else None,
+    }
+
+
+def _load(row: Row) -> Message:
+    message = Message.model_validate_json(row.body)
+    if row.backstage:
+        message.backstage = Backstage.model_validate_json(row.backstage)
+    return message
+
+
+async def append(db: Session, transcript: str, new: Iterable[Message]) -> None:
+    await db.run_each(INSERT, [columns(transcript, message) for message in new])
+
+
+async def between(
+    db: Session, transcript: str, first: int = 1, last: int = LAST, *, limit: int = LAST, backward: bool = False
+) -> list[Message]:
+    if first > last:
+        return []
+    rows = await db.all(_BACKWARD if backward else _FORWARD, source=transcript, first=first, last=last, limit=limit)
+    return [_load(row) for row in rows]
+
+
+async def sequence_of(db: Session, transcript: str, message_id: str) -> int:
+    """0 if the transcript has no such message."""
+    return await db.number(_SEQUENCE, source=transcript, id=message_id)
+
+
+async def ids(db: Session, transcript: str) -> list[str]:
+    return [row.id for row in await db.all(_IDS, source=transcript)]
+
+
+async def copy(db: Session, source: str, target: str, last: int) -> None:
+    await db.run(_COPY, source=source, target=target, last=last)
+
+
+async def attachment_ids(db: Session, transcript: str) -> set[str]:
+    rows = await db.all(_WITH_FILES, source=transcript)
+    return {file.id for row in rows for file in _load(row).attachments}

@@ -1,0 +1,58 @@
+"""The few pieces of SQL that databases spell differently, and the values that go into them."""
+
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from importlib import import_module
+from typing import Any, cast
+
+from sqlalchemy import ARRAY, BigInteger, ClauseElement, ColumnElement, String, Table, any_, bindparam, literal_column
+
+Statement = ClauseElement | Callable[[str], ClauseElement]
+"""A statement, or a function that builds it from a dialect's name. Either is compiled once."""
+
+SECOND = 1_000_000
+_ORIGIN = datetime(1970, 1, 1, tzinfo=UTC)
+_CLOCKS = {
+    "postgresql": "CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000000 AS BIGINT)",
+    "sqlite": "CAST((julianday('now') - 2440587.5) * 86400000000 AS INTEGER)",
+    "mysql": "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))",
+}
+
+
+def clock(dialect: str) -> ColumnElement[int]:
+    """The database's time, which replicas agree on."""
+    return literal_column(_CLOCKS[dialect], BigInteger)
+
+
+def one_of(dialect: str, column: ColumnElement[str], parameter: str) -> ColumnElement[bool]:
+    if dialect == "postgresql":  # one prepared statement, however many values
+        return column == any_(bindparam(parameter, type_=ARRAY(String)))
+    return column.in_(bindparam(parameter, expanding=True))
+
+
+def upsert(table: Table, *, add: Sequence[str] = (), unique: Sequence[str] = ()) -> Statement:
+    """An INSERT that, where the row exists, adds to the columns in `add`. With none, it counts no row then."""
+
+    def build(dialect: str) -> ClauseElement:
+        insert: Any = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+        keys = list(unique) or table.primary_key.columns.keys()
+        new = insert.inserted if dialect == "mysql" else insert.excluded
+        sums = {name: table.c[name] + new[name] for name in add}
+        if dialect == "mysql":
+            insert = insert.on_duplicate_key_update(sums or {keys[0]: table.c[keys[0]]})
+        elif sums:
+            insert = insert.on_conflict_do_update(index_elements=keys, set_=sums)
+        else:
+            insert = insert.on_conflict_do_nothing(index_elements=keys)
+        return cast(ClauseElement, insert)
+
+    return build
+
+
+def micros(moment: datetime | None = None) -> int:
+    return time.time_ns() // 1000 if moment is None else (moment.astimezone(UTC) - _ORIGIN) // timedelta(microseconds=1)
+
+
+def moment(micros: int) -> datetime:
+    return _ORIGIN + timedelta(microseconds=micros)

@@ -1,0 +1,159 @@
+"""Threads."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from sqlalchemy import BigInteger, ClauseElement, String, and_, bindparam, exists, or_, select
+
+from ..core.encoding import from_json, to_json, to_json_text
+from ..core.errors import NotFound
+from ..core.messages import Thread
+from ..core.records import new_id
+from . import schema
+from .database import Row, Session
+from .schema import runs, thread_tags, threads
+from .sql import micros, moment, upsert
+
+
+@dataclass
+class StoredThread:
+    uid: str
+    owner: str
+    thread: Thread
+
+
+_BY_UID = threads.c.uid == bindparam("thread_uid")
+_GET = select(threads).where(threads.c.owner == bindparam("owner"), threads.c.id == bindparam("id"))
+_LOCK = _GET.with_for_update()
+_INSERT = upsert(threads, unique=("owner", "id"))
+UPDATE = threads.update().where(_BY_UID)
+_UNTAG = thread_tags.delete().where(thread_tags.c.thread_uid == bindparam("thread_uid"))
+_TAG = thread_tags.insert()
+
+_ITS_RUNS = select(runs.c.id).where(runs.c.thread_uid == bindparam("thread_uid"))
+_DELETE = [
+    schema.events.delete().where(schema.events.c.run_id.in_(_ITS_RUNS)),
+    schema.mail.delete().where(schema.mail.c.run_id.in_(_ITS_RUNS)),
+    schema.messages.delete().where(schema.messages.c.transcript.in_(_ITS_RUNS)),
+    schema.messages.delete().where(schema.messages.c.transcript == bindparam("thread_uid")),
+    runs.delete().where(runs.c.thread_uid == bindparam("thread_uid")),
+    _UNTAG,
+    threads.delete().where(_BY_UID),
+]
+
+
+def _load(row: Row) -> StoredThread:
+    thread = Thread(
+        id=row.id,
+        title=from_json(row.title),
+        user_id=row.owner or None,
+        metadata=from_json(row.metadata),
+        message_count=row.message_count,
+        active_run_id=row.active_run_id,
+        created_at=moment(row.created_at),
+        updated_at=moment(row.updated_at),
+    )
+    return StoredThread(row.uid, row.owner, thread)
+
+
+def _fold(text: str) -> str:
+    return text.casefold().replace("\0", " ")
+
+
+def _columns(thread: Thread) -> dict[str, Any]:
+    return {
+        "title": to_json_text(thread.title),
+        "folded_title": _fold(thread.title or ""),
+        "metadata": to_json_text(thread.metadata),
+        "message_count": thread.message_count,
+        "active_run_id": thread.active_run_id,
+        "updated_at": micros(thread.updated_at),
+    }
+
+
+def _tag(owner: str, name: str, value: Any) -> str:
+    """Query strings have no types, so the filter `7` finds both the number and the string."""
+    text = value if isinstance(value, str) else to_json_text(value)
+    return hashlib.sha256(to_json([owner, name, text])).hexdigest()[:32]
+
+
+async def find(db: Session, owner: str, thread_id: str, *, lock: bool = False) -> StoredThread | None:
+    row = await db.first(_LOCK if lock else _GET, owner=owner, id=thread_id)
+    return _load(row) if row else None
+
+
+async def get(db: Session, owner: str, thread_id: str, *, lock: bool = False) -> StoredThread:
+    if stored := await find(db, owner, thread_id, lock=lock):
+        return stored
+    raise NotFound.of("thread", thread_id)
+
+
+async def insert(db: Session, owner: str, thread: Thread) -> StoredThread | None:
+    """`None` if the owner has a thread of that id."""
+    thread.user_id = owner or None
+    stored = StoredThread(new_id("t"), owner, thread)
+    identity = {"uid": stored.uid, "owner": owner, "id": thread.id, "created_at": micros(thread.created_at)}
+    if not await db.run(_INSERT, **identity, **_columns(thread)):
+        return None
+    await _add_tags(db, stored)
+    return stored
+
+
+async def lock_or_insert(db: Session, owner: str, thread: Thread) -> StoredThread:
+    return (
+        await find(db, owner, thread.id, lock=True)
+        or await insert(db, owner, thread)
+        or await get(db, owner, thread.id, lock=True)
+    )
+
+
+async def update(db: Session, stored: StoredThread, *, retag: bool = False) -> None:
+    """Write back a thread that this transaction has locked."""
+    await db.run(UPDATE, thread_uid=stored.uid, **_columns(stored.thread))
+    if retag:
+        await db.run(_UNTAG, thread_uid=stored.uid)
+        await _add_tags(db, stored)
+
+
+async def _add_tags(db: Session, stored: StoredThread) -> None:
+    tags = [_tag(stored.owner, name, value) for name, value in stored.thread.metadata.items()]
+    await db.run_each(_TAG, [{"thread_uid": stored.uid, "tag": tag} for tag in tags])
+
+
+async def delete(db: Session, stored: StoredThread) -> None:
+    for statement in _DELETE:
+        await db.run(statement, thread_uid=stored.uid)
+
+
+@cache
+def _recent(search: bool, tags: int) -> ClauseElement:
+    at, uid = bindparam("before_at", type_=BigInteger), bindparam("before_uid", type_=String)
+    query = select(threads).where(
+        threads.c.owner == bindparam("owner"),
+        and_(threads.c.updated_at <= at, or_(threads.c.updated_at < at, threads.c.uid < uid)),
+    )
+    if search:
+        query = query.where(threads.c.folded_title.like(bindparam("pattern"), escape="!"))
+    for n in range(tags):
+        tagged = thread_tags.c.thread_uid == threads.c.uid, thread_tags.c.tag == bindparam(f"tag{n}")
+        query = query.where(exists().where(*tagged))
+    return query.order_by(threads.c.updated_at.desc(), threads.c.uid.desc()).limit(bindparam("limit"))
+
+
+async def recent(
+    db: Session, owner: str, limit: int, before: tuple[int, str] | None, title: str, metadata: Mapping[str, Any]
+) -> list[StoredThread]:
+    """Most recently active first, after the thread whose `sort_key` is `before`."""
+    at, uid = before or (2**62, "")
+    pattern = "%" + _fold(title).replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%"
+    tags = {f"tag{n}": _tag(owner, *entry) for n, entry in enumerate(metadata.items())}
+    query = _recent(bool(title), len(tags))
+    rows = await db.all(query, owner=owner, before_at=at, before_uid=uid, pattern=pattern, limit=limit, **tags)
+    return [_load(row) for row in rows]
+
+
+def sort_key(stored: StoredThread) -> tuple[int, str]:
+    return micros(stored.thread.updated_at), stored.uid
