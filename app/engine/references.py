@@ -1,0 +1,64 @@
+"""`strict_dependency_mode`: an argument such as `{"$ref": 0, "path": "/id"}` stands for an earlier call's result."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..core.messages import ToolCall, last_exchange
+from ..core.records import JsonObject
+from .execution import Execution
+
+
+def _is_reference(value: Any) -> bool:
+    return isinstance(value, dict) and "$ref" in value and value.keys() <= {"$ref", "path"}
+
+
+def _references(arguments: Any) -> Iterator[JsonObject]:
+    values = arguments.values() if isinstance(arguments, dict) else arguments if isinstance(arguments, list) else ()
+    for value in values:
+        yield from [value] if _is_reference(value) else _references(value)
+
+
+def fault_in_plan(calls: Sequence[ToolCall]) -> str | None:
+    for number, call in enumerate(calls):
+        for reference in _references(call.arguments):
+            if type(reference["$ref"]) is not int or not 0 <= reference["$ref"] < number:
+                return (
+                    f"No call of this reply was run: in call {number}, $ref {reference['$ref']!r:.80} is not "
+                    "the number of an earlier call. Plan again."
+                )
+    return None
+
+
+def depends_on(ex: Execution, call: ToolCall, others: Sequence[ToolCall]) -> bool:
+    reply, _ = last_exchange(ex.messages)
+    return bool(
+        reply and any(reply.tool_calls[reference["$ref"]] in others for reference in _references(call.arguments))
+    )
+
+
+def resolve(ex: Execution, arguments: JsonObject) -> JsonObject:
+    """Raises `LookupError` if a call that it depends on failed, or its result has no such path."""
+    reply, results = last_exchange(ex.messages)
+    calls = reply.tool_calls if reply else []
+
+    def filled(value: Any) -> Any:
+        if _is_reference(value):
+            result = results[calls[value["$ref"]].id]
+            if result.is_error:
+                raise LookupError(f"it depends on call {value['$ref']}, which failed.")
+            return _follow(result.result, str(value.get("path") or ""))
+        if isinstance(value, dict):
+            return {key: filled(item) for key, item in value.items()}
+        return [filled(item) for item in value] if isinstance(value, list) else value
+
+    return {name: filled(value) for name, value in arguments.items()}
+
+
+def _follow(value: Any, pointer: str) -> Any:
+    for part in pointer.removeprefix("/").split("/") if pointer else ():
+        key = part.replace("~1", "/").replace("~0", "~")
+        members = {str(index): item for index, item in enumerate(value)} if isinstance(value, list) else value
+        if not isinstance(members, dict) or key not in members:
+            raise LookupError(f"the result that it refers to has nothing at {pointer[:200]!r}.")
+        value = members[key]
+    return value
