@@ -1,0 +1,139 @@
+"""Reading a run's events: from memory while this process owns it, and otherwise from the store."""
+
+import asyncio
+import sys
+import time
+from collections.abc import AsyncGenerator
+
+from ..core.errors import Unavailable
+from ..core.log import Entry
+from ..core.runs import ACTIVE
+from ..store import events
+from ..store.database import Database
+from .live_log import LiveLog
+from .routine import RETRY_SECONDS, Routine
+
+END = sys.maxsize
+
+# Seconds between polls: behind notifications; and without them, while events are coming and while none are
+POLL_BEHIND, POLL_BUSY, POLL_IDLE = 1, 0.08, 0.4
+BUSY_FOR_SECONDS = 2
+
+
+class Feed:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._live: dict[str, LiveLog] = {}
+        self._waiting: dict[str, dict[asyncio.Future[None], int]] = {}  # each reader's cursor, by run
+        self._last_news = 0.0
+        self.closed = False
+        self.poller = Routine(self._poll)
+
+    def publish(self, run_id: str, log: LiveLog) -> None:
+        self._live[run_id] = log
+        self._wake(run_id, END + 1)
+
+    def withdraw(self, run_id: str, log: LiveLog) -> None:
+        log.close(at_rest=False)
+        if self._live.get(run_id) is log:
+            del self._live[run_id]
+
+    def close(self) -> None:
+        """End every reading where it stands. Clients go on from there through another process."""
+        self.closed = True
+        for log in self._live.values():
+            log.wake()
+        for run_id in self._waiting:
+            self._wake(run_id, END + 1)
+
+    def follow(self, run_id: str, cursor: int) -> AsyncGenerator[list[Entry], None]:
+        """Everything after the cursor, in batches, until the run pauses or ends. The caller has checked its owner."""
+        return self._follow(run_id, cursor, self._open_log(run_id))  # a quick run may be gone before the first read
+
+    async def wait(self, run_id: str) -> None:
+        """Until the run pauses or ends."""
+        async for _ in self.follow(run_id, END):
+            pass
+
+    async def head(self, run_id: str) -> tuple[int, bool]:
+        """The last stored position, and whether the run is paused, over or gone."""
+        async with self._database.read() as db:
+            head = (await events.heads(db, [run_id])).get(run_id)
+        return (head.position, head.status not in ACTIVE) if head else (0, True)
+
+    def _open_log(self, run_id: str) -> LiveLog | None:
+        log = self._live.get(run_id)
+        return log if log and not log.closed else None
+
+    async def _follow(self, run_id: str, cursor: int, log: LiveLog | None) -> AsyncGenerator[list[Entry], None]:
+        while not self.closed:
+            while log and cursor >= log.floor and not self.closed:
+                if entries := log.after(cursor):
+                    cursor = entries[-1].position
+                    yield entries
+                elif log.at_rest:
+                    return
+                elif log.closed:
+                    break
+                else:
+                    await log.changed()
+
+            log = self._open_log(run_id)
+            floor = log.floor if log else 0  # all up to here was stored before this read
+            try:
+                entries, more, at_rest = await asyncio.shield(self._read(run_id, cursor))
+            except Unavailable:
+                await asyncio.sleep(RETRY_SECONDS)
+                continue
+            if entries:
+                cursor = entries[-1].position
+                yield entries
+            if more:
+                continue
+            if at_rest:
+                return
+            cursor = max(cursor, floor)
+            if not (log := log or self._open_log(run_id)) and not self.closed:
+                await self._news(run_id, cursor)
+
+    async def _read(self, run_id: str, cursor: int) -> tuple[list[Entry], bool, bool]:
+        last, at_rest = await self.head(run_id)  # first, or the run could end between the two with its end unread
+        if last <= cursor:
+            return [], False, at_rest
+        async with self._database.read() as db:
+            return *await events.page(db, run_id, cursor), at_rest
+
+    async def _news(self, run_id: str, cursor: int) -> None:
+        waiter = asyncio.get_running_loop().create_future()
+        readers = self._waiting.setdefault(run_id, {})
+        readers[waiter] = cursor
+        self.poller.wake()
+        try:
+            await waiter
+        finally:
+            del readers[waiter]
+            if not readers:
+                del self._waiting[run_id]
+
+    def _wake(self, run_id: str, position: int) -> None:
+        for waiter, cursor in self._waiting.get(run_id, {}).items():
+            if position > cursor and not waiter.done():
+                self._last_news = time.monotonic()
+                waiter.set_result(None)
+
+    async def _poll(self) -> float | None:
+        """One query for all the runs that are read here and owned elsewhere."""
+        if not (run_ids := list(self._waiting)):
+            return None
+        async with self._database.read() as db:
+            heads = await events.heads(db, run_ids)
+        for run_id in run_ids:
+            head = heads.get(run_id)
+            self._wake(run_id, head.position if head and head.status in ACTIVE else END + 1)
+        if not self._database.driver.listening:
+            return POLL_BUSY if time.monotonic() - self._last_news < BUSY_FOR_SECONDS else POLL_IDLE
+        unwatched = [head.id for head in heads.values() if head.status in ACTIVE and not head.watched]
+        for run_id in unwatched:
+            async with self._database.transaction() as db:
+                await events.watch(db, run_id)
+        return 0 if unwatched else POLL_BEHIND

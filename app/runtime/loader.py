@@ -1,0 +1,49 @@
+"""From rows to a run that the engine can carry on."""
+
+from collections.abc import Iterable
+
+from ..core.messages import Message
+from ..core.models import Model
+from ..core.runs import Mail
+from ..engine.agent import AgentSpec
+from ..engine.execution import Execution, Host
+from ..engine.history import first_kept
+from ..store import mail, messages, runs, threads
+from ..store.database import Database, Session
+from ..store.runs import StoredRun
+from .files import Files
+from .journal import Lease, RunJournal
+from .quotas import Quotas
+from .writer import Writer
+
+
+class Loader:
+    def __init__(self, database: Database, writer: Writer, quotas: Quotas, files: Files, default_model: Model) -> None:
+        self._database, self._writer, self._quotas, self._files = database, writer, quotas, files
+        self.default_model = default_model
+
+    async def load(
+        self, db: Session, lease: Lease, agent: AgentSpec, mail: Iterable[Mail] = (), members: Iterable[str] = ()
+    ) -> tuple[Execution, RunJournal]:
+        """Reads only as much of the thread as a model could be sent."""
+        progress = lease.root.progress
+        first = first_kept(progress.first_sequence - 1, agent.max_history_messages)
+        transcript: list[Message] = await messages.between(db, lease.thread_uid, first, progress.last_sequence)
+        journal = RunJournal(lease, self._writer, self._quotas, mail, members)
+        host = Host(journal, self._files.of_thread(lease.owner, lease.thread_uid), self.default_model)
+        return Execution(host, agent, lease.root, transcript), journal
+
+    async def claimed(self, stored: StoredRun, agent: AgentSpec, worker: str) -> tuple[Execution, RunJournal]:
+        run, progress = stored.run, stored.state.progress
+        lease = Lease(stored.state, stored.thread_uid, stored.owner, worker, stored.epoch)
+        async with self._database.read() as db:
+            letters = await mail.read(db, run.id) if stored.mail_count else []
+            if stored.waiting:  # it is being cancelled while another run has the thread, so its message stays out
+                progress.mail_read = len(letters)
+            elif not run.started_at and progress.last_sequence < progress.first_sequence:
+                count = (await threads.get(db, stored.owner, run.thread_id)).thread.message_count
+                progress.first_sequence, progress.last_sequence = count + 1, count
+            members = await runs.unfinished_members(db, stored) if run.started_at else []
+            ex, journal = await self.load(db, lease, agent, letters, [member.run.id for member in members])
+            ex.adopt_members([(member.state, await messages.between(db, member.transcript)) for member in members])
+        return ex, journal
