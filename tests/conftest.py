@@ -1,9 +1,15 @@
 import os
 import re
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.support.databases import mariadb_server, postgres_server
+from tests.support.s3 import seaweed
+from tests.support.service import serving
+from treadle import Settings, create_app
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -28,3 +34,47 @@ def corpus():
     if not (folder := os.environ.get("TREADLE_TEST_CORPUS")):
         pytest.skip("TREADLE_TEST_CORPUS is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with mariadb_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with seaweed() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres", "mariadb"])
+def database_url(request, tmp_path):
+    """An empty database of each kind."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path / 'test.db'}"
+    return request.getfixturevalue(request.param).new_database()
+
+
+@pytest.fixture
+def serve(request, tmp_path):
+    """`serve(*agents, **settings)` gives a client. It runs on `database_url` if the test asks for that fixture.
+
+    A second call adds a replica on the same database.
+    """
+    defaults = {"data_dir": tmp_path / "data", "_env_file": None}
+    if "database_url" in request.fixturenames:
+        defaults["database_url"] = request.getfixturevalue("database_url")
+    with ExitStack() as stack:
+
+        def start(*agents, authenticate=None, **values):
+            app = create_app(agents, settings=Settings(**defaults | values), authenticate=authenticate)
+            return stack.enter_context(serving(app))
+
+        yield start

@@ -1,0 +1,5 @@
+"""`python -m treadle`."""
+
+from .cli import main
+
+main()

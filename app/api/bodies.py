@@ -1,0 +1,112 @@
+"""What clients send. An unknown field is refused, so a typo is never silently ignored."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
+
+from ..core.errors import InvalidRequest
+from ..core.files import File
+from ..core.messages import Message
+from ..core.records import JsonObject
+from ..core.runs import Decision, OnConflict, RunOptions
+from ..runtime.sizes import check_metadata, check_text
+from .deps import Caller
+
+# No slash, and not only dots, so that it can stand in a path.
+ThreadId = Annotated[str, Field(max_length=255, pattern=r"^\.*[^\x00-\x1f\x7f/.][^\x00-\x1f\x7f/]*$")]
+ObjectId = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f]{1,255}$")]
+Title = Annotated[str, Field(max_length=1000)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class UploadedFile(Body):
+    id: ObjectId
+
+
+class InlineFile(Body):
+    filename: str = Field(max_length=1000)
+    data: str = Field(description="Base64, or a data URL.")
+
+
+NewAttachment = Annotated[
+    Annotated[UploadedFile, Tag("uploaded")] | Annotated[InlineFile, Tag("inline")],
+    Discriminator(lambda value: "uploaded" if isinstance(value, dict) and "id" in value else "inline"),
+]
+
+
+class UserMessage(Body):
+    content: str = ""
+    attachments: list[NewAttachment] = Field(default_factory=list)
+    metadata: JsonObject = Field(default_factory=dict)
+
+    async def build(self, me: Caller, role: Literal["user", "assistant"] = "user") -> Message:
+        settings, files = me.runtime.settings, me.runtime.files
+        check_text(settings, "The message's text", self.content)
+        check_metadata(settings, self.metadata)
+        files.check_count(len(self.attachments))
+        if not (self.content.strip() or self.attachments):
+            raise InvalidRequest("A message needs text or an attachment.", code="empty_message")
+        message = Message(role=role, content=self.content, metadata=self.metadata)
+        for entry in self.attachments:
+            if isinstance(entry, UploadedFile):
+                message.attachments.append(await files.get(me.owner, entry.id))
+            else:
+                message.add_attachment(File.from_base64(entry.filename, entry.data))
+        return message
+
+
+class NewMessage(UserMessage):
+    role: Literal["user", "assistant"] = "user"
+
+
+class NewThread(Body):
+    id: ThreadId | None = Field(default=None, description="Your own id for it, unique among your threads.")
+    title: Title | None = Field(default=None, description="By default, the start of its first message.")
+    metadata: JsonObject = Field(default_factory=dict)
+    messages: list[NewMessage] = Field(default_factory=list, max_length=10_000)
+
+
+class ThreadChanges(Body):
+    title: Title | None = None
+    metadata: JsonObject = Field(default_factory=dict, description="Merged in. A null removes its key.")
+
+
+class Fork(Body):
+    before_message_id: ObjectId | None = Field(default=None, description="Leave out this message and all after it.")
+
+
+_Text = Annotated[str, Tag("text")]
+_Object = Annotated[UserMessage, Tag("object")]
+TextOrMessage = Annotated[_Text | _Object, Discriminator(lambda value: "text" if isinstance(value, str) else "object")]
+
+
+class RunDelivery(Body):
+    message: TextOrMessage | None = None
+    stream: bool = Field(default=True, description="Server-sent events. False waits, then gives the AgentResult.")
+    background: bool = Field(default=False, description="Answer at once with 202 and the Run.")
+
+    async def build_message(self, me: Caller) -> Message | None:
+        given = UserMessage(content=self.message) if isinstance(self.message, str) else self.message
+        return await given.build(me) if given else None
+
+
+class NewRun(RunDelivery, RunOptions):
+    model_config = ConfigDict(
+        defer_build=False, json_schema_extra={"examples": [{"message": "What is 17 * 23?", "create_thread": True}]}
+    )
+
+    agent: str | None = Field(default=None, description="Optional when one agent is served.")
+    input: Any = Field(default=None, description="Structured input, in place of `message`.")
+    create_thread: bool = Field(default=False, description="Create the thread if its id is new.")
+    on_conflict: OnConflict = Field(default="reject", description="What to do if the thread has an active run.")
+    metadata: JsonObject = Field(default_factory=dict)
+
+    def options(self) -> RunOptions:
+        return RunOptions(**{name: self[name] for name in RunOptions.model_fields})
+
+
+class Continuation(RunDelivery):
+    decisions: list[Decision] = Field(default_factory=list, max_length=1000)

@@ -1,0 +1,72 @@
+"""Every error as `application/problem+json` (RFC 9457)."""
+
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.exceptions import HTTPException
+
+from ..core.encoding import clean_text, to_json
+from ..core.errors import InvalidRequest, TreadleError, Unauthorized
+
+MEDIA_TYPE = "application/problem+json"
+MAX_FAULTS = 10
+
+
+class Problem(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    type: str
+    title: str
+    status: int
+    code: str = Field(description="Stable: branch on this.", examples=["thread_busy"])
+    detail: str = Field(description="What to change.")
+
+
+def problem(status: int, code: str, detail: str, headers: dict[str, str] | None = None, **extra: Any) -> Response:
+    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "code": code}
+    return Response(to_json({**body, "detail": clean_text(detail), **extra}), status, headers, MEDIA_TYPE)
+
+
+def problem_of(error: TreadleError) -> Response:
+    headers = {"Retry-After": str(error.retry_after)} if error.retry_after else {}
+    if isinstance(error, Unauthorized):
+        headers["WWW-Authenticate"] = "Bearer"
+    if run_id := error.extra.get("run_id"):
+        headers["X-Run-Id"] = run_id
+    return problem(error.status, error.code, error.detail, headers, **error.extra)
+
+
+def documented(*errors: type[TreadleError]) -> dict[int | str, dict[str, Any]]:
+    """A route's `responses`."""
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return {error.status: {"description": error.__doc__, "content": content} for error in errors}
+
+
+def handle_errors(app: FastAPI) -> None:
+    @app.exception_handler(TreadleError)
+    async def refused(_request: Request, error: TreadleError) -> Response:
+        return problem_of(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(_request: Request, error: RequestValidationError) -> Response:
+        faults = [
+            f"{'.'.join(map(str, fault['loc'][1:] or fault['loc']))[:200]}: {fault['msg']}"
+            for fault in error.errors()[:MAX_FAULTS]
+        ]
+        return problem_of(InvalidRequest("; ".join(faults)))
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(_request: Request, error: HTTPException) -> Response:
+        if isinstance(error.__cause__, TreadleError):  # FastAPI wraps whatever reading a body raises
+            return problem_of(error.__cause__)
+        if error.status_code == 400:
+            return problem_of(InvalidRequest(str(error.detail)))
+        code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "_")
+        return problem(error.status_code, code, f"{error.detail}. /docs lists the routes.", dict(error.headers or {}))
+
+    @app.exception_handler(Exception)
+    async def crashed(_request: Request, error: Exception) -> Response:
+        return problem_of(TreadleError(f"The request failed with {type(error).__name__}. The server's log has more."))

@@ -1,0 +1,76 @@
+"""The agents that are served."""
+
+from ...core.errors import InvalidRequest, NotFound
+from ...core.models import Modality
+from ...core.pages import Page
+from ...core.records import JsonObject, Record
+from ...engine.agent import AgentSpec
+from ...providers import resolve_model
+from ...runtime.service import Runtime
+from ...tools import Risk
+from ..deps import Me, guarded_router
+
+router = guarded_router("agents")
+
+
+class AgentTool(Record):
+    name: str
+    description: str
+    parameters: JsonObject
+    risk: Risk
+
+
+class Agent(Record):
+    name: str
+    description: str | None
+    model: str
+    allowed_models: list[str]
+    tools: list[AgentTool]
+    members: list[str]
+    input_schema: JsonObject | None
+    output_schema: JsonObject | None
+    accepted_media: list[Modality]
+
+
+def choose_agent(runtime: Runtime, name: str | None) -> AgentSpec:
+    if name is None:
+        # An agent that only stands as another's member does not count.
+        members = {member for agent in runtime.agents.values() for member in agent.members.values()}
+        leads = [agent for agent in runtime.agents.values() if agent not in members]
+        if len(leads) != 1:
+            raise InvalidRequest(f"agent: name one of {list(runtime.agents)}.", code="agent_required")
+        return leads[0]
+    if name not in runtime.agents:
+        raise NotFound(
+            f"There is no agent {name[:80]!r}. The agents are {list(runtime.agents)}.", code="agent_not_found"
+        )
+    return runtime.agents[name]
+
+
+async def _describe(runtime: Runtime, agent: AgentSpec) -> Agent:
+    model = agent.model_for(None, runtime.default_model)
+    tools = (await agent.runner.available()).values()
+    return Agent(
+        name=agent.name,
+        description=agent.description or agent.purpose,
+        model=model.name,
+        allowed_models=[resolve_model(allowed).name for allowed in agent.allowed_models],
+        tools=[
+            AgentTool(name=t.name, description=t.spec.description, parameters=t.spec.parameters, risk=t.risk)
+            for t in tools
+        ],
+        members=list(agent.members),
+        input_schema=agent.input.json if agent.input else None,
+        output_schema=agent.output.json if agent.output else None,
+        accepted_media=sorted(model.capabilities.media) if agent.send_media_to_model else [],
+    )
+
+
+@router.get("/agents")
+async def list_agents(me: Me) -> Page[Agent]:
+    return Page[Agent](data=[await _describe(me.runtime, agent) for agent in me.runtime.agents.values()])
+
+
+@router.get("/agents/{agent}")
+async def get_agent(agent: str, me: Me) -> Agent:
+    return await _describe(me.runtime, choose_agent(me.runtime, agent))

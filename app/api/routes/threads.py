@@ -1,0 +1,82 @@
+"""Threads and their messages."""
+
+from typing import Annotated, Literal
+
+from fastapi import Query, Response
+
+from ...core.errors import Conflict, InvalidRequest
+from ...core.messages import Message, Thread
+from ...core.pages import Page
+from ...runtime.sizes import check_metadata
+from ..bodies import Fork, NewMessage, NewThread, ThreadChanges
+from ..deps import Cursor, Key, Limit, Me, guarded_router, respond
+from ..problems import documented
+
+router = guarded_router("threads")
+
+MAX_FILTERS = 10
+
+
+@router.post("/threads", status_code=201, responses=documented(Conflict))
+async def create_thread(me: Me, body: NewThread | None = None, key: Key = None) -> Thread:
+    body = body or NewThread()
+    check_metadata(me.runtime.settings, body.metadata)
+    thread = Thread(
+        **body.model_dump(include={"id", "title", "metadata"}, exclude_none=True) | {"metadata": body.metadata}
+    )
+    first = [await message.build(me, message.role) for message in body.messages]
+    return await me.runtime.threads.create(me.owner, thread, first, me.key(key, body))
+
+
+@router.get("/threads")
+async def list_threads(
+    me: Me,
+    limit: Limit = 50,
+    cursor: Cursor = None,
+    q: Annotated[str, Query(max_length=1000, description="Text in the title, in any letter case.")] = "",
+) -> Page[Thread]:
+    """Most recently active first. `metadata.KEY=VALUE` keeps those with that entry, and may be given several times."""
+    asked = me.request.query_params.items()
+    metadata = {name.removeprefix("metadata."): value for name, value in asked if name.startswith("metadata.")}
+    if len(metadata) > MAX_FILTERS:
+        raise InvalidRequest(f"Filter by at most {MAX_FILTERS} metadata entries.")
+    return await me.runtime.threads.recent(me.owner, limit, cursor, q, metadata)
+
+
+@router.get("/threads/{thread_id}")
+async def get_thread(thread_id: str, me: Me) -> Thread:
+    return await me.runtime.threads.get(me.owner, thread_id)
+
+
+@router.patch("/threads/{thread_id}")
+async def update_thread(thread_id: str, body: ThreadChanges, me: Me) -> Thread:
+    return await me.runtime.threads.update(me.owner, thread_id, body.model_dump(exclude_unset=True))
+
+
+@router.delete("/threads/{thread_id}", status_code=204)
+async def delete_thread(thread_id: str, me: Me) -> None:
+    """Cancels its runs, and removes everything that only it holds, files included."""
+    await me.runtime.runs.delete_thread(me.owner, thread_id)
+
+
+@router.post("/threads/{thread_id}/fork", status_code=201, responses=documented(Conflict))
+async def fork_thread(thread_id: str, me: Me, body: Fork | None = None, key: Key = None) -> Thread:
+    """A copy to go on from. This is how a frontend edits a message or regenerates an answer."""
+    body = body or Fork()
+    return await me.runtime.threads.fork(me.owner, thread_id, body.before_message_id, me.key(key, body))
+
+
+@router.post("/threads/{thread_id}/messages", status_code=201, responses=documented(Conflict))
+async def create_message(thread_id: str, body: NewMessage, me: Me, key: Key = None) -> Message:
+    """Adds a message without running an agent."""
+    stored = await me.runtime.threads.append(me.owner, thread_id, [await body.build(me, body.role)], me.key(key, body))
+    return me.links.message(stored[0])
+
+
+@router.get("/threads/{thread_id}/messages", response_model=Page[Message])
+async def list_messages(
+    thread_id: str, me: Me, limit: Limit = 50, cursor: Cursor = None, order: Literal["asc", "desc"] = "asc"
+) -> Response:
+    page = await me.runtime.threads.messages(me.owner, thread_id, limit, cursor, backward=order == "desc")
+    page.data = me.links.messages(page.data)
+    return respond(page)

@@ -1,0 +1,73 @@
+"""Real PostgreSQL and MariaDB servers."""
+
+import subprocess
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+from .servers import IS_ROOT, free_port, require, running, scratch_folder
+
+
+def _run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.strip()
+
+
+class Postgres:
+    def __init__(self, folder):
+        newest_first = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+        self._bin = Path(require("pg_ctl", *newest_first)).parent
+        self._folder, self.port = folder, free_port()
+        self._tool("initdb", "-D", folder / "data", "-A", "trust", "-E", "UTF8", "-U", "postgres", "--no-sync")
+
+    def _tool(self, name, *arguments):
+        return _run(self._bin / name, *arguments, user="postgres" if IS_ROOT else None, cwd=self._folder)
+
+    def start(self):
+        options = f"-h 127.0.0.1 -p {self.port} -k {self._folder} -c fsync=off -c max_connections=200"
+        self._tool("pg_ctl", "start", "-D", self._folder / "data", "-o", options, "-l", self._folder / "log")
+
+    def stop(self, mode="immediate"):
+        self._tool("pg_ctl", "stop", "-D", self._folder / "data", "-m", mode)
+
+    def sql(self, query, database="postgres"):
+        return self._tool("psql", "-h", "127.0.0.1", "-p", self.port, "-U", "postgres", "-qAt", database, "-c", query)
+
+    def new_database(self):
+        self.sql(f"CREATE DATABASE {(name := f'test_{uuid.uuid4().hex}')}")
+        return f"postgres://postgres@127.0.0.1:{self.port}/{name}"
+
+
+@contextmanager
+def postgres_server():
+    with scratch_folder() as folder:
+        server = Postgres(folder)
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+class MariaDB:
+    def __init__(self, port):
+        self.port = port
+
+    def sql(self, query):
+        return _run(require("mariadb"), "--no-defaults", "-h", "127.0.0.1", "-P", self.port, "-uroot", "-Ne", query)
+
+    def new_database(self):
+        self.sql(f"CREATE DATABASE {(name := f'test_{uuid.uuid4().hex}')}")
+        return f"mysql://root@127.0.0.1:{self.port}/{name}"
+
+
+@contextmanager
+def mariadb_server():
+    program, install, port = require("mariadbd"), require("mariadb-install-db"), free_port()
+    with scratch_folder() as folder:
+        common = ["--no-defaults", f"--datadir={folder / 'data'}", *(["--user=root"] if IS_ROOT else [])]
+        _run(install, *common, "--auth-root-authentication-method=normal", "--skip-test-db")
+        address = ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder / 'socket'}"]
+        with running([program, *common, *address, "--innodb-flush-log-at-trx-commit=0"], port, folder / "log"):
+            yield MariaDB(port)
