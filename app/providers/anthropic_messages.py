@@ -3,9 +3,9 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from ..core.encoding import clean_text, to_json
+from ..core.encoding import clean_text
 from ..core.errors import ModelError
 from ..core.messages import Message, Usage
 from ..core.models import Deltas, Finish, Media, ModelRequest, Reply, wire_name
@@ -14,7 +14,7 @@ from .draft import as_json_text, count, read_arguments, usage_of
 from .failures import Refused
 from .reader import Reader, cut_short
 from .remote import RemoteModel
-from .writing import laid_out, parameters_of, replay_of, wire_id
+from .writing import laid_out, parameters_of, replay_of, to_wire, wire_id
 
 if TYPE_CHECKING:
     from .client import Client
@@ -27,6 +27,7 @@ _FINISHES: dict[str, Finish] = {"max_tokens": "length", "model_context_window_ex
 
 class Anthropic(RemoteModel):
     _prefix = _sdk = "anthropic"
+    _no_tool: ClassVar[JsonObject] = {"type": "none"}
 
     async def _ask(self, client: "Client", request: ModelRequest, deltas: Deltas) -> Reply:
         tools = [
@@ -63,12 +64,12 @@ class _Conversation:
 
     def __init__(self, body: JsonObject) -> None:
         self.turns: list[JsonObject] = []
-        self._digest = hashlib.sha256(to_json([body.get("system"), body.get("tools")]))
+        self._digest = hashlib.sha256(to_wire([body.get("system"), body.get("tools")]))
         self._digested = 0
 
     def fingerprint(self) -> str:
         for turn in self.turns[self._digested :]:
-            self._digest.update(to_json(turn))
+            self._digest.update(to_wire(turn))
         self._digested = len(self.turns)
         return self._digest.hexdigest()[:32]
 

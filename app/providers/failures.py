@@ -19,7 +19,7 @@ _OVERFLOW = re.compile(
     r"|reduce the length|request.too.large"
 )
 _MEDIA = re.compile(r"image|audio|pdf|\bfile|document|media|vision|multi-?modal|mmproj|content.{0,20} must be a string")
-_STALE = re.compile(r"signature|encrypted.content|bound to a different conversation|of type 'reasoning'|'rs_\w+'")
+_STALE = re.compile(r"reasoning|thinking|signature|encrypted|extra_content|different conversation|'rs_\w+'")
 _BAD_KEY = re.compile(r"api.key not valid|(incorrect|invalid).api.key")
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance")
 # An error inside a stream has no status, only a name.
@@ -35,7 +35,7 @@ _STATUS_BY_NAME = {
 
 
 class Refused(Exception):
-    """An answer that began well turned out to be a failure."""
+    """A failure that is not classified yet. `body` is a provider's error, or our own words."""
 
     def __init__(self, body: Any, status: int | None = None) -> None:
         self.body, self.status = body, status
@@ -45,10 +45,8 @@ class StaleReplay(ModelError):
     """The provider will not take back reasoning that we kept for it."""
 
 
-def classify(
-    who: str, status: int | None, body: Any, *, wait: float | None, has_media: bool, secrets: Iterable[str]
-) -> ModelError:
-    error = _unwrap(body)
+def classify(who: str, refusal: Refused, *, wait: float | None, has_media: bool, secrets: Iterable[str]) -> ModelError:
+    status, error = refusal.status, _unwrap(refusal.body)
     message = _message(error)
     names = f"{error.get('type')} {error.get('code')}".lower()
     words = f"{names} {message[:4000].lower()}"
@@ -57,7 +55,7 @@ def classify(
         if len(secret) >= _SHORTEST_SECRET:
             message = message.replace(secret, "[hidden]").replace(secret.rpartition(" ")[2] or secret, "[hidden]")
     detail = clean_text(f"{who}: {' '.join(message[:_MAX_DETAIL].split()) or 'no reason given.'}").replace("\0", "")
-    stale = fault == "provider_rejected" and status == 400 and _STALE.search(words)
+    stale = fault == "provider_rejected" and status in (400, 422) and _STALE.search(words)
     return (StaleReplay if stale else ModelError)(detail, fault, wait=wait)
 
 

@@ -1,6 +1,7 @@
 """OpenAI's Chat Completions, which most other vendors and local servers speak too."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _NO_TOOLS_WHILE_REASONING = re.compile(r"gpt-(5\.([4-9]|\d\d)|[6-9])")
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _FINISHES: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
+_DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
 _FAILED = re.compile(r"error|insufficient_system_resource|malformed|abort", re.IGNORECASE)
 
 
@@ -62,7 +64,7 @@ class OpenAIChat(RemoteModel):
         turns: list[JsonObject] = [{"role": "system", "content": request.system}] if request.system else []
         returned: list[Media] = []  # a tool's message holds only text, so its files follow the last result
 
-        def add_user(text: str, media: Any) -> None:
+        def add_user(text: str, media: Sequence[Media]) -> None:
             if self._dialect == "mistral" and turns and turns[-1]["role"] == "tool":
                 turns.append({"role": "assistant", "content": "I have the results."})
             turns.append({"role": "user", "content": _parts(text, media) if media else text})
@@ -81,7 +83,7 @@ class OpenAIChat(RemoteModel):
             if returned:
                 add_returned()
             if message.role == "user":
-                add_user(message.content, request.media.get(message.id))
+                add_user(message.content, request.media.get(message.id, ()))
             else:
                 turns.append(self._assistant(message, replay_of(message, origin)))
         if returned:
@@ -118,7 +120,7 @@ class OpenAIChat(RemoteModel):
         return hashed_id(call_id, 9) if self._dialect == "mistral" else wire_id(call_id)
 
 
-def _parts(text: str, media: Any) -> list[JsonObject]:
+def _parts(text: str, media: Sequence[Media]) -> list[JsonObject]:
     return [*([{"type": "text", "text": text}] if text else []), *map(_media_part, media)]
 
 
@@ -250,6 +252,3 @@ class _ChatReader(Reader):
             usage,
             replay if self._reasoning_field or self._kept or any(kept) else None,
         )
-
-
-_DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}

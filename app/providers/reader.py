@@ -48,11 +48,11 @@ class Reader(ABC):
 
     def feed(self, chunk: bytes) -> None:
         if self._splitter is None:
-            self._start += chunk
+            self._start += chunk if self._start else chunk.lstrip(BOM_UTF8 + b" \t\r\n")
             # The first character tells JSON from a stream. The content type is too often wrong.
-            if self._start[:64].lstrip(BOM_UTF8 + b" \t\r\n")[:1] in b"{[":
+            if not self._start or self._start.startswith((b"{", b"[")):
                 return
-            self._splitter, chunk = EventSplitter(), bytes(self._start).removeprefix(BOM_UTF8)
+            self._splitter, chunk = EventSplitter(), bytes(self._start)
         for data in self._splitter.feed(chunk):
             try:
                 # orjson is the fastest, but it rounds large integers and refuses half a surrogate pair.
@@ -65,8 +65,8 @@ class Reader(ABC):
             self._read_event(event)
 
     def close(self) -> None:
-        if self._splitter is None and self._start.lstrip(BOM_UTF8 + b" \t\r\n")[:1] in (b"{", b"["):
-            answer = _parse(bytes(self._start).removeprefix(BOM_UTF8))
+        if self._splitter is None and self._start:
+            answer = _parse(bytes(self._start))
             if isinstance(answer, list) or answer.get("error"):
                 raise Refused(answer)
             self._read_whole(answer)

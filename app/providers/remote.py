@@ -3,10 +3,10 @@
 import asyncio
 import os
 import re
+import threading
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import replace
-from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -22,6 +22,8 @@ from .vendors import VENDORS, vendor_at
 if TYPE_CHECKING:
     from .client import Client
 
+_importing = threading.Lock()
+
 
 class RemoteModel(Model):
     """`options` are extra fields of the request body, where `None` removes a field.
@@ -31,6 +33,7 @@ class RemoteModel(Model):
 
     _prefix: ClassVar[str]
     _sdk: ClassVar[str]  # also the name of the vendor that is meant when none is named
+    _no_tool: ClassVar[str | JsonObject] = "none"  # the `tool_choice` that forbids calls
 
     def __init__(
         self,
@@ -103,7 +106,7 @@ class RemoteModel(Model):
         if not body["tools"]:
             body.update(tools=None, tool_choice=None, parallel_tool_calls=None)
         elif not request.allow_tool_calls:
-            body["tool_choice"] = {"type": "none"} if self._sdk == "anthropic" else "none"
+            body["tool_choice"] = self._no_tool
         return {field: value for field, value in body.items() if value is not None}
 
     def _address(self) -> str:
@@ -166,7 +169,7 @@ def _is_http(url: str) -> bool:
         return False
 
 
-@cache
 def _load(sdk: str) -> ModuleType:
-    import_module(".client", __package__)
-    return import_module(sdk)
+    with _importing:  # the SDKs share dependencies, and two threads could each get one half imported
+        import_module(".client", __package__)
+        return import_module(sdk)

@@ -1,10 +1,11 @@
-"""Carries the SDKs' requests over aiohttp.
+"""The HTTP client under the SDKs: httpx2's interface, straight on aiohttp.
 
-Their own aiohttp transport passes every read through five generators. This one hands over aiohttp's response, in the
-extension "answer", so that a delta costs one `await`.
+The SDKs' own aiohttp client passes every read through five generators, and every request through layers for cookies,
+redirects and logging. This one hands over aiohttp's response, in the extension "answer", so a delta costs one `await`.
 """
 
 from functools import cache, partial
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -17,23 +18,30 @@ _MAX_ERROR_BYTES = 64 * 1024
 _ssl_context = cache(httpx2.create_ssl_context)
 
 
-class Transport(httpx2.AsyncBaseTransport):
-    def __init__(self, url: str, timeout: float) -> None:
+class HttpClient(httpx2.AsyncClient):
+    def __init__(self, base_url: str) -> None:
+        super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
+        self._parsed = cache(httpx2.URL)
+        secure = base_url.lower().startswith("https")
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=_ssl_context() if url.lower().startswith("https") else True),
-            timeout=aiohttp.ClientTimeout(sock_connect=min(_CONNECT_SECONDS, timeout), sock_read=timeout),
+            connector=aiohttp.TCPConnector(limit=0, ssl=_ssl_context() if secure else True),
+            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=_proxy_for(url),
+            proxy=_proxy_for(base_url),
         )
 
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        headers = dict(request.headers.items())
-        del headers["accept-encoding"]  # aiohttp does the decoding, so it says what it can decode
-        url = request.url.copy_with(userinfo=b"") if request.url.userinfo else request.url
+    def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
+        return httpx2.Request(
+            method, self._parsed(url), params=parts.get("params"), headers=parts["headers"], content=parts["content"]
+        )
+
+    async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
         try:
-            answer = await self._post(str(url), headers, request.content)
+            answer = await self._post(request)
             if answer.status < 300:
-                return httpx2.Response(answer.status, stream=httpx2.ByteStream(b""), extensions={"answer": answer})
+                return httpx2.Response(
+                    answer.status, stream=httpx2.ByteStream(b""), request=request, extensions={"answer": answer}
+                )
             async with answer:
                 body = b""
                 while len(body) < _MAX_ERROR_BYTES and (chunk := await answer.content.readany()):
@@ -41,10 +49,13 @@ class Transport(httpx2.AsyncBaseTransport):
         except (aiohttp.ClientError, OSError) as error:
             raise httpx2.TransportError(type(error).__name__) from error
         waits = [(name, value) for name, value in answer.raw_headers if name.lower().startswith(b"retry-after")]
-        return httpx2.Response(answer.status, headers=waits, content=body)
+        return httpx2.Response(answer.status, headers=waits, content=body, request=request)
 
-    async def _post(self, url: str, headers: dict[str, str], body: bytes) -> aiohttp.ClientResponse:
-        post = partial(self._session.post, url, data=body, headers=headers, allow_redirects=False)
+    async def _post(self, request: httpx2.Request) -> aiohttp.ClientResponse:
+        headers = request.headers.multi_items()
+        post = partial(
+            self._session.post, str(request.url), data=request.content, headers=headers, allow_redirects=False
+        )
         try:
             return await post()
         except aiohttp.ClientConnectorError:

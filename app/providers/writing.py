@@ -1,16 +1,25 @@
 """What the wire formats share in writing a request."""
 
 import hashlib
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
+from ..core.encoding import clean_text, to_json
 from ..core.messages import Message, ToolCall
 from ..core.models import Media, ToolSpec
 from ..core.records import JsonObject
 
 _PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
+
+
+def to_wire(value: Any) -> bytes:
+    try:
+        return to_json(value)
+    except ValueError:  # half a surrogate pair, from a prompt or a tool's description
+        return clean_text(json.dumps(value, ensure_ascii=False)).encode()
 
 
 def wire_id(call_id: str | None) -> str:

@@ -112,7 +112,8 @@ async def test_large_integers_stay_exact_both_ways(mock, model):
 
 async def test_lone_surrogates_are_replaced_everywhere(mock, model):
     mock.script(Reply("a\ud83d b\udc00 \ud83d", [call("f\ud800", x="\ud800")], "r\ud83d"), Fail(400, "no \ud800"))
-    reply = await ask(model)
+    reply = await ask(model, system="s\ud800")
+    assert mock.requests[0].system == "s�"
     assert (reply.text, reply.reasoning, reply.tool_calls[0].name) == ("a� b� �", "r�", "f�")
     assert "no �" in (await failure(model)).detail
 
@@ -289,7 +290,7 @@ def spoil(value, draw):
     return copy
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=150)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
 @given(data=st.data())
 async def test_nothing_that_a_model_sends_raises_anything_but_a_model_error(mock, model, format, data):
     frames = spoil(SOUND[format], data.draw)

@@ -4,6 +4,7 @@ import pytest
 
 from tests.providers.talk import ask, events, failure, spec, stored, user
 from tests.support.mock_provider import Raw
+from tests.support.servers import wait_until
 from treadle.core.models import Media, Reply
 from treadle.testing import call
 
@@ -31,12 +32,15 @@ async def test_a_surrogate_pair_survives_being_split_over_two_deltas(mock):
 
 
 async def test_a_connection_lost_after_the_last_event_costs_nothing(mock):
+    seen = []
+
     def body():
         yield events(chunk("stop", content="Whole."), "[DONE]").body.encode()
+        wait_until(lambda: seen, "the text")
         raise ConnectionResetError
 
     mock.script(Raw(body()))
-    assert (await ask(mock.model())).text == "Whole."
+    assert (await ask(mock.model(), seen=seen)).text == "Whole."
 
 
 @pytest.mark.parametrize("place", [{"id": ""}, {"index": 0}])

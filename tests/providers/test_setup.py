@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.providers.talk import ask, failure
-from tests.support.mock_provider import KEY
+from tests.support.mock_provider import KEY, Fail
 from treadle.core.errors import ConfigurationError
 from treadle.providers import Anthropic, LocalModel, OpenAIChat, OpenAIResponses, default_model_name, resolve_model
 
@@ -119,3 +119,20 @@ assert "anthropic" not in sys.modules
     command = [sys.executable, "-W", "error::ResourceWarning", "-c", program]
     result = subprocess.run(command, env=os.environ | mock.env, capture_output=True, text=True, check=False)
     assert (result.returncode, result.stderr, len(mock.requests)) == (0, "", 2)
+
+
+async def test_a_base_url_may_hold_a_login_and_a_query(mock):
+    mock.script(Fail(400, "Neither pass/word-1 nor query-secret."))
+    url = mock.url.replace("//", "//ada:pass%2Fword-1@") + "/v1/?key=query-secret"
+    assert (await failure(mock.model(base_url=url))).detail.endswith("Neither [hidden] nor [hidden].")
+    assert mock.requests[0].headers["authorization"] == "Basic YWRhOnBhc3Mvd29yZC0x"
+    assert mock.requests[0].path == "/v1/chat/completions?key=query-secret"
+
+
+async def test_a_kept_connection_that_the_server_drops_costs_no_attempt(mock):
+    def drop(_):
+        raise ConnectionResetError
+
+    mock.script("First.", drop, "Second.")
+    model = mock.model()
+    assert [(await ask(model)).text for _ in range(2)] == ["First.", "Second."]

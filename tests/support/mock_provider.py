@@ -73,6 +73,7 @@ class Received:
     """A request: as it came, in `body` and `headers`, and in words that do not depend on its format."""
 
     format: str
+    path: str
     body: dict
     headers: dict
     system: str = ""
@@ -161,7 +162,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send(Raw('{"error": "There is no such path."}', 404, "application/json"))
             return
         format, read, write = route
-        request = Received(format, body, {name.lower(): value for name, value in self.headers.items()})
+        request = Received(format, self.path, body, {name.lower(): value for name, value in self.headers.items()})
         match step := self.server.mock._step_for(request, read):
             case Raw():
                 self.send(step)
@@ -195,6 +196,7 @@ class _Handler(BaseHTTPRequestHandler):
         for piece in filter(None, [body] if isinstance(body, bytes) else body):
             self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece))
         if abrupt:
+            time.sleep(0.05)  # a client may drop what it has not read by the time that the connection is lost
             self.close_connection = True
         else:
             self.wfile.write(b"0\r\n\r\n")

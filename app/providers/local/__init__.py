@@ -1,4 +1,4 @@
-"""Models that run in this process."""
+"""Models that run on this machine."""
 
 from .model import LocalModel
 

@@ -12,6 +12,7 @@ from typing import Any
 from ...core.errors import ConfigurationError, ModelError
 from ...core.models import Capabilities, Deltas, Model, ModelRequest, Reply
 from ..openai_chat import OpenAIChat
+from .server import Server
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ class LocalModel(Model):
         self._options = {**(_STARTER_OPTIONS if name == "starter" else {}), **(options or {})}
         self._lock = threading.Lock()
         self._loading: Future[OpenAIChat] | None = None
+        self._server: Server | None = None
 
     async def respond(self, request: ModelRequest, deltas: Deltas) -> Reply:
         try:
@@ -55,6 +57,8 @@ class LocalModel(Model):
 
     async def _chat(self) -> OpenAIChat:
         with self._lock:
+            if self._server and not self._server.running:
+                self._server = self._loading = None
             if (loading := self._loading) is None:
                 loading = self._loading = Future()
                 loading.set_running_or_notify_cancel()  # so that a caller who gives up cancels it for no one else
@@ -75,7 +79,6 @@ class LocalModel(Model):
                 f"{self.name} needs the extra 'local': run pip install 'treadle[local]' "
                 f"(in a clone, pip install '.[local]'). Or {_HOW_TO_CHOOSE}."
             )
-        from .server import serve
         from .weights import find_weights
 
         template = ""  # the file's own
@@ -87,9 +90,13 @@ class LocalModel(Model):
                 self.name,
                 _HOW_TO_CHOOSE,
             )
-        url, key = serve(find_weights(self._source), self._context_tokens, template)
+        self._server = server = Server(find_weights(self._source), self._context_tokens, template)
         chat = OpenAIChat(
-            self._source, base_url=url, api_key=key, options=self._options, capabilities=self.capabilities
+            self._source,
+            base_url=server.base_url,
+            api_key=server.key,
+            options=self._options,
+            capabilities=self.capabilities,
         )
         chat.name = self.name
         return chat

@@ -1,5 +1,6 @@
 """Finds a model's GGUF file, and downloads it the first time."""
 
+import logging
 import os
 import re
 import shutil
@@ -11,6 +12,8 @@ import huggingface_hub as hub
 from filelock import FileLock
 
 from ...core.errors import ConfigurationError
+
+log = logging.getLogger(__name__)
 
 STARTER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(:(?P<quantization>[\w.-]+))?")
@@ -44,6 +47,7 @@ def _starter() -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / "starter.lock"):
             if not weights.exists():  # another process may have made it while we waited
+                log.warning("Downloading %s (724 MB) to %s. This happens once.", STARTER, folder)
                 work = folder / "starter-download"
                 for name in ("config.json", "tokenizer.json", "model.safetensors"):
                     hub.hf_hub_download(STARTER, name, local_dir=work)
@@ -57,7 +61,7 @@ def _from_hub(repository: str, quantization: str | None) -> Path:
     with suppress(OSError):  # once it is here, start-up needs no network
         folder = Path(hub.snapshot_download(repository, local_files_only=True, allow_patterns=[]))
         here = (path.relative_to(folder).as_posix() for path in folder.rglob("*"))
-        if parts := _choose(here, quantization):
+        if parts := _choose(here, quantization or _USUAL_QUANTIZATION):
             return folder / parts[0]
     with _explained(repository):
         names = hub.list_repo_files(repository)
