@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
-from . import console
+from . import console, protocols
 from .gate import Gate
 from .openapi import complete
 from .problems import handle_errors
@@ -27,7 +27,7 @@ class TreadleApp(FastAPI):
             redoc_url=None,
         )
         self.state.service = service
-        for routes in (runs, threads, attachments, agents, usage, health, console):
+        for routes in (runs, threads, attachments, agents, protocols, usage, health, console):
             self.include_router(routes.router)
         handle_errors(self)
         self.add_middleware(Gate, service=service)
