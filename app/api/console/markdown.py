@@ -3,17 +3,18 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 from pydantic import Field
 
-from ...core.encoding import clean_text, to_json
+from ...core.encoding import to_json
 from ...core.errors import TooLarge
 from ...core.records import Record
+from ..deps import guarded_router
 
 MAX_TEXTS = 100
 MAX_CHARACTERS = 250_000
 
-router = APIRouter()
+router = guarded_router("console")
 _threads = ThreadPoolExecutor(2, "markdown")  # few, because they compete with every stream for the interpreter
 
 
@@ -32,4 +33,4 @@ async def render_markdown(batch: Batch) -> Response:
 def _render(texts: list[str]) -> bytes:
     from .rendering import render_all  # the parser is loaded only where the console is used
 
-    return to_json({"data": render_all([clean_text(text) for text in texts])})
+    return to_json({"data": render_all(texts)})

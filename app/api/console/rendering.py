@@ -44,10 +44,10 @@ def render_all(texts: Sequence[str]) -> list[Rendered | None]:
 def _render(text: str, deadline: float) -> Rendered:
     env = {"deadline": deadline}
     tokens = _parser.parse(text, env)
-    # A half-written line may yet join the block above it, as "2" does on becoming "2. item".
+    # A block may yet join the one above until it has two whole lines: "2" becomes "2. item", or a table proves none.
     whole_lines = text.count("\n")
     starts = [(index, token.map[0]) for index, token in enumerate(tokens) if token.level == 0 and token.map]
-    cut, lines = max((start for start in starts if start[1] < whole_lines), default=(0, 0))
+    cut, lines = max((start for start in starts if start[1] + 2 <= whole_lines), default=(0, 0))
     settled, rest = (_parser.renderer.render(part, _parser.options, env) for part in (tokens[:cut], tokens[cut:]))
     return Rendered(settled, lines, rest)
 

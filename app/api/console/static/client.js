@@ -111,8 +111,7 @@ export class Treadle {
   async #attempt(path, init) {
     const { base, token, userId, send } = this.#options;
     const bearer = typeof token === "function" ? await token() : token;
-    const identity = { Authorization: bearer && `Bearer ${bearer}`, "X-User-Id": userId };
-    const headers = new Headers(present({ ...init.headers, ...identity }));
+    const headers = identify(new Headers(present(init.headers)), { token: bearer, userId });
     const response = await send(new URL(path.replace(/^\//, ""), base), { ...init, headers }).catch((cause) => {
       init.signal?.throwIfAborted();
       unreachable(cause);
@@ -189,6 +188,13 @@ export class Transcript {
     for (const { id } of drafts) this.#messages.delete(id);
     return drafts.map(({ id }) => id);
   }
+}
+
+/** Say in `headers` who is asking. A header holds bytes, so a user's id goes as UTF-8. */
+export function identify(headers, { token, userId }) {
+  if (token) headers.set("Authorization", `Bearer ${token}`);
+  if (userId) headers.set("X-User-Id", String.fromCharCode(...new TextEncoder().encode(userId)));
+  return headers;
 }
 
 /** Orders messages as their thread does. One that is still being written comes last. */

@@ -1,6 +1,6 @@
 /** The console's one client: it signs requests, asks for a key when refused, and reports the connection's state. */
 
-import { Treadle } from "../client.js";
+import { identify, Treadle } from "../client.js";
 import { showConnection } from "./notices.js";
 import { credentials, signIn } from "./sign-in.js";
 
@@ -11,10 +11,8 @@ export const threadPath = (id) => `threads/${encodeURIComponent(id)}`;
 async function authorizedFetch(url, init) {
   for (;;) {
     const used = credentials();
-    if (used) init.headers.set("Authorization", `Bearer ${used.token}`);
-    if (used?.userId) init.headers.set("X-User-Id", used.userId);
-    else init.headers.delete("X-User-Id");
-    const response = await fetch(url, init).catch((error) => {
+    const headers = identify(new Headers(init.headers), used ?? {});
+    const response = await fetch(url, { ...init, headers }).catch((error) => {
       if (!init.signal?.aborted) showConnection(false);
       throw error;
     });

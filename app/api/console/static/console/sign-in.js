@@ -4,7 +4,7 @@ import { showDialog } from "./dialog.js";
 import { h } from "./dom.js";
 import { deviceStore, tabStore } from "./storage.js";
 
-const HEADER_TEXT = { pattern: "[ -~]*", title: "Letters, digits and punctuation of ASCII" };
+const ASCII_ONLY = { pattern: "[ -~]*", title: "Letters, digits and punctuation of ASCII" };
 
 let current = tabStore.get("credentials") ?? deviceStore.get("credentials");
 let asking;
@@ -24,8 +24,8 @@ export function signOut() {
 }
 
 async function ask(refusal) {
-  const token = h("input", { type: "password", required: true, autocomplete: "off", ...HEADER_TEXT });
-  const userId = h("input", { value: current?.userId ?? "", autocapitalize: "off", ...HEADER_TEXT });
+  const token = h("input", { type: "password", required: true, autocomplete: "off", ...ASCII_ONLY });
+  const userId = h("input", { value: current?.userId ?? "", autocapitalize: "off" });
   const remember = h("input", { type: "checkbox", checked: Boolean(deviceStore.get("credentials")) });
   await showDialog({
     title: "Sign in to Treadle",

@@ -11,7 +11,7 @@ export class ThreadFeed {
   #signal;
   #onChange;
   #runs = new Map();
-  #lastEventIds = new Map();
+  #reading; // { runId, after }: the run whose events were begun and have not ended
   #earlier; // cursors of the next older pages, once the first are loaded: { messages, runs }
   #isSyncing = false;
   #isStale = false;
@@ -56,7 +56,8 @@ export class ThreadFeed {
       while (this.#isStale) {
         this.#isStale = false;
         await this.#refresh();
-        const run = this.activeRun;
+        // A run that ended since its pause is still read to its end: only its events tell what its members did.
+        const run = this.#runs.get(this.#reading?.runId) ?? this.activeRun;
         if (run && ((await this.#follow(run)) || run.status !== "paused")) this.#isStale = true;
       }
     } finally {
@@ -105,14 +106,16 @@ export class ThreadFeed {
   }
 
   /** Returns whether there was anything new. */
-  async #follow({ id }) {
-    const after = this.#lastEventIds.get(id);
-    for await (const event of api.events(id, { after, signal: this.#signal })) {
-      this.#lastEventIds.set(id, event.id);
+  async #follow(run) {
+    const reading = (this.#reading ??= { runId: run.id });
+    const { after } = reading;
+    for await (const event of api.events(run.id, { after, signal: this.#signal })) {
+      reading.after = event.id;
       this.#conversation.apply(event);
-      if (event.type === "execution_complete" && event.run_id === id) this.noteRun(event.data.run);
+      if (event.type === "execution_complete" && event.run_id === run.id) this.noteRun(event.data.run);
     }
-    return this.#lastEventIds.get(id) !== after;
+    if (this.#runs.get(run.id).finished_at) this.#reading = undefined;
+    return reading.after !== after;
   }
 
   async #findRunsOf(messages) {

@@ -1,0 +1,44 @@
+"""The console as its user sees it."""
+
+from urllib.parse import quote, unquote
+
+from playwright.sync_api import expect
+
+HALF_STORY = " ".join(f"word{number}" for number in range(20))
+WHOLE_STORY = " ".join(f"word{number}" for number in range(40))
+
+
+class Console:
+    def __init__(self, page, url):
+        self.page, self.url = page, url
+        self.box = page.get_by_role("textbox", name="Message", exact=True)
+        self.said = page.locator(".conversation > .messages > .user .bubble")
+        self.answers = page.locator(".conversation > .messages > .assistant > .prose:not(:empty)")
+        self.alert = page.get_by_role("alert")
+        self.threads = page.get_by_role("navigation", name="Threads").get_by_role("link")
+
+    @property
+    def thread(self):
+        return unquote(self.page.evaluate("location.hash").removeprefix("#/threads/"))
+
+    def open(self, thread=None):
+        self.page.goto(f"{self.url}/#/threads/{quote(thread, safe='')}" if thread else self.url)
+        return self
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def send(self, text, agent=None):
+        if agent:
+            self.page.get_by_role("combobox", name="Agent").select_option(agent)
+        expect(self.button("Send")).to_be_visible()
+        self.box.fill(text)
+        self.box.press("Enter")
+
+    def attach(self, name, data):
+        self.page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "", "buffer": data})
+
+    def sign_in(self, key, user=""):
+        self.page.get_by_label("Key or token").fill(key)
+        self.page.get_by_label("Act as user").fill(user)
+        self.button("Sign in").click()

@@ -1,0 +1,82 @@
+from html.parser import HTMLParser
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from tests.support.service import ok, refused
+
+BLOCKS = ["\n", "\n\n", "word", "# ", "- ", "1. ", "2", ". ", "> ", "```", "    ", "---", "===", "|a|b|", "|-|-:", "x"]
+INLINES = [
+    "*",
+    "`",
+    "[a]",
+    "![a]",
+    "(http://h/)",
+    "(javascript:x)",
+    "(data:image/png;x)",
+    "<b onclick=x>",
+    '"',
+    "<http://h>",
+]
+PIECES = st.lists(st.sampled_from(BLOCKS + INLINES), max_size=25).map("".join)
+
+
+def render(client, *texts):
+    return ok(client.post("/console/markdown", json={"texts": texts}))["data"]
+
+
+def html(rendered):
+    return rendered["settled"] + rendered["rest"]
+
+
+def attributes(markup):
+    found, parser = [], HTMLParser()
+    parser.handle_starttag = lambda tag, pairs: found.extend((tag, *pair) for pair in pairs)
+    parser.feed(markup)
+    return found
+
+
+@settings(max_examples=100)
+@given(PIECES, PIECES)
+@example("1. a\n\n2", ". b")
+@example("word\n|a|b|\n|-|-", "x")
+def test_what_is_settled_never_changes_as_the_text_grows(client, start, more):
+    early, whole = render(client, start, start + more)
+    [tail] = render(client, (start + more).split("\n", early["settled_lines"])[-1])
+    assert early["settled"] + html(tail) == html(whole)
+
+
+@given(PIECES)
+@example("![a](http://h/) [a](javascript:x) <b onclick=x>\n\n|a|\n|-:|")
+def test_no_text_yields_an_attribute_that_loads_runs_or_styles(client, text):
+    for tag, name, value in attributes(html(*render(client, text))):
+        assert name in ("class", "href", "target", "rel", "start"), (tag, name)
+        assert name != "href" or value.startswith("http")
+
+
+def test_finished_blocks_settle(client):
+    [rendered] = render(client, "one\n\ntwo\n\nthr")
+    assert rendered == {"settled": "<p>one</p>\n", "settled_lines": 2, "rest": "<p>two</p>\n<p>thr</p>\n"}
+
+
+def test_a_text_that_would_take_minutes_is_given_up(client):
+    table = "|a" * 250 + "\n" + "|-" * 250 + "\n" + "a\n" * 250 + "\n"
+    assert render(client, "fine", table * 160) == [{"settled": "", "settled_lines": 0, "rest": "<p>fine</p>\n"}, None]
+
+
+def test_a_batch_past_its_limits_is_refused(client):
+    assert "250,000" in refused(client.post("/console/markdown", json={"texts": ["a" * 125_001] * 2}), 413)
+    assert "100" in refused(client.post("/console/markdown", json={"texts": [""] * 101}), 422)
+
+
+@pytest.mark.parametrize("path", ["/", "/client.js", "/console/main.js", "/console/logo.svg"])
+def test_files_carry_the_policy_and_are_revalidated(client, path):
+    response = client.get(path)
+    assert "default-src 'none'" in response.headers["content-security-policy"]
+    assert client.get(path, headers={"If-None-Match": response.headers["etag"]}).status_code == 304
+
+
+@pytest.mark.parametrize("path", ["missing.js", "styles", "..%2f..%2fmarkdown.py", "a%00b"])
+def test_only_the_consoles_own_files_are_served(client, path):
+    refused(client.get(f"/console/{path}"), 404)
