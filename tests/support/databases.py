@@ -15,21 +15,25 @@ def _run(*command, **options):
 
 
 class Postgres:
-    def __init__(self, folder):
+    def __init__(self, folder, durable):
         newest_first = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         self._bin = Path(require("pg_ctl", *newest_first)).parent
-        self._folder, self.port = folder, free_port()
+        self._folder, self._fsync, self.port = folder, "on" if durable else "off", free_port()
         self._tool("initdb", "-D", folder / "data", "-A", "trust", "-E", "UTF8", "-U", "postgres", "--no-sync")
 
     def _tool(self, name, *arguments):
         return _run(self._bin / name, *arguments, user="postgres" if IS_ROOT else None, cwd=self._folder)
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k {self._folder} -c fsync=off -c max_connections=200"
+        options = f"-h 127.0.0.1 -p {self.port} -k {self._folder} -c fsync={self._fsync} -c max_connections=200"
         self._tool("pg_ctl", "start", "-D", self._folder / "data", "-o", options, "-l", self._folder / "log")
 
     def stop(self, mode="immediate"):
         self._tool("pg_ctl", "stop", "-D", self._folder / "data", "-m", mode)
+
+    @property
+    def pid(self):
+        return int((self._folder / "data" / "postmaster.pid").read_text().split()[0])
 
     def sql(self, query, database="postgres"):
         return self._tool("psql", "-h", "127.0.0.1", "-p", self.port, "-U", "postgres", "-qAt", database, "-c", query)
@@ -40,9 +44,10 @@ class Postgres:
 
 
 @contextmanager
-def postgres_server():
+def postgres_server(durable=False):
+    """`durable` keeps PostgreSQL's own default of syncing each commit, which tests do without."""
     with scratch_folder() as folder:
-        server = Postgres(folder)
+        server = Postgres(folder, durable)
         server.start()
         try:
             yield server
