@@ -1,4 +1,4 @@
-"""One SDK client on one event loop: it posts a request, and pours the raw answer into a reader."""
+"""An SDK client that posts a request, and pours the raw answer into a reader."""
 
 import asyncio
 import os
@@ -15,7 +15,7 @@ import httpx2
 from ..core.records import JsonObject
 from .failures import Refused, classify, retry_after
 from .reader import MALFORMED, Reader
-from .transport import HttpClient
+from .transport import HttpClient, Pool
 from .writing import to_wire
 
 _MAX_ANSWER_BYTES = 256 * 2**20
@@ -36,7 +36,7 @@ class Client:
         sdk_environment: bool,
     ) -> None:
         """`origin` names who can read this model's reasoning. `sdk_environment` lets the SDK's variables apply."""
-        self.origin, self.calls = origin, 0
+        self.origin = origin
         self._sdk, self._model_name, self._timeout = sdk, model_name, timeout
         parts = urlsplit(url)
         login, _, self._server = parts.netloc.rpartition("@")
@@ -62,11 +62,13 @@ class Client:
         self._api = sdk.AsyncOpenAI(**options) if is_openai else sdk.AsyncAnthropic(**options, open_telemetry=False)
 
     async def aclose(self) -> None:
-        await self._api.close()
+        await Pool.close_if_idle()
 
     async def stream(self, path: str, body: JsonObject, reader: Reader) -> None:
         """Return when `reader` has had a whole answer, or raise `ModelError`."""
         who, content, wait = self._model_name, to_wire(body), None
+        pool = await Pool.current()
+        pool.calls += 1
         try:
             return await self._exchange(self._base_url + path, content, reader)
         except self._sdk.APIStatusError as error:
@@ -80,6 +82,8 @@ class Client:
             refusal = Refused(f"The connection to {self._server} failed ({_cause(error)}).", 503)
         except MALFORMED as error:
             refusal = Refused(f"The answer is not in this API's format ({type(error).__name__}).", 502)
+        finally:
+            pool.calls -= 1
         raise classify(who, refusal, wait=wait, has_media=bool(reader.request.media), secrets=self._secrets)
 
     async def _exchange(self, url: str, content: bytes, reader: Reader) -> None:

@@ -1,14 +1,13 @@
-"""What the models behind an HTTP API share: their address, their key, and a client for each event loop."""
+"""What the models behind an HTTP API share: their address, their key, and their client."""
 
 import asyncio
 import os
 import re
 import threading
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import urlsplit
 
@@ -54,7 +53,7 @@ class RemoteModel(Model):
         self._vendor = VENDORS[vendor or self._sdk]
         self._base_url, self._api_key, self._timeout = base_url, api_key, timeout
         self._options, self._headers = dict(options or {}), dict(headers or {})
-        self._clients: dict[asyncio.AbstractEventLoop, tuple[Client, AsyncGenerator[Client]]] = {}
+        self._clients: dict[tuple[str, str], Client] = {}  # by address and key; only the latest is kept
         try:
             to_json(self._options)
         except ValueError as error:
@@ -79,7 +78,6 @@ class RemoteModel(Model):
             client = await self._client()
         except ConfigurationError as error:
             raise ModelError(error.detail, "provider_auth") from None
-        client.calls += 1
         try:
             return await self._ask(client, request, deltas)
         except StaleReplay:
@@ -88,16 +86,13 @@ class RemoteModel(Model):
                 raise
             plain = [message.model_copy(update={"backstage": None}) for message in request.messages]
             return await self._ask(client, replace(request, messages=plain), deltas)
-        finally:
-            client.calls -= 1
 
     async def prepare(self) -> None:
         await self._client()
 
     async def aclose(self) -> None:
-        held = self._clients.get(asyncio.get_running_loop())
-        if held and not held[0].calls:  # models are shared, so someone else may be in the middle of a call
-            await held[1].aclose()
+        for client in self._clients.values():
+            await client.aclose()
 
     def _body(self, request: ModelRequest, fields: JsonObject) -> JsonObject:
         """The request body. Tools among the options, such as a vendor's web search, join the agent's."""
@@ -124,27 +119,22 @@ class RemoteModel(Model):
         return key
 
     async def _client(self) -> "Client":
-        loop = asyncio.get_running_loop()
-        if loop not in self._clients:
-            url = self._address()
+        url = self._address()
+        key = self._key(url)
+        if (url, key) not in self._clients:
             if not _is_http(url):
                 source = "base_url" if self._base_url else self._vendor.url_variable
                 raise ConfigurationError(f"{source} of {self.name} must be a URL such as http://localhost:8080/v1.")
-            key = self._key(url)
-            sdk = await asyncio.to_thread(_load, self._sdk)
-            if loop not in self._clients:
-                holder = self._hold(loop, sdk, url, key)
-                self._clients[loop] = await anext(holder), holder
-        return self._clients[loop][0]
+            self._clients = {(url, key): await asyncio.to_thread(self._make_client, url, key)}
+        return self._clients[url, key]
 
-    async def _hold(
-        self, loop: asyncio.AbstractEventLoop, sdk: ModuleType, url: str, key: str
-    ) -> AsyncGenerator["Client"]:
-        """A loop closes its open generators as it ends, so no client outlives its loop."""
-        from .client import Client
+    def _make_client(self, url: str, key: str) -> "Client":
+        with _importing:  # the SDKs share dependencies, and two threads could each get one half imported
+            from .client import Client
 
+            sdk = import_module(self._sdk)
         family = re.sub(r"-(latest|\d{8}|\d{4}-\d\d-\d\d)$", "", self._model)
-        client = Client(
+        return Client(
             sdk,
             url,
             key,
@@ -154,11 +144,6 @@ class RemoteModel(Model):
             origin=f"{self._prefix} {urlsplit(url).hostname} {family}",
             sdk_environment=self._vendor.name == self._sdk and not self._base_url,
         )
-        try:
-            yield client
-        finally:
-            self._clients.pop(loop, None)
-            await client.aclose()
 
 
 def _is_http(url: str) -> bool:
@@ -167,9 +152,3 @@ def _is_http(url: str) -> bool:
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
-
-
-def _load(sdk: str) -> ModuleType:
-    with _importing:  # the SDKs share dependencies, and two threads could each get one half imported
-        import_module(".client", __package__)
-        return import_module(sdk)

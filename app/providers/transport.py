@@ -4,8 +4,10 @@ The SDKs' own aiohttp client passes every read through five generators, and ever
 redirects and logging. This one hands over aiohttp's response, in the extension "answer", so a delta costs one `await`.
 """
 
+import asyncio
+from collections.abc import AsyncGenerator
 from functools import cache, partial
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -18,17 +20,51 @@ _MAX_ERROR_BYTES = 64 * 1024
 _ssl_context = cache(httpx2.create_ssl_context)
 
 
+class Pool:
+    """The connections of one event loop, which all models share."""
+
+    _of_loop: ClassVar[dict[asyncio.AbstractEventLoop, "Pool"]] = {}
+
+    def __init__(self) -> None:
+        self.calls = 0  # in progress
+        self.session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+        self._life = self._live(asyncio.get_running_loop())
+
+    @classmethod
+    async def current(cls) -> "Pool":
+        if not (pool := cls._of_loop.get(asyncio.get_running_loop())):
+            pool = cls()
+            await anext(pool._life)
+        return pool
+
+    @classmethod
+    async def close_if_idle(cls) -> None:
+        if (pool := cls._of_loop.get(asyncio.get_running_loop())) and not pool.calls:
+            await pool._life.aclose()
+
+    async def _live(self, loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None]:
+        """A loop closes its open generators as it ends, so no pool outlives its loop."""
+        self._of_loop[loop] = self
+        try:
+            yield
+        finally:
+            del self._of_loop[loop]
+            await self.session.close()
+
+
 class HttpClient(httpx2.AsyncClient):
+    """It holds no connections of its own, so it may be used from any event loop."""
+
     def __init__(self, base_url: str) -> None:
         super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
         self._parsed = cache(httpx2.URL)
-        secure = base_url.lower().startswith("https")
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=_ssl_context() if secure else True),
-            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=_proxy_for(base_url),
-        )
+        self._route: dict[str, Any] = {"proxy": _proxy_for(base_url), "allow_redirects": False}
+        if base_url.startswith("https"):
+            self._route["ssl"] = _ssl_context()
 
     def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
         return httpx2.Request(
@@ -52,10 +88,8 @@ class HttpClient(httpx2.AsyncClient):
         return httpx2.Response(answer.status, headers=waits, content=body, request=request)
 
     async def _post(self, request: httpx2.Request) -> aiohttp.ClientResponse:
-        headers = request.headers.multi_items()
-        post = partial(
-            self._session.post, str(request.url), data=request.content, headers=headers, allow_redirects=False
-        )
+        session, headers = (await Pool.current()).session, request.headers.multi_items()
+        post = partial(session.post, str(request.url), data=request.content, headers=headers, **self._route)
         try:
             return await post()
         except aiohttp.ClientConnectorError:
@@ -63,9 +97,6 @@ class HttpClient(httpx2.AsyncClient):
         except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
             # The server closed a kept connection just as we used it, as llama.cpp does after every stream.
             return await post()
-
-    async def aclose(self) -> None:
-        await self._session.close()
 
 
 def _proxy_for(url: str) -> str | None:

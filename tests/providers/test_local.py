@@ -137,7 +137,8 @@ def test_a_hub_name_fetches_one_quantization_and_then_needs_no_network(extra, tm
         split, usual, unknown, *missing = python(PREPARE.format(names=names), **env).stdout.splitlines()
         hub.shutdown()
 
+    # These files hold no model, so the sign that one was found is that llama.cpp tried to load it.
     assert "m-Q8_0-00001-of-00002.gguf" in split and "m-Q4_K_M.gguf" in usual
     assert sorted(path.name for path in tmp_path.rglob("*.gguf")) == sorted(Hub.files[2:])
     assert "Choose one" in unknown and ["could not be fetched" in line for line in missing] == [True, True]
-    assert python(PREPARE.format(names=names[:2]), **env).stdout.splitlines() == [split, usual]
+    assert python(PREPARE.format(names=names[:2]), **env).stdout.count("llama.cpp could not load") == 2

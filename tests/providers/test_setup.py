@@ -108,12 +108,15 @@ def test_one_model_serves_several_loops_in_turn_and_at_once(mock):
 
 def test_no_sdk_is_imported_until_it_is_used_and_nothing_is_left_open(mock):
     program = """
-import asyncio, sys
+import asyncio, gc, sys
 from tests.providers.talk import ask
-from treadle.providers import resolve_model
+from treadle.providers import OpenAIChat, resolve_model
 model, _ = resolve_model("openai:mock"), resolve_model("anthropic:mock")
 assert not {"openai", "anthropic", "aiohttp", "xllamacpp"} & set(sys.modules)
-asyncio.run(ask(model)), asyncio.run(ask(model))
+async def use_and_drop():
+    await ask(OpenAIChat("mock"))
+    gc.collect()
+asyncio.run(ask(model)), asyncio.run(use_and_drop())
 assert "anthropic" not in sys.modules
 """
     command = [sys.executable, "-W", "error::ResourceWarning", "-c", program]
