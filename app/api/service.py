@@ -48,7 +48,7 @@ class Service:
                 while not (AppStatus.should_exit or self._stop.is_set()):
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self._stop.wait(), SIGNAL_POLL_SECONDS)
-                await self.runtime.worker.stop()
+                await self.runtime.drain()
                 await self._stop.wait()
         finally:
             self._started.set()

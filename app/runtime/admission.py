@@ -7,7 +7,7 @@ from ..core.encoding import to_json_text
 from ..core.errors import Conflict, InvalidRequest, TooMany
 from ..core.messages import Message, Thread
 from ..core.records import JsonObject, now
-from ..core.runs import FINISHED, OnConflict, Progress, Run, RunOptions, RunState
+from ..core.runs import Mail, OnConflict, Progress, Run, RunOptions, RunState
 from ..engine import terms
 from ..engine.agent import AgentSpec
 from ..engine.execution import Execution
@@ -15,6 +15,7 @@ from ..settings import Settings
 from ..store import attachments, idempotency, mail, runs, threads, writes
 from ..store.database import Database, Session
 from ..store.idempotency import IdempotencyKey
+from ..store.runs import StoredRun
 from ..store.threads import StoredThread
 from ..store.writes import Receipt
 from .files import Files
@@ -50,10 +51,6 @@ class _Join(Exception):
         self.run_id = run_id
 
 
-class _Steer(_Join):
-    """Roll back: the message is for this active run."""
-
-
 @dataclass
 class Admission:
     settings: Settings
@@ -85,37 +82,29 @@ class Admission:
                 input=asked,
                 metadata=request.metadata,
             )
-            while True:
-                try:
-                    return await self._admit(owner, request, RunState(run, agreed), message)
-                except _Steer as steer:
-                    if message and (joined := await self._steer(owner, request, steer.run_id, message)):
-                        return joined
-                except _Join as join:
-                    async with self.database.read() as db:
-                        return (await runs.get(db, owner, join.run_id)).run
+            try:
+                return await self._admit(owner, request, RunState(run, agreed), message)
+            except _Join as join:
+                async with self.database.read() as db:
+                    return (await runs.get(db, owner, join.run_id)).run
 
     async def _admit(self, owner: str, request: RunRequest, state: RunState, message: Message | None) -> Run:
         with self.worker.slot(state.run.id) as has_slot:
             async with self.database.transaction() as db:
                 stored = await self._enter(db, owner, request, state.run, message)
-                waiting = stored.thread.active_run_id is not None
-                if waiting or not has_slot:
-                    await self._check_queue(db)
-                await attachments.hold(
-                    db, owner, stored.uid, [file.id for file in message.attachments] if message else []
-                )
-                if waiting:
-                    await runs.insert(db, state, stored.uid, owner, worker=None, waiting=True)
-                    await mail.post(db, state.run.id, 0, [message] if message else [])
-                    return state.run
-                ex, journal = await self._take_thread(db, stored, request.agent, state, message, has_slot)
-            if has_slot:
+                if stored.thread.active_run_id:
+                    run, taken = await self._meet_active_run(db, stored, request, state, message), None
+                else:
+                    await self._check_room(db, owner, queues=not has_slot)
+                    await _hold_files(db, stored, message)
+                    run, taken = state.run, await self._take_thread(db, stored, request.agent, state, message, has_slot)
+            if taken and has_slot:
+                ex, journal = taken
                 journal.stored(Receipt())
                 self.worker.launch(ex, journal)
             else:
                 self.worker.surveyor.wake()
-        return state.run.model_copy()
+        return run.model_copy()
 
     async def _enter(
         self, db: Session, owner: str, request: RunRequest, run: Run, message: Message | None
@@ -129,20 +118,38 @@ class Admission:
         else:
             stored = await threads.get(db, owner, request.thread_id, lock=True)
         active = stored.thread.active_run_id
-        if active and request.on_conflict == "steer":
-            raise _Steer(active)
         if active and request.on_conflict == "reject":
             detail = f"Run {active} has the thread. Wait for it, continue or cancel it, or set on_conflict."
             raise Conflict(detail, code="thread_busy", active_run_id=active)
         if not (message or active or stored.thread.message_count):
             raise InvalidRequest("The thread is empty, so there is nothing to answer. Send a message or an input.")
-        if not (active and request.on_conflict == "interrupt"):  # which ends a run as it adds one
-            await self.quotas.check_runs(db, owner)
         await self.quotas.check_tokens(db, owner)
         return stored
 
-    async def _check_queue(self, db: Session) -> None:
-        if await runs.count_queued(db) >= (limit := self.settings.max_queued_runs):
+    async def _meet_active_run(
+        self, db: Session, stored: StoredThread, request: RunRequest, state: RunState, message: Message | None
+    ) -> Run:
+        """Hand the message to the active run, or join the thread's line. While the thread is locked, no run ends."""
+        owner, active_id = stored.owner, stored.thread.active_run_id or ""
+        if message and request.on_conflict == "steer":
+            active = await runs.get(db, owner, active_id, lock=True)
+            if not active.cancel_requested:  # or it would never answer
+                await _steer(db, active, message)
+                await _hold_files(db, stored, message)
+                await idempotency.redirect(db, owner, request.key, active_id)
+                return active.run
+        interrupts = request.on_conflict == "interrupt"
+        await self._check_room(db, owner, queues=True, replaces=interrupts)
+        inherited = await _interrupt(db, stored) if interrupts else []
+        await _hold_files(db, stored, message)
+        await runs.insert(db, state, stored.uid, owner, place=await threads.next_place(db, stored))
+        await mail.post(db, state.run.id, 0, [*inherited, message] if message else inherited)
+        return state.run
+
+    async def _check_room(self, db: Session, owner: str, *, queues: bool, replaces: bool = False) -> None:
+        if not replaces:
+            await self.quotas.check_runs(db, owner)
+        if queues and await runs.count_queued(db) >= (limit := self.settings.max_queued_runs):
             detail = f"The queue is full at {limit} runs (TREADLE_MAX_QUEUED_RUNS). Try again shortly."
             raise TooMany(detail, code="queue_full", retry_after=1)
 
@@ -160,31 +167,35 @@ class Admission:
             ex.begin()
         first_writes = journal.take()
         self.writer.forget(journal)
-        await runs.insert(db, state, stored.uid, stored.owner, worker=self.worker.id if owned else None, waiting=False)
+        await runs.insert(db, state, stored.uid, stored.owner, self.worker.id if owned else None)
         await writes.add_rows(db, first_writes)
-        thread.active_run_id, thread.message_count, thread.updated_at = (
-            state.run.id,
-            state.progress.last_sequence,
-            now(),
-        )
+        thread.active_run_id, thread.message_count = state.run.id, state.progress.last_sequence
+        thread.updated_at = now()
         await threads.update(db, stored)
         if not owned:
             await db.notify("runs")
         return ex, journal
 
-    async def _steer(self, owner: str, request: RunRequest, run_id: str, message: Message) -> Run | None:
-        """`None` if the run ended first."""
-        async with self.database.transaction() as db:
-            active = await runs.get(db, owner, run_id, lock=True)
-            if active.run.status in FINISHED:
-                return None
-            if earlier := await idempotency.reserve(db, owner, request.key, run_id):
-                return (await runs.get(db, owner, earlier)).run
-            if active.mail_count - active.state.progress.mail_read >= MAX_UNREAD:
-                raise TooMany(f"The run has {MAX_UNREAD} messages still to read.", code="queue_full", retry_after=1)
-            await attachments.hold(db, owner, active.thread_uid, [file.id for file in message.attachments])
-            await mail.post(db, run_id, active.mail_count, [message])
-        return active.run
+
+async def _hold_files(db: Session, stored: StoredThread, message: Message | None) -> None:
+    await attachments.hold(db, stored.owner, stored.uid, [file.id for file in message.attachments] if message else [])
+
+
+async def _steer(db: Session, active: StoredRun, message: Message) -> None:
+    if active.mail_count - active.state.progress.mail_read >= MAX_UNREAD:
+        raise TooMany(f"The run has {MAX_UNREAD} messages still to read.", code="queue_full", retry_after=1)
+    await mail.post(db, active.root_id, active.mail_count, [message])
+
+
+async def _interrupt(db: Session, stored: StoredThread) -> list[Mail]:
+    """Cancel every run of the thread. Returns the messages of those in line, which the thread does not have yet."""
+    unheard: list[Mail] = []
+    for earlier in await runs.lock_unfinished(db, stored.uid):
+        if not earlier.cancel_requested:
+            await runs.request_cancel(db, earlier)
+            if earlier.root_id != stored.thread.active_run_id:
+                unheard += await mail.read(db, earlier.root_id)
+    return unheard
 
 
 def _opening_message(request: RunRequest) -> Message | None:

@@ -26,7 +26,8 @@ class Feed:
         self._live: dict[str, LiveLog] = {}
         self._waiting: dict[str, dict[asyncio.Future[None], int]] = {}  # each reader's cursor, by run
         self._last_news = 0.0
-        self.closed = False
+        self._closed_below = 0  # readings whose cursor is below this are ended
+        self.waits = 0
         self.poller = Routine(self._poll)
 
     def publish(self, run_id: str, log: LiveLog) -> None:
@@ -38,13 +39,21 @@ class Feed:
         if self._live.get(run_id) is log:
             del self._live[run_id]
 
-    def close(self) -> None:
-        """End every reading where it stands. Clients go on from there through another process."""
-        self.closed = True
+    def forget(self, run_id: str) -> None:
+        """The store has the run paused. Its owner here may not have heard yet, and its log must take no new reader."""
+        self._live.pop(run_id, None)
+
+    def close(self, *, waits: bool) -> None:
+        """End every stream where it stands, and perhaps every `wait`. Clients go on through another process."""
+        self._closed_below = max(self._closed_below, END + waits)
         for log in self._live.values():
             log.wake()
         for run_id in self._waiting:
-            self._wake(run_id, END + 1)
+            self._wake(run_id, self._closed_below)
+
+    @property
+    def closed(self) -> bool:
+        return self._closed_below > 0
 
     def follow(self, run_id: str, cursor: int) -> AsyncGenerator[list[Entry], None]:
         """Everything after the cursor, in batches, until the run pauses or ends. The caller has checked its owner."""
@@ -52,8 +61,12 @@ class Feed:
 
     async def wait(self, run_id: str) -> None:
         """Until the run pauses or ends."""
-        async for _ in self.follow(run_id, END):
-            pass
+        self.waits += 1
+        try:
+            async for _ in self.follow(run_id, END):
+                pass
+        finally:
+            self.waits -= 1
 
     async def head(self, run_id: str) -> tuple[int, bool]:
         """The last stored position, and whether the run is paused, over or gone."""
@@ -66,8 +79,8 @@ class Feed:
         return log if log and not log.closed else None
 
     async def _follow(self, run_id: str, cursor: int, log: LiveLog | None) -> AsyncGenerator[list[Entry], None]:
-        while not self.closed:
-            while log and cursor >= log.floor and not self.closed:
+        while cursor >= self._closed_below:
+            while log and cursor >= log.floor and cursor >= self._closed_below:
                 if entries := log.after(cursor):
                     cursor = entries[-1].position
                     yield entries
@@ -93,7 +106,7 @@ class Feed:
             if at_rest:
                 return
             cursor = max(cursor, floor)
-            if not (log := log or self._open_log(run_id)) and not self.closed:
+            if not (log := log or self._open_log(run_id)) and cursor >= self._closed_below:
                 await self._news(run_id, cursor)
 
     async def _read(self, run_id: str, cursor: int) -> tuple[list[Entry], bool, bool]:
@@ -132,8 +145,8 @@ class Feed:
             self._wake(run_id, head.position if head and head.status in ACTIVE else END + 1)
         if not self._database.driver.listening:
             return POLL_BUSY if time.monotonic() - self._last_news < BUSY_FOR_SECONDS else POLL_IDLE
-        unwatched = [head.id for head in heads.values() if head.status in ACTIVE and not head.watched]
-        for run_id in unwatched:
-            async with self._database.transaction() as db:
-                await events.watch(db, run_id)
-        return 0 if unwatched else POLL_BEHIND
+        if not (unwatched := [head.id for head in heads.values() if head.status in ACTIVE and not head.watched]):
+            return POLL_BEHIND
+        async with self._database.transaction() as db:
+            await events.watch(db, unwatched)
+        return POLL_BUSY

@@ -38,6 +38,7 @@ class RunJournal:
         self.lease, self.log, self.mail = lease, LiveLog(lease.epoch), list(mail)
         self.halted: asyncio.Future[Halt] = asyncio.get_running_loop().create_future()
         self.cancel_requested = self.lost = self.next_is_ready = False
+        self.is_wanted_again = False  # the run was continued before this owner heard that its pause was stored
         self._writer, self._quotas, self._run_id = writer, quotas, lease.root.run.id
         self._stored_runs = {self._run_id, *members}
         self._version = 0
@@ -53,7 +54,6 @@ class RunJournal:
 
         self._side_effects = 0
         self._draining = False
-        self._quiet = asyncio.Event()
 
     # What the engine calls
 
@@ -100,7 +100,8 @@ class RunJournal:
             yield
         finally:
             self._side_effects -= 1
-            self._quiet.set()
+            if self._draining:
+                self.hand_over()
 
     async def check_budget(self) -> None:
         await self._quotas.wait_and_check_tokens(self.lease.owner)
@@ -112,12 +113,22 @@ class RunJournal:
         if not self.halted.done():
             self.halted.set_result(why)
 
-    async def drain(self) -> None:
-        """Let no side effect begin, and wait for those under way."""
+    def hand_over(self) -> None:
+        """Let no side effect begin, and halt once none is under way."""
         self._draining = True
-        while self._side_effects:
-            self._quiet.clear()
-            await self._quiet.wait()
+        if not self._side_effects:
+            self.halt("handover")
+
+    def disown(self) -> None:
+        """The run's row is gone, or names another owner. If we are letting go of it, that is no news."""
+        if not self._sealed:
+            self._lose()
+
+    def _lose(self) -> None:
+        self.lost = self._sealed = True
+        self.halt("lost")
+        self.log.close(at_rest=False)
+        self._committed.set()
 
     async def release(self, state: RunState, event: Record | None, release: Release) -> bool:
         """Store everything and let go of the run. False if mail or a cancel came first, and it is still ours."""
@@ -182,9 +193,8 @@ class RunJournal:
         writes, self._in_flight = self._in_flight, []
         self._committed.set()
         if not receipt.owned:
-            self.lost = self._sealed = True
-            self.halt("lost")
-            self.log.close(at_rest=False)
+            self._lose()
+        if self.lost:
             return
         self.mail += receipt.mail
         if receipt.cancel_requested:

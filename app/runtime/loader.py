@@ -9,7 +9,7 @@ from ..engine.agent import AgentSpec
 from ..engine.execution import Execution, Host
 from ..engine.history import first_kept
 from ..store import mail, messages, runs, threads
-from ..store.database import Database, Session
+from ..store.database import Session
 from ..store.runs import StoredRun
 from .files import Files
 from .journal import Lease, RunJournal
@@ -18,8 +18,8 @@ from .writer import Writer
 
 
 class Loader:
-    def __init__(self, database: Database, writer: Writer, quotas: Quotas, files: Files, default_model: Model) -> None:
-        self._database, self._writer, self._quotas, self._files = database, writer, quotas, files
+    def __init__(self, writer: Writer, quotas: Quotas, files: Files, default_model: Model) -> None:
+        self._writer, self._quotas, self._files = writer, quotas, files
         self.default_model = default_model
 
     async def load(
@@ -33,17 +33,19 @@ class Loader:
         host = Host(journal, self._files.of_thread(lease.owner, lease.thread_uid), self.default_model)
         return Execution(host, agent, lease.root, transcript), journal
 
-    async def claimed(self, stored: StoredRun, agent: AgentSpec, worker: str) -> tuple[Execution, RunJournal]:
+    async def claimed(
+        self, db: Session, stored: StoredRun, agent: AgentSpec, worker: str
+    ) -> tuple[Execution, RunJournal]:
         run, progress = stored.run, stored.state.progress
-        lease = Lease(stored.state, stored.thread_uid, stored.owner, worker, stored.epoch)
-        async with self._database.read() as db:
-            letters = await mail.read(db, run.id) if stored.mail_count else []
-            if stored.waiting:  # it is being cancelled while another run has the thread, so its message stays out
+        letters = await mail.read(db, run.id) if stored.mail_count else []
+        if stored.place and not run.started_at:
+            thread = (await threads.get(db, stored.owner, run.thread_id)).thread
+            if thread.active_run_id == run.id:
+                progress.first_sequence, progress.last_sequence = thread.message_count + 1, thread.message_count
+            else:  # it is being cancelled while in line, so its message stays out
                 progress.mail_read = len(letters)
-            elif not run.started_at and progress.last_sequence < progress.first_sequence:
-                count = (await threads.get(db, stored.owner, run.thread_id)).thread.message_count
-                progress.first_sequence, progress.last_sequence = count + 1, count
-            members = await runs.unfinished_members(db, stored) if run.started_at else []
-            ex, journal = await self.load(db, lease, agent, letters, [member.run.id for member in members])
-            ex.adopt_members([(member.state, await messages.between(db, member.transcript)) for member in members])
+        members = await runs.unfinished_members(db, stored) if run.started_at else []
+        lease = Lease(stored.state, stored.thread_uid, stored.owner, worker, stored.epoch)
+        ex, journal = await self.load(db, lease, agent, letters, [member.run.id for member in members])
+        ex.adopt_members([(member.state, await messages.between(db, member.transcript)) for member in members])
         return ex, journal

@@ -38,14 +38,7 @@ class Runs:
     files: Files
 
     async def start(self, owner: str, request: RunRequest) -> Run:
-        run = await self.admission.start(owner, request)
-        if request.on_conflict == "interrupt":
-            async with self.database.read() as db:
-                unfinished = await runs.unfinished_ids(db, (await threads.get(db, owner, request.thread_id)).uid)
-            for earlier in unfinished:
-                if earlier < run.id:
-                    await self._request_cancel(owner, earlier)
-        return run
+        return await self.admission.start(owner, request)
 
     async def get(self, owner: str, run_id: str) -> StoredRun:
         async with self.database.read() as db:
@@ -104,13 +97,15 @@ class Runs:
     ) -> Continued:
         """The root's row is locked here and when the run pauses, so no decision slips between the two."""
         async with self.files.attached(owner, [message] if message else []) as ready, self.database.transaction() as db:
-            stored = await runs.get_root(db, owner, run_id, lock=True)
+            stored = await runs.lock_root(db, owner, run_id)
             earlier = await mail.read(db, stored.root_id) if stored.mail_count else []
             undecided = still_undecided(stored, decisions, {m.tool_call_id for m in earlier if isinstance(m, Decision)})
             letters: list[Mail] = [*decisions, *ready]
             await attachments.hold(db, owner, stored.thread_uid, [file.id for m in ready for file in m.attachments])
             await mail.post(db, stored.root_id, stored.mail_count, letters)
             await runs.wake(db, stored, undecided)
+            if stored.run.status == "paused":
+                self.feed.forget(stored.root_id)
             cursor = (await events.heads(db, [stored.root_id]))[stored.root_id].position
         self.worker.surveyor.wake()
         status = "queued" if stored.run.status == "paused" else stored.run.status
@@ -118,38 +113,40 @@ class Runs:
 
     async def cancel(self, owner: str, run_id: str) -> Run:
         """Cancelling a member's run cancels the run that it works for."""
-        if root_id := await self._request_cancel(owner, run_id):
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self.feed.wait(root_id), CANCEL_SECONDS)
-        async with self.database.read() as db:
-            return (await runs.get(db, owner, run_id)).run
-
-    async def _request_cancel(self, owner: str, run_id: str) -> str | None:
         async with self.database.transaction() as db:
             asked = await runs.get(db, owner, run_id)
             root = await runs.get(db, owner, asked.root_id, lock=True)
-            if asked.run.status in FINISHED or root.run.status in FINISHED:
-                return None
-            await runs.request_cancel(db, root)
-        if journal := self.worker.journals.get(root.root_id):
-            journal.halt("cancel")
-        else:
-            self.worker.surveyor.wake()
-        return root.root_id
+            if asked.run.status not in FINISHED and root.run.status not in FINISHED:
+                await self._request_cancel(db, root)
+        if asked.run.status not in FINISHED:
+            await self._see_ended([root])
+        async with self.database.read() as db:
+            return (await runs.get(db, owner, run_id)).run
+
+    async def _request_cancel(self, db: Session, root: StoredRun) -> None:
+        await runs.request_cancel(db, root)
+        if root.run.status == "paused":
+            self.feed.forget(root.root_id)
+
+    async def _see_ended(self, cancelled: Sequence[StoredRun]) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CANCEL_SECONDS):
+                for root in cancelled:
+                    self.worker.heed_cancel(root.root_id)
+                for root in cancelled:
+                    await self.feed.wait(root.root_id)
 
     async def delete_thread(self, owner: str, thread_id: str, *, keep_files: bool = False) -> None:
-        """Cancel its runs, then remove everything that only it holds."""
-        async with self.database.read() as db:
-            unfinished = await runs.unfinished_ids(db, (await threads.get(db, owner, thread_id)).uid)
-        for run_id in unfinished:  # newest first, so that none is started by the end of another
-            with suppress(NotFound):
-                await self.cancel(owner, run_id)
+        """Cancel its runs, so that their usage is counted. Then remove everything that only it holds."""
         async with self.database.transaction() as db:
-            # An owner that has not let go yet finds its row gone, and stops.
-            await runs.unfinished_ids(db, (await threads.get(db, owner, thread_id)).uid, lock=True)
+            unfinished = await runs.lock_unfinished(db, (await threads.get(db, owner, thread_id, lock=True)).uid)
+            for root in unfinished:
+                await self._request_cancel(db, root)
+        await self._see_ended(unfinished)
+        async with self.database.transaction() as db:
             stored = await threads.get(db, owner, thread_id, lock=True)
-            condemned = [] if keep_files else await attachments.let_go(db, owner, stored.uid)
             await threads.delete(db, stored)
+            condemned = [] if keep_files else await attachments.let_go(db, owner, stored.uid)
         await self.files.remove(condemned)
 
 

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
+from ..core.errors import Unavailable
 from ..engine.agent import AgentSpec
 from ..providers import default_model_name, resolve_model
 from ..settings import Settings
@@ -21,6 +22,8 @@ from .threads import Threads
 from .worker import Worker
 from .writer import Writer
 
+DRAIN_POLL_SECONDS = 0.2
+
 
 class Runtime:
     def __init__(self, settings: Settings, database: Database, agents: Mapping[str, AgentSpec]) -> None:
@@ -32,7 +35,7 @@ class Runtime:
         self.threads = Threads(settings, database, self.files)
         self.feed = Feed(database)
         self._writer = Writer(database)
-        loader = Loader(database, self._writer, self.quotas, self.files, self.default_model)
+        loader = Loader(self._writer, self.quotas, self.files, self.default_model)
         self.worker = Worker(settings, database, self.feed, loader, agents)
         admission = Admission(settings, database, self.quotas, self.files, loader, self._writer, self.worker)
         self.runs = Runs(database, admission, self.worker, self.feed, self.files)
@@ -42,27 +45,38 @@ class Runtime:
         await self.database.driver.listen(lambda topic: routines.get(topic, self.worker.surveyor).wake())
         return 1
 
+    async def drain(self) -> None:
+        """Hand the runs over. Requests that wait for a result go on waiting, if another replica can bring it."""
+        deadline = asyncio.get_running_loop().time() + self.settings.shutdown_seconds
+        await self._hand_over()
+        with suppress(TimeoutError, Unavailable):
+            async with asyncio.timeout_at(deadline):
+                while self.feed.waits and self.agents.keys() & await self.worker.presence.served_agents():
+                    await asyncio.sleep(DRAIN_POLL_SECONDS)
+        self.feed.close(waits=True)
+
+    async def _hand_over(self) -> None:
+        if not self.worker.stopping:
+            await self.worker.stop()
+            self._heartbeat.cancel()
+            await asyncio.wait([self._heartbeat])
+            await self.worker.presence.leave()
+
     @asynccontextmanager
     async def _running(self) -> AsyncIterator[None]:
-        await self.worker.join()
+        await self.worker.presence.join()
         janitor = Routine(Janitor(self.settings, self.database, self.files).tidy, retry_seconds=ROUND_SECONDS)
-        jobs = (
-            self._writer,
-            self.worker.heartbeat,
-            self.worker.surveyor,
-            self.feed.poller,
-            janitor,
-            Routine(self._listen),
-        )
+        jobs = self._writer, self.worker.surveyor, self.feed.poller, janitor, Routine(self._listen)
+        self._heartbeat = asyncio.create_task(self.worker.presence.heartbeat.run())
         tasks = [asyncio.create_task(job.run()) for job in jobs]
         try:
             yield
         finally:
-            await self.worker.stop()
+            await self._hand_over()
+            self.feed.close(waits=True)
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-            await self.worker.leave()
 
 
 @asynccontextmanager

@@ -1,36 +1,35 @@
-"""This process as an owner of runs: its lease, the runs that it claims, and their handover when it stops."""
+"""This process as an owner of runs: the runs that it claims and holds, and their handover when it stops."""
 
 import asyncio
 import contextvars
 import logging
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from ..core.errors import TreadleError
 from ..core.events import ExecutionResumed
-from ..core.records import new_id
+from ..core.runs import Run
 from ..engine.agent import AgentSpec
 from ..engine.execution import Execution
 from ..engine.loop import fail
 from ..settings import Settings
 from ..store import leases
-from ..store.database import Database, Row
+from ..store.database import Database, Row, Session
 from ..store.runs import StoredRun
-from ..store.sql import SECOND, micros
 from . import tenure
 from .feed import Feed
 from .journal import RunJournal
 from .loader import Loader
+from .presence import Presence
 from .routine import Routine
 
 log = logging.getLogger("treadle.runtime")
 
-SURVEY_BEHIND, SURVEY_ALONE = 1, 0.4  # seconds between surveys, with notifications and without
+# Seconds between surveys: behind notifications; without them; and after one that found its runs locked
+SURVEY_BEHIND, SURVEY_ALONE, SURVEY_LOCKED = 1, 0.4, 0.1
+CLAIM_BATCH = 50
 FINISH_SECONDS = 0.3  # that a stopping process gives its runs to end where they are
-HANDOVER_SECONDS = 3
-UNSERVED_LEASES = 6  # after which a run whose agent no replica has claimed it for is failed
-FIRST = "first"
+HANDOVER_SECONDS = 3  # and gives the database to take them
 
 
 class Worker:
@@ -39,57 +38,39 @@ class Worker:
     ) -> None:
         self._settings, self._database, self._feed, self._loader = settings, database, feed, loader
         self._agents = agents
-        self.id = new_id(FIRST if database.driver.is_first else "worker")
+        self.presence = Presence(database, agents, settings.lease_seconds)
+        self.id = self.presence.id
         self.stopping = False
         self.expected: dict[str, AgentSpec] = {}  # runs to claim for an agent that is not among those served
         self.journals: dict[str, RunJournal] = {}
         self._tenures: set[asyncio.Task[None]] = set()
         self._reserved: set[str] = set()
-        self._backlog = False
-        self._renewed = self._patient_until = 0.0
-        self.heartbeat = Routine(self._renew)
+        self._unreadable: set[str] = set()
+        self._backlog = self._handing_over = False
         self.surveyor = Routine(self._survey)
 
-    async def join(self) -> None:
-        if self._database.driver.is_first:
-            async with self._database.transaction() as db:
-                await leases.bury(db, FIRST)
-        await self._renew()
-
-    async def _renew(self) -> float:
-        lease = self._settings.lease_seconds
-        async with self._database.transaction() as db:
-            await leases.renew(db, self.id, lease)
-        if self._was_cut_off():  # other replicas may have been too, so give them time to renew
-            self._patient_until = time.monotonic() + lease / 2 + 1
-        self._renewed = time.monotonic()
-        return lease / 4
-
-    def _was_cut_off(self) -> bool:
-        return self._renewed > 0 and time.monotonic() - self._renewed > self._settings.lease_seconds * 0.6
-
-    # Taking runs
+    # Holding runs
 
     @property
-    def _is_full(self) -> bool:
-        return self.stopping or len(self.journals) + len(self._reserved) >= self._settings.max_runs
+    def _room(self) -> int:
+        return max(0, self._settings.max_runs - len(self.journals) - len(self._reserved))
 
     @contextmanager
     def slot(self, run_id: str) -> Iterator[bool]:
         """Keep a place for a new run while it is being stored; false if it must queue."""
-        if self._is_full or self._backlog:
+        if self.stopping or self._backlog or not self._room:
             yield False
             return
         with self._reserving(run_id):
             yield True
 
     @contextmanager
-    def _reserving(self, run_id: str) -> Iterator[None]:
-        self._reserved.add(run_id)
+    def _reserving(self, *run_ids: str) -> Iterator[None]:
+        self._reserved.update(run_ids)
         try:
             yield
         finally:
-            self._reserved.discard(run_id)
+            self._reserved.difference_update(run_ids)
 
     def launch(self, ex: Execution, journal: RunJournal, context: contextvars.Context | None = None) -> None:
         self.journals[ex.run.id] = journal
@@ -97,6 +78,8 @@ class Worker:
         task = asyncio.create_task(self._hold(ex, journal), name=ex.run.id, context=context)
         self._tenures.add(task)
         task.add_done_callback(self._tenures.discard)
+        if self._handing_over:
+            journal.hand_over()
 
     async def _hold(self, ex: Execution, journal: RunJournal) -> None:
         try:
@@ -106,47 +89,79 @@ class Worker:
         finally:
             del self.journals[ex.run.id]
             self._feed.withdraw(ex.run.id, journal.log)
-            if self._backlog or journal.next_is_ready or not journal.log.at_rest:
+            if self._backlog or journal.next_is_ready or journal.is_wanted_again or not journal.log.at_rest:
                 self.surveyor.wake()
 
+    def heed_cancel(self, run_id: str) -> None:
+        """Act on a cancel that this process has stored."""
+        if journal := self.journals.get(run_id):
+            journal.halt("cancel")
+        self.surveyor.wake()
+
+    # Claiming runs
+
     async def _survey(self) -> float:
+        held = dict(self.journals)  # the rows speak only of runs that were ours before they were read
         async with self._database.read() as db:
-            rows = await leases.survey(db, self.id)
-        backlog = False
-        for row in rows:
-            if journal := self.journals.get(row.id):
-                if row.cancel_requested:
-                    journal.halt("cancel")
-            elif self._should_claim(row):
-                if self._is_full and not row.cancel_requested:
-                    backlog = True
-                else:
-                    await self._claim(row.id)
-        self._backlog = backlog
-        if backlog and not self._is_full:
-            return 0
+            rows = {row.id: row for row in await leases.survey(db, self.id)}
+        for run_id, journal in held.items():
+            row = rows.pop(run_id, None)
+            if row is None or row.worker != self.id:
+                journal.is_wanted_again = row is not None
+                journal.disown()
+            elif row.cancel_requested:
+                journal.halt("cancel")
+
+        given_up = await self.presence.given_up({row.agent for row in rows.values()})
+        free = [row for row in rows.values() if self._should_claim(row, given_up)]
+        suspects = [row.id for row in free if row.id in self._unreadable]  # tried last, so that they block no other
+        cancels = [row.id for row in free if row.cancel_requested and row.id not in self._unreadable]  # take no slot
+        others = [row.id for row in free if not row.cancel_requested and row.id not in self._unreadable]
+        self._backlog = len(others) > self._room
+        wanted = cancels + others[: self._room]
+        claimed = await self._claim((wanted + suspects)[:CLAIM_BATCH])
+        if claimed < len(wanted):
+            return 0 if claimed else SURVEY_LOCKED
         return SURVEY_BEHIND if self._database.driver.listening else SURVEY_ALONE
 
-    def _should_claim(self, row: Row) -> bool:
-        if row.worker not in (None, self.id) and (self._was_cut_off() or time.monotonic() < self._patient_until):
+    def _should_claim(self, row: Row, given_up: set[str]) -> bool:
+        if self.stopping or row.id in self.journals or row.id in self._reserved:
             return False
-        unserved_for = (micros() - row.updated_at) / SECOND
-        given_up = bool(self._agents) and unserved_for > UNSERVED_LEASES * self._settings.lease_seconds
-        return bool(row.agent in self._agents or row.id in self.expected or row.cancel_requested or given_up)
+        if row.worker not in (None, self.id) and self.presence.gives_others_time:
+            return False
+        return (
+            bool(row.cancel_requested) or row.agent in self._agents or row.agent in given_up or row.id in self.expected
+        )
 
-    async def _claim(self, run_id: str) -> None:
-        if self.stopping or run_id in self._reserved or run_id in self.journals:
-            return
-        with self._reserving(run_id):
+    async def _claim(self, run_ids: Sequence[str]) -> int:
+        """Runs are loaded in the claim's transaction, so one that cannot be loaded stays free for another replica."""
+        if not run_ids:
+            return 0
+        with self._reserving(*run_ids):
             async with self._database.transaction() as db:
-                stored = await leases.claim(db, self.id, run_id)
-            if stored:
-                await self._take_up(stored)
+                rows = await leases.lock_free(db, self.id, run_ids)
+                loaded = [claim for row in rows if (claim := await self._load(db, row))]
+                await leases.claim(db, [stored for stored, _, _ in loaded])
+            for claim in loaded:
+                self._take_up(*claim)
+        return len(loaded)
 
-    async def _take_up(self, stored: StoredRun) -> None:
+    def _agent_for(self, run: Run) -> AgentSpec | None:
+        return self.expected.get(run.id) or self._agents.get(run.agent)
+
+    async def _load(self, db: Session, row: Row) -> tuple[StoredRun, Execution, RunJournal] | None:
+        try:
+            stored = leases.as_claimed(row, self.id)
+            agent = self._agent_for(stored.run) or AgentSpec(name=stored.run.agent)
+            return stored, *await self._loader.claimed(db, stored, agent, self.id)
+        except (ValueError, TypeError, LookupError):
+            if row.id not in self._unreadable:
+                log.exception("Run %s cannot be read here, perhaps because a newer release wrote it.", row.id)
+                self._unreadable.add(row.id)
+            return None
+
+    def _take_up(self, stored: StoredRun, ex: Execution, journal: RunJournal) -> None:
         run = stored.run
-        agent = self.expected.get(run.id) or self._agents.get(run.agent)
-        ex, journal = await self._loader.claimed(stored, agent or AgentSpec(name=run.agent), self.id)
         if not run.started_at:
             ex.begin()
         else:
@@ -155,7 +170,7 @@ class Worker:
                 ex.emit(ExecutionResumed(reason="continued" if stored.was_paused else "recovered"))
         if stored.cancel_requested:
             journal.halt("cancel")
-        elif agent is None:
+        elif self._agent_for(run) is None:
             fail(ex, TreadleError(f"No replica serves the agent {run.agent!r} any more.", code="agent_not_found"))
         elif stored.recoveries > self._settings.max_recoveries:
             detail = f"The run was interrupted {stored.recoveries} times (TREADLE_MAX_RECOVERIES), and is given up."
@@ -167,25 +182,21 @@ class Worker:
     async def stop(self) -> None:
         """Hand every run over: at once, unless it is in a tool that cannot be repeated."""
         self.stopping = True
-        if self._tenures:
-            await asyncio.wait(self._tenures, timeout=FINISH_SECONDS)
-        self._feed.close()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._settings.shutdown_seconds + HANDOVER_SECONDS):
-                while self._tenures or self._reserved:
-                    await asyncio.gather(*map(self._hand_over, self.journals.values()))
-                    await asyncio.sleep(0.01)
+        await self._empty_within(FINISH_SECONDS)
+        self._feed.close(waits=False)
+        self._handing_over = True
+        for journal in self.journals.values():
+            journal.hand_over()
+        await self._empty_within(self._settings.shutdown_seconds)
+        for journal in self.journals.values():
+            journal.halt("handover")
+        await self._empty_within(HANDOVER_SECONDS)
         for task in self._tenures:
             task.cancel()
         await asyncio.gather(*self._tenures, return_exceptions=True)
 
-    async def _hand_over(self, journal: RunJournal) -> None:
-        if not journal.halted.done():
-            with suppress(TimeoutError):
-                await asyncio.wait_for(journal.drain(), self._settings.shutdown_seconds)
-            journal.halt("handover")
-
-    async def leave(self) -> None:
-        with suppress(TreadleError, TimeoutError):  # the lease then runs out by itself
-            async with asyncio.timeout(1), self._database.transaction() as db:
-                await leases.leave(db, self.id)
+    async def _empty_within(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._tenures or self._reserved:
+                    await asyncio.sleep(0.01)

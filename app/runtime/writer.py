@@ -5,6 +5,7 @@ Being the only one, it keeps each run's writes in order; and the busier the proc
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -17,6 +18,7 @@ log = logging.getLogger("treadle.runtime")
 
 GATHER_SECONDS = 0.005  # a quick tool's result then shares a transaction with its call
 FLUSH_SECONDS = 0.1  # for events that change no state, which local readers already have
+LOCKED_SECONDS = 0.02  # until a run whose rows were locked is tried again
 RETRY_SECONDS = 0.25
 MAX_STRIKES = 3
 
@@ -31,7 +33,8 @@ class Writer:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._due: set[Source] = set()
-        self._waiting: dict[float, set[Source]] = {GATHER_SECONDS: set(), FLUSH_SECONDS: set()}
+        self._waiting: dict[float, set[Source]] = defaultdict(set)
+        self._held: dict[Source, list[Write]] = {}  # taken, and still to be stored
         self._timers: dict[float, asyncio.TimerHandle] = {}
         self._wake = asyncio.Event()
 
@@ -73,6 +76,9 @@ class Writer:
 
     def _take(self, source: Source) -> list[Write]:
         self.forget(source)
+        if held := self._held.pop(source, None):
+            self._within(LOCKED_SECONDS, source)  # for what it has written since
+            return held
         try:
             return source.take()
         except Exception:
@@ -93,14 +99,19 @@ class Writer:
             )
             receipts = {}
         for source, taken in batch:
-            source.stored(receipts.get(taken[0].run_id) or Receipt(owned=False))
+            receipt = receipts.get(taken[0].run_id) or Receipt(owned=False)
+            if receipt.locked:
+                self._held[source] = taken
+                self._within(LOCKED_SECONDS, source)
+            else:
+                source.stored(receipt)
 
     async def _apply(self, batch: Sequence[Write]) -> dict[str, Receipt]:
         """Waits out an outage, however long. Gives up if the database is well and still does not take the batch."""
         strikes = 0
         while True:
             try:
-                async with self._database.transaction() as db:
+                async with self._database.transaction(vital=True) as db:
                     return await writes.apply(db, batch)
             except Unavailable:
                 strikes = strikes + 1 if await self._database.is_reachable() else 0

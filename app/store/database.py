@@ -4,9 +4,10 @@ SQLAlchemy writes the SQL, once a statement. Its engine is left out of the path 
 the driver does, and statements are most of a run's CPU.
 """
 
+import asyncio
 from collections import namedtuple
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import lru_cache
 from typing import Any, cast
 
@@ -75,6 +76,10 @@ class Session:
             compiled = _compile(statement, self._dialect, tuple(rows[0]))
             await self._connection.execute_many(compiled.bind(rows[0])[0], [compiled.bind(row)[1] for row in rows])
 
+    async def evict_frozen(self) -> None:
+        """End the transactions of processes that froze where the database's own timeouts do not notice."""
+        await self._connection.evict_frozen()
+
     async def notify(self, topic: Topic) -> None:
         """Wake other processes when this commits, where the database can."""
         await self._connection.notify(topic)
@@ -83,13 +88,17 @@ class Session:
 class Database:
     def __init__(self, driver: Driver) -> None:
         self.driver = driver
+        self._turns = asyncio.Semaphore(driver.pool_size) if driver.pool_size else None
 
     def read(self) -> AbstractAsyncContextManager[Session]:
-        return self._session(transaction=False)
+        return self._session(False, self._turns)
 
-    def transaction(self) -> AbstractAsyncContextManager[Session]:
-        """Locks are taken in this order: idempotency key, owner, run, thread, attachment."""
-        return self._session(transaction=True)
+    def transaction(self, *, vital: bool = False) -> AbstractAsyncContextManager[Session]:
+        """Locks are taken in this order: idempotency key, owner, thread, run, attachment.
+
+        The `vital` ones, which keep leases and runs going, have spare connections and so never wait behind requests.
+        """
+        return self._session(True, None if vital else self._turns)
 
     async def is_reachable(self) -> bool:
         try:
@@ -99,9 +108,9 @@ class Database:
             return False
 
     @asynccontextmanager
-    async def _session(self, transaction: bool) -> AsyncIterator[Session]:
+    async def _session(self, transaction: bool, turns: asyncio.Semaphore | None) -> AsyncIterator[Session]:
         try:
-            async with self.driver.connect(transaction) as connection:
+            async with turns or nullcontext(), self.driver.connect(transaction) as connection:
                 yield Session(self.driver, connection)
         except Exception as error:
             if self.driver.is_outage(error):

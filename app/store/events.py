@@ -22,7 +22,8 @@ _AFTER = (
     .limit(bindparam("limit"))
 )
 _LASTING = select(events.c.lasting).where(_OF_RUN, events.c.lasting.is_not(None)).order_by(events.c.last_position)
-_PRUNABLE = select(runs.c.id).where(runs.c.prune_after < bindparam("now")).limit(bindparam("limit"))
+_UNLOCKED_RUNS = select(runs.c.id).with_for_update(skip_locked=True)
+_PRUNABLE = _UNLOCKED_RUNS.where(runs.c.prune_after < bindparam("now")).limit(bindparam("limit"))
 _DROP_CHUNK_ROWS = events.delete().where(_OF_RUN, events.c.lasting.is_(None))
 _DROP_CHUNKS = events.update().where(_OF_RUN, events.c.chunks.is_not(None))
 
@@ -32,6 +33,10 @@ def _heads(dialect: str) -> ClauseElement:
     return select(runs.c.id, runs.c.status, runs.c.watched, func.coalesce(last, 0).label("position")).where(
         one_of(dialect, runs.c.id, "ids")
     )
+
+
+def _watchable(dialect: str) -> ClauseElement:
+    return _UNLOCKED_RUNS.where(one_of(dialect, runs.c.id, "ids"))
 
 
 def _pack(entries: Iterable[Entry]) -> str | None:
@@ -69,9 +74,10 @@ async def heads(db: Session, run_ids: Collection[str]) -> dict[str, Row]:
     return {row.id: row for row in await db.all(_heads, ids=list(run_ids))}
 
 
-async def watch(db: Session, run_id: str) -> None:
-    """Ask the run's owner to notify us of what it stores."""
-    await db.run(UPDATE, run_id=run_id, watched=True)
+async def watch(db: Session, run_ids: Collection[str]) -> None:
+    """Ask the runs' owners to notify us of what they store. A locked run is left for the next time."""
+    rows = await db.all(_watchable, ids=list(run_ids))
+    await db.run_each(UPDATE, [{"run_id": row.id, "watched": True} for row in rows])
 
 
 async def prune(db: Session, now: int, limit: int) -> int:

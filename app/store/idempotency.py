@@ -16,13 +16,15 @@ class IdempotencyKey(NamedTuple):
 
 
 _INSERT = upsert(keys)
-_GET = select(keys).where(keys.c.owner == bindparam("owner"), keys.c.token == bindparam("token"))
+_THIS_KEY = (keys.c.owner == bindparam("of_owner")) & (keys.c.token == bindparam("of_token"))
+_GET = select(keys).where(_THIS_KEY)
+_UPDATE = keys.update().where(_THIS_KEY)
 _EXPIRE = keys.delete().where(keys.c.created_at < bindparam("before"))
 
 
 async def recall(db: Session, owner: str, key: IdempotencyKey | None) -> str | None:
     """The id of what an earlier request with this key created."""
-    row = key and await db.first(_GET, owner=owner, token=key.token)
+    row = key and await db.first(_GET, of_owner=owner, of_token=key.token)
     if not key or not row:
         return None
     if row.fingerprint != key.fingerprint:
@@ -35,6 +37,12 @@ async def reserve(db: Session, owner: str, key: IdempotencyKey | None, object_id
     if not key or await db.run(_INSERT, owner=owner, **key._asdict(), object_id=object_id, created_at=micros()):
         return None
     return await recall(db, owner, key)
+
+
+async def redirect(db: Session, owner: str, key: IdempotencyKey | None, object_id: str) -> None:
+    """Tie a key that this transaction reserved to another object."""
+    if key:
+        await db.run(_UPDATE, of_owner=owner, of_token=key.token, object_id=object_id)
 
 
 async def expire(db: Session, before: int) -> None:

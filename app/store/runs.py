@@ -25,7 +25,7 @@ class StoredRun:
     worker: str | None
     epoch: int
     recoveries: int
-    waiting: bool
+    place: int
     cancel_requested: bool
     mail_count: int
     undecided: list[PendingCall]
@@ -60,8 +60,9 @@ _LOCK = _GET.with_for_update()
 _MEMBERS = select(runs).where(
     _OF_THREAD, runs.c.root_id == bindparam("root_id"), ~IS_ROOT, has_status(*ACTIVE, "paused")
 )
-_UNFINISHED = select(runs.c.id).where(_OF_THREAD, IS_ROOT, has_status(*ACTIVE, "paused")).order_by(runs.c.id.desc())
-_LOCK_UNFINISHED = _UNFINISHED.with_for_update()
+_UNFINISHED = (
+    select(runs).where(_OF_THREAD, IS_ROOT, has_status(*ACTIVE, "paused")).order_by(runs.c.place).with_for_update()
+)
 _COUNT_ACTIVE = select(func.count()).where(has_status(*ACTIVE), _OWNED, IS_ROOT)
 _COUNT_QUEUED = select(func.count()).where(has_status("queued"))
 
@@ -87,7 +88,7 @@ def new_columns(state: RunState, root_id: str, thread_uid: str, owner: str) -> d
         "epoch": 0,
         "version": 0,
         "recoveries": 0,
-        "waiting": False,
+        "place": 0,
         "cancel_requested": False,
         "watched": False,
         "mail_count": 0,
@@ -111,7 +112,7 @@ def load(row: Row) -> StoredRun:
         row.worker,
         row.epoch,
         row.recoveries,
-        bool(row.waiting),
+        row.place,
         bool(row.cancel_requested),
         row.mail_count,
         [PendingCall(**call) for call in from_json(row.undecided or "[]")],
@@ -124,15 +125,16 @@ async def get(db: Session, owner: str, run_id: str, *, lock: bool = False) -> St
     raise NotFound.of("run", run_id)
 
 
-async def get_root(db: Session, owner: str, run_id: str, *, lock: bool = False) -> StoredRun:
-    """The run, or for a member's run the one that it works for."""
-    stored = await get(db, owner, run_id, lock=lock)
-    return stored if stored.root_id == run_id else await get(db, owner, stored.root_id, lock=lock)
+async def lock_root(db: Session, owner: str, run_id: str) -> StoredRun:
+    """The run, or for a member's run the one that it works for. Only its owner locks a member's row."""
+    return await get(db, owner, (await get(db, owner, run_id)).root_id, lock=True)
 
 
-async def insert(db: Session, state: RunState, thread_uid: str, owner: str, worker: str | None, waiting: bool) -> None:
+async def insert(
+    db: Session, state: RunState, thread_uid: str, owner: str, worker: str | None = None, place: int = 0
+) -> None:
     """Add a root run. With a worker, it is owned from the start, in epoch 1."""
-    lease = {"worker": worker, "epoch": 1 if worker else 0, "waiting": waiting}
+    lease = {"worker": worker, "epoch": 1 if worker else 0, "place": place}
     await db.run(INSERT, **new_columns(state, state.run.id, thread_uid, owner) | lease)
 
 
@@ -140,9 +142,9 @@ async def unfinished_members(db: Session, root: StoredRun) -> list[StoredRun]:
     return [load(row) for row in await db.all(_MEMBERS, thread_uid=root.thread_uid, root_id=root.root_id)]
 
 
-async def unfinished_ids(db: Session, thread_uid: str, *, lock: bool = False) -> list[str]:
-    """Newest first."""
-    return [row.id for row in await db.all(_LOCK_UNFINISHED if lock else _UNFINISHED, thread_uid=thread_uid)]
+async def lock_unfinished(db: Session, thread_uid: str) -> list[StoredRun]:
+    """The root runs of a locked thread, in the order that they came."""
+    return [load(row) for row in await db.all(_UNFINISHED, thread_uid=thread_uid)]
 
 
 @cache
@@ -174,6 +176,7 @@ async def wake(db: Session, stored: StoredRun, undecided: Sequence[PendingCall])
     await db.run(
         UPDATE, run_id=stored.root_id, status=_woken(stored), undecided=to_json_text(undecided), updated_at=micros()
     )
+    await db.notify("runs")
 
 
 async def request_cancel(db: Session, stored: StoredRun) -> None:

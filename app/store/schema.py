@@ -28,7 +28,8 @@ threads = Table(
     _required("folded_title", Document),
     _required("metadata", Document),
     _required("message_count", Integer),
-    Column("active_run_id", Name(40)),
+    Column("active_run_id", Name(40)),  # its other unfinished runs wait in line
+    _required("last_place", Integer),  # given out in that line since the thread was last free
     _required("created_at", BigInteger),
     _required("updated_at", BigInteger),
     Index("treadle_threads_id", "owner", "id", unique=True),
@@ -71,7 +72,7 @@ runs = Table(
     _required("epoch", Integer),
     _required("version", Integer),  # of this epoch's last write, so that a retried write is not applied twice
     _required("recoveries", Integer),
-    _required("waiting", Boolean),  # behind another run of its thread
+    _required("place", Integer),  # in its thread's line, from 1; or 0 if it found the thread free
     _required("cancel_requested", Boolean),
     _required("watched", Boolean),  # from another process, which wants to be notified
     _required("mail_count", Integer),
@@ -105,6 +106,7 @@ workers = Table(
     metadata,
     _key("id", Name(40)),
     _required("lease_until", BigInteger),  # on the database's clock
+    _required("agents", Document),  # the names of those that it serves
 )
 
 # Outlives threads, or deleting one would refill the day's budget. A row a worker, so that none waits for another.

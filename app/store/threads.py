@@ -23,6 +23,7 @@ class StoredThread:
     uid: str
     owner: str
     thread: Thread
+    last_place: int = 0
 
 
 _BY_UID = threads.c.uid == bindparam("thread_uid")
@@ -34,6 +35,7 @@ _UNTAG = thread_tags.delete().where(thread_tags.c.thread_uid == bindparam("threa
 _TAG = thread_tags.insert()
 
 _ITS_RUNS = select(runs.c.id).where(runs.c.thread_uid == bindparam("thread_uid"))
+_LOCK_ITS_RUNS = _ITS_RUNS.with_for_update()
 _DELETE = [
     schema.events.delete().where(schema.events.c.run_id.in_(_ITS_RUNS)),
     schema.mail.delete().where(schema.mail.c.run_id.in_(_ITS_RUNS)),
@@ -56,7 +58,7 @@ def _load(row: Row) -> StoredThread:
         created_at=moment(row.created_at),
         updated_at=moment(row.updated_at),
     )
-    return StoredThread(row.uid, row.owner, thread)
+    return StoredThread(row.uid, row.owner, thread, row.last_place)
 
 
 def _fold(text: str) -> str:
@@ -96,7 +98,7 @@ async def insert(db: Session, owner: str, thread: Thread) -> StoredThread | None
     thread.user_id = owner or None
     stored = StoredThread(new_id("t"), owner, thread)
     identity = {"uid": stored.uid, "owner": owner, "id": thread.id, "created_at": micros(thread.created_at)}
-    if not await db.run(_INSERT, **identity, **_columns(thread)):
+    if not await db.run(_INSERT, **identity, **_columns(thread), last_place=0):
         return None
     await _add_tags(db, stored)
     return stored
@@ -118,12 +120,21 @@ async def update(db: Session, stored: StoredThread, *, retag: bool = False) -> N
         await _add_tags(db, stored)
 
 
+async def next_place(db: Session, stored: StoredThread) -> int:
+    """A place at the end of a locked thread's line. Ids would not do: replicas' clocks differ."""
+    stored.last_place += 1
+    await db.run(UPDATE, thread_uid=stored.uid, last_place=stored.last_place)
+    return stored.last_place
+
+
 async def _add_tags(db: Session, stored: StoredThread) -> None:
     tags = [_tag(stored.owner, name, value) for name, value in stored.thread.metadata.items()]
     await db.run_each(_TAG, [{"thread_uid": stored.uid, "tag": tag} for tag in tags])
 
 
 async def delete(db: Session, stored: StoredThread) -> None:
+    """Remove a locked thread. An owner that has not let go of its run finds the row gone, and stops."""
+    await db.all(_LOCK_ITS_RUNS, thread_uid=stored.uid)  # before their events, as pruning does
     for statement in _DELETE:
         await db.run(statement, thread_uid=stored.uid)
 

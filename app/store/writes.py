@@ -1,15 +1,16 @@
 """How owners write: any number of runs' changes in one transaction, each behind its fence."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ClauseElement, bindparam, select
+from sqlalchemy import ClauseElement, Integer, bindparam, case, select
 
 from ..core.runs import FINISHED, Mail
 from . import events, mail, messages, runs, threads, usage
 from .database import Row, Session
 from .schema import runs as runs_table
+from .schema import threads as threads_table
 from .sql import micros, one_of
 
 Columns = dict[str, Any]
@@ -38,7 +39,7 @@ class Write:
     members: list[Columns] = field(default_factory=list)
     root: Columns | None = None  # present in every write that changes state
     messages: list[Columns] = field(default_factory=list)
-    message_count: int | None = None
+    message_count: int | None = None  # of its thread; present with new messages, and with a release
     events: Columns | None = None
     usage: list[Columns] = field(default_factory=list)
     release: Release | None = None
@@ -47,60 +48,80 @@ class Write:
 @dataclass
 class Receipt:
     owned: bool = True
+    locked: bool = False  # another transaction holds the run or its thread, so nothing was stored
     released: bool = False
     next_is_ready: bool = False  # a run that waited behind this one can now be claimed
     cancel_requested: bool = False
     mail: Sequence[Mail] = ()
 
 
-def _fence(dialect: str) -> ClauseElement:
-    run = runs_table.c
-    found = select(run.id, run.epoch, run.version, run.waiting, run.cancel_requested, run.watched, run.mail_count)
-    return found.where(one_of(dialect, run.id, "ids")).order_by(run.id).with_for_update()
-
-
+_run, _thread = runs_table.c, threads_table.c
 _NEXT_IN_LINE = (
-    select(runs_table.c.id)
-    .where(runs_table.c.thread_uid == bindparam("thread_uid"), runs.has_status("queued"), runs_table.c.waiting)
-    .order_by(runs_table.c.id)
-    .with_for_update()
+    select(_run.id)
+    .where(_run.thread_uid == bindparam("thread_uid"), runs.IS_ROOT, runs.has_status("queued"), ~_run.cancel_requested)
+    .order_by(_run.place)
+    .limit(bindparam("limit"))
 )
+
+# A run that is cancelled just as its turn comes has never seen the thread, and knows no count.
+_COUNT = bindparam("count", type_=Integer)
+_UPDATE_THREAD = threads.UPDATE.values(
+    message_count=case((_thread.message_count > _COUNT, _thread.message_count), else_=_COUNT)
+)
+
+
+def _fence(dialect: str) -> ClauseElement:
+    """Waiting for one run's lock would hold up every other run in the batch."""
+    of_run = _run.id, _run.epoch, _run.version, _run.cancel_requested, _run.watched, _run.mail_count
+    found = select(*of_run, _thread.active_run_id, _thread.last_place)
+    joined = found.join_from(runs_table, threads_table, _thread.uid == _run.thread_uid)
+    return joined.where(one_of(dialect, _run.id, "ids")).with_for_update(skip_locked=True)
+
+
+def _epochs(dialect: str) -> ClauseElement:
+    return select(_run.id, _run.epoch).where(one_of(dialect, _run.id, "ids"))
 
 
 async def apply(db: Session, writes: Sequence[Write]) -> dict[str, Receipt]:
     """Store the writes whose epoch still stands. The row locks keep it standing until the commit."""
-    fences = {row.id: row for row in await db.all(_fence, ids=list({write.run_id for write in writes}))}
     receipts = {write.run_id: Receipt() for write in writes}
+    fences = {row.id: row for row in await db.all(_fence, ids=list(receipts))}
+    epochs = {row.id: row.epoch for row in fences.values()}
+    if skipped := receipts.keys() - fences.keys():
+        epochs.update(await db.all(_epochs, ids=list(skipped)))
+
     accepted = []
     for write in writes:
-        fence, receipt = fences.get(write.run_id), receipts[write.run_id]
-        if fence is None or fence.epoch != write.epoch:
+        receipt = receipts[write.run_id]
+        if epochs.get(write.run_id) != write.epoch:
             receipt.owned = False
-            continue
-        receipt.cancel_requested = bool(fence.cancel_requested)
-        if fence.mail_count > write.mail_known:
-            receipt.mail = await mail.read(db, write.run_id, write.mail_known)
-        repeat = write.root is not None and fence.version >= write.version
-        if write.release:
-            receipt.released = repeat or _may_release(write.release, fence)
-        if not repeat and (receipt.released or not write.release):
+        elif write.run_id in skipped:
+            receipt.locked = True
+        elif await _accept(db, write, fences[write.run_id], receipt):
             accepted.append(write)
 
-    await db.run_each(
-        runs.UPDATE,
-        [_root_columns(w) for w in accepted if w.root and not w.release and not receipts[w.run_id].released],
-    )
-    await db.run_each(runs.UPDATE, [_root_columns(w) for w in accepted if w.release])
+    last_states = {write.run_id: write for write in accepted if write.root}.values()
+    await db.run_each(runs.UPDATE, [_root_columns(write) for write in last_states if not write.release])
+    await db.run_each(runs.UPDATE, [_root_columns(write) for write in last_states if write.release])
     await add_rows(db, accepted)
-    finished = [w for w in accepted if w.release and w.release.status in FINISHED and not fences[w.run_id].waiting]
-    await _update_threads(db, accepted, finished)
-    for write in finished:
-        receipts[write.run_id].next_is_ready = await _promote_next(db, write.thread_uid)
-    if any(write.release and write.release.status == "running" for write in accepted):
+    await _update_threads(db, accepted, fences, receipts)
+    handed_over = any(write.release and write.release.status == "running" for write in accepted)
+    if handed_over or any(receipt.next_is_ready for receipt in receipts.values()):
         await db.notify("runs")
     if any(fences[write.run_id].watched for write in accepted):
         await db.notify("events")
     return receipts
+
+
+async def _accept(db: Session, write: Write, fence: Row, receipt: Receipt) -> bool:
+    """Fill in the receipt, and say whether the write is still to be stored."""
+    receipt.cancel_requested = bool(fence.cancel_requested)
+    if fence.mail_count > write.mail_known:
+        receipt.mail = await mail.read(db, write.run_id, write.mail_known)
+    repeat = write.root is not None and fence.version >= write.version  # its commit went through, unheard
+    if write.release:
+        receipt.released = repeat or _may_release(write.release, fence)
+    return not repeat and (receipt.released or not write.release)
 
 
 def _may_release(release: Release, fence: Row) -> bool:
@@ -125,19 +146,25 @@ async def add_rows(db: Session, writes: Sequence[Write]) -> None:
     await db.run_each(usage.ADD, [row for write in writes for row in write.usage])
 
 
-async def _update_threads(db: Session, accepted: Sequence[Write], finished: Sequence[Write]) -> None:
-    counts = {write.thread_uid: write.message_count for write in accepted if write.message_count is not None}
-    freed = {write.thread_uid for write in finished}
-    rows = [{"thread_uid": uid, "message_count": count, "updated_at": micros()} for uid, count in counts.items()]
-    await db.run_each(threads.UPDATE, [row for row in rows if row["thread_uid"] not in freed])
-    await db.run_each(threads.UPDATE, [row | {"active_run_id": None} for row in rows if row["thread_uid"] in freed])
-
-
-async def _promote_next(db: Session, thread_uid: str) -> bool:
-    """Give the thread to the run that has waited longest. The thread is locked, so none can join unseen."""
-    if not (row := await db.first(_NEXT_IN_LINE, thread_uid=thread_uid)):
-        return False
-    await db.run(runs.UPDATE, run_id=row.id, waiting=False, updated_at=micros())
-    await db.run(threads.UPDATE, thread_uid=thread_uid, active_run_id=row.id)
-    await db.notify("runs")
-    return True
+async def _update_threads(
+    db: Session, accepted: Sequence[Write], fences: Mapping[str, Row], receipts: Mapping[str, Receipt]
+) -> None:
+    """Count each thread's messages, and pass a finished run's thread to the run that has waited longest."""
+    changes: dict[str, Columns] = {}
+    for write in accepted:
+        fence = fences[write.run_id]
+        if write.message_count is None or fence.active_run_id != write.run_id:  # it was cancelled while in line
+            continue
+        heir: str | None = write.run_id
+        if write.release and write.release.status in FINISHED:
+            first = fence.last_place and await db.first(_NEXT_IN_LINE, thread_uid=write.thread_uid, limit=1)
+            heir = first.id if first else None
+            receipts[write.run_id].next_is_ready = heir is not None
+        changes[write.thread_uid] = {
+            "thread_uid": write.thread_uid,
+            "count": write.message_count,
+            "active_run_id": heir,
+            "last_place": fence.last_place if heir else 0,
+            "updated_at": micros(),
+        }
+    await db.run_each(_UPDATE_THREAD, list(changes.values()))

@@ -89,7 +89,7 @@ def upgrade() -> None:
         sa.Column("epoch", sa.Integer(), nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("recoveries", sa.Integer(), nullable=False),
-        sa.Column("waiting", sa.Boolean(), nullable=False),
+        sa.Column("place", sa.Integer(), nullable=False),
         sa.Column("cancel_requested", sa.Boolean(), nullable=False),
         sa.Column("watched", sa.Boolean(), nullable=False),
         sa.Column("mail_count", sa.Integer(), nullable=False),
@@ -127,6 +127,7 @@ def upgrade() -> None:
         sa.Column("metadata", Document(), nullable=False),
         sa.Column("message_count", sa.Integer(), nullable=False),
         sa.Column("active_run_id", Name(40), nullable=True),
+        sa.Column("last_place", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("updated_at", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("uid"),
@@ -154,5 +155,6 @@ def upgrade() -> None:
         "treadle_workers",
         sa.Column("id", Name(40), autoincrement=False, nullable=False),
         sa.Column("lease_until", sa.BigInteger(), nullable=False),
+        sa.Column("agents", Document(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )

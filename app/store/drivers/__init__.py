@@ -1,5 +1,6 @@
 """What differs between databases."""
 
+import re
 from pathlib import Path
 
 from sqlalchemy import make_url
@@ -15,6 +16,8 @@ def driver_for(settings: Settings) -> Driver:
     given = settings.database_url.get_secret_value().strip() if settings.database_url else None
     scheme, _, rest = (given or "sqlite").partition("://")
     backend = scheme.partition("+")[0].lower()
+    if credentials := re.match(r"([^:/]*:[^/]*)(@.*)", rest):  # an @ in a password would put the rest in the host
+        rest = credentials[1].replace("@", "%40") + credentials[2]
     try:
         url = make_url(f"{backend}://{rest}")
     except (ArgumentError, ValueError):
@@ -25,7 +28,7 @@ def driver_for(settings: Settings) -> Driver:
     if backend in ("postgres", "postgresql"):
         from .postgres import PostgresDriver
 
-        return PostgresDriver(f"postgresql://{rest}", url.render_as_string(), settings.database_pool_size, lock_seconds)
+        return PostgresDriver(url, settings.database_pool_size, lock_seconds)
     if backend in ("mysql", "mariadb"):
         try:
             from .mysql import MySQLDriver

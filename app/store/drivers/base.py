@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 Topic = Literal["events", "runs"]
 
+SPARE_CONNECTIONS = 2  # beyond the pool's size: the heartbeat's and the writer's
+QUERY_SECONDS = 60  # after which a connection counts as lost
+
 
 class Connection(ABC):
     @abstractmethod
@@ -26,11 +29,15 @@ class Connection(ABC):
     async def notify(self, topic: Topic) -> None:  # noqa: B027
         pass
 
+    async def evict_frozen(self) -> None:  # noqa: B027
+        pass
+
 
 class Driver(ABC):
     dialect: Dialect
     label: str  # where the database is, without its password
     tables_query: str  # lists the tables of the schema in use
+    pool_size: int | None = None
     listening = False  # notifications are arriving, so polls can be slow
     is_first = False  # this process holds a lock that shows every earlier holder to be dead
 

@@ -9,7 +9,8 @@ import asyncmy
 from sqlalchemy import URL, NullPool
 from sqlalchemy.dialects.mysql.base import MySQLDialect
 
-from .base import Connection, Driver
+from ...core.errors import TreadleError
+from .base import QUERY_SECONDS, SPARE_CONNECTIONS, Connection, Driver
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection
@@ -34,6 +35,15 @@ class _Connection(Connection):
         await self._cursor.executemany(sql, [tuple(row) for row in rows])
 
 
+async def _end(raw: Any, how: str) -> None:
+    try:
+        await raw.query(how)
+        await raw.query(f"SET wait_timeout = {IDLE_SECONDS}")
+    except BaseException:
+        raw.close()
+        raise
+
+
 def _tls(url: URL) -> ssl.SSLContext | None:
     """By `?ssl-mode=` and `?ssl-ca=`, as MySQL's own clients read them."""
     query = {name.lower().replace("-", "").replace("_", ""): str(value) for name, value in url.query.items()}
@@ -52,7 +62,13 @@ class MySQLDriver(Driver):
     tables_query = "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE()"
 
     def __init__(self, url: URL, pool_size: int, lock_seconds: int) -> None:
-        self.label, self._pool_size, self._lock_seconds = url.render_as_string(), pool_size, lock_seconds
+        self.label, self.pool_size = url.set(query={}).render_as_string(), pool_size
+        self._max_connections = pool_size + SPARE_CONNECTIONS
+        # MySQL has no timeout for idle transactions alone, so the session's stands in for the while.
+        self._limits = (
+            f"SET wait_timeout = {lock_seconds}, net_read_timeout = {lock_seconds}, "
+            f"innodb_lock_wait_timeout = {lock_seconds + 2}"
+        )
         self._address: dict[str, Any] = {
             "host": url.host or "localhost",
             "port": url.port or 3306,
@@ -65,7 +81,8 @@ class MySQLDriver(Driver):
 
     async def open(self) -> None:
         self._pool = await asyncmy.create_pool(
-            maxsize=self._pool_size,
+            maxsize=self._max_connections,
+            read_timeout=QUERY_SECONDS,
             pool_recycle=IDLE_SECONDS // 2,
             autocommit=True,
             init_command="SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
@@ -82,17 +99,18 @@ class MySQLDriver(Driver):
             cursor = raw.cursor()
             try:
                 if transaction:
-                    # MySQL has no timeout for idle transactions alone, so the session's stands in for the while.
-                    seconds = self._lock_seconds
-                    await cursor.execute(f"SET wait_timeout = {seconds}, innodb_lock_wait_timeout = {seconds + 2}")
+                    await cursor.execute(self._limits)
                     await raw.begin()
                 yield _Connection(cursor)
+            except TreadleError:  # a refusal, which comes between statements
                 if transaction:
-                    await raw.commit()
-                    await cursor.execute(f"SET wait_timeout = {IDLE_SECONDS}")
+                    await _end(raw, "ROLLBACK")
+                raise
             except BaseException:
                 raw.close()  # rolls back, and no half-read answer is left for the next user
                 raise
+            if transaction:
+                await _end(raw, "COMMIT")
 
     def is_outage(self, error: Exception) -> bool:
         if isinstance(error, OSError | asyncmy.errors.InterfaceError):

@@ -1,16 +1,18 @@
 """PostgreSQL, directly or through a pooler such as PgBouncer."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import asyncpg
-from sqlalchemy import NullPool
+from sqlalchemy import URL, NullPool
 from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
 
+from ...core.errors import TreadleError
 from ...core.records import new_id
-from .base import Connection, Driver, Topic
+from .base import QUERY_SECONDS, SPARE_CONNECTIONS, Connection, Driver, Topic
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection
@@ -20,6 +22,16 @@ MIGRATION_LOCK = int.from_bytes(b"treadle")
 CONNECT_SECONDS = 10
 # Connection, read-only (a failover), idle transaction, deadlock, resources, lock timeout, shutdown, and system errors
 OUTAGE_STATES = ("08", "25006", "25P03", "40", "53", "55P03", "57", "58")
+# Hosts print these for other clients. asyncpg would hand them to the server as settings, which it would refuse.
+FOREIGN_OPTIONS = re.compile(
+    r"channel_binding|connect_timeout|connection_limit|gssencmode|keepalives.*|pgbouncer|pool_timeout|schema|ssl|supa"
+)
+SESSION = {"application_name": "treadle"}
+# The idle-transaction timeout does not run between the messages of one statement.
+EVICT_FROZEN = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE application_name = 'treadle' AND datname = current_database() AND usename = current_user
+    AND state = 'active' AND wait_event = 'ClientRead' AND state_change < clock_timestamp()
+    - CAST(current_setting('idle_in_transaction_session_timeout') AS interval) * 0.75"""
 
 
 class _Connection(Connection):
@@ -40,6 +52,18 @@ class _Connection(Connection):
     async def notify(self, topic: Topic) -> None:
         await self._raw.execute(f"NOTIFY {CHANNEL}, '{topic}'")
 
+    async def evict_frozen(self) -> None:
+        await self._raw.execute(EVICT_FROZEN)
+
+
+def _dsn(url: URL) -> str:
+    query = {name: value for name, value in url.query.items() if not FOREIGN_OPTIONS.fullmatch(name)}
+    if tls := url.query.get("ssl"):  # as SQLAlchemy and Node spell it
+        query.setdefault("sslmode", {"true": "require", "false": "disable"}.get(str(tls), tls))
+    if url.query.get("channel_binding") == "require":  # asyncpg cannot bind, but it can insist on the channel
+        query.setdefault("sslmode", "require")
+    return url.set(drivername="postgresql", query=query).render_as_string(hide_password=False)
+
 
 async def _keep_as_is(_connection: object) -> None:
     """We leave no session state behind, so the pool's reset would be a wasted round trip."""
@@ -49,8 +73,9 @@ class PostgresDriver(Driver):
     dialect = PGDialect_asyncpg()  # type: ignore[no-untyped-call]
     tables_query = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
 
-    def __init__(self, dsn: str, label: str, pool_size: int, lock_seconds: int) -> None:
-        self._dsn, self.label, self._pool_size = dsn, label, pool_size
+    def __init__(self, url: URL, pool_size: int, lock_seconds: int) -> None:
+        self._dsn, self.label, self.pool_size = _dsn(url), url.set(query={}).render_as_string(), pool_size
+        self._max_connections = pool_size + SPARE_CONNECTIONS
         # Set in each transaction, because a pooler carries no session settings.
         self._begin = (
             f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '{lock_seconds}s';"
@@ -70,9 +95,10 @@ class PostgresDriver(Driver):
         self._pool = await asyncpg.create_pool(
             self._dsn,
             min_size=1,
-            max_size=self._pool_size,
+            max_size=self._max_connections,
             timeout=CONNECT_SECONDS,
-            command_timeout=60,
+            command_timeout=QUERY_SECONDS,
+            server_settings=SESSION,
             statement_cache_size=0 if self._behind_pooler else 200,
             reset=_keep_as_is,
         )
@@ -84,17 +110,23 @@ class PostgresDriver(Driver):
     @asynccontextmanager
     async def connect(self, transaction: bool) -> AsyncIterator[Connection]:
         async with self._pool.acquire() as raw:
-            if not transaction:
-                yield _Connection(raw)
-                return
             try:
-                await raw.execute(self._begin)
-                yield _Connection(raw)
-            except BaseException:
-                with suppress(Exception):  # the first error is the one to tell
-                    await raw.execute("ROLLBACK")
+                if transaction:
+                    await raw.execute(self._begin)
+                try:
+                    yield _Connection(raw)
+                except TreadleError:  # a refusal, which comes between statements
+                    if transaction:
+                        await raw.execute("ROLLBACK")
+                    raise
+                if transaction:
+                    await raw.execute("COMMIT")
+            except TreadleError:
                 raise
-            await raw.execute("COMMIT")
+            except BaseException:
+                with suppress(asyncpg.InterfaceError):  # it is closed already
+                    raw.terminate()  # rolls back, without waiting on a server that may not answer
+                raise
 
     def is_outage(self, error: Exception) -> bool:
         if isinstance(error, asyncpg.PostgresError):
