@@ -1,10 +1,17 @@
 """Settings, from the environment or `.env`. `.env.example` says what each one does."""
 
+import logging
+import re
+from collections.abc import Collection
+from difflib import get_close_matches
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     AnyHttpUrl,
+    AnyUrl,
     BeforeValidator,
     Field,
     NonNegativeFloat,
@@ -14,23 +21,77 @@ from pydantic import (
     SecretStr,
     ValidationError,
 )
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from .core.errors import ConfigurationError
 
+log = logging.getLogger("treadle")
+
 KIB, MIB, GIB = 2**10, 2**20, 2**30
+
+_PREFIX = "treadle_"
+# Our tests' variables, and those that Kubernetes sets for a Service whose name begins with ours.
+_NOT_SETTINGS = re.compile(r"test_.*|(.*_)?(service_(host|port).*|port_\d+_.*)|.+_port")
 
 
 def _split(value: Any) -> Any:
-    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    parts = [part.strip() for part in value.split(",") if part.strip()]
+    if not parts or parts[0].startswith('["'):
+        raise ValueError("give one or more values with commas between them, or leave it unset")
+    return parts
 
 
-CommaList = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+def _key(key: str) -> str:
+    if not re.fullmatch(r"[!#-&(-~]+", key):
+        raise ValueError("a key must be ASCII, with no spaces or quotes")
+    return key
+
+
+def _signing_secret(secret: SecretStr) -> SecretStr:
+    if len(secret.get_secret_value().encode()) < 32:  # or anyone who holds a token can guess it offline
+        raise ValueError("it must have at least 32 bytes. `openssl rand -hex 32` makes one")
+    if "-----BEGIN" in secret.get_secret_value():
+        raise ValueError("this is for a shared HS256 secret. For public keys, set TREADLE_JWKS_URL")
+    return secret
+
+
+def _untampered(url: AnyHttpUrl) -> AnyHttpUrl:
+    host = (url.host or "").strip("[]")
+    try:
+        is_internal = not ip_address(host).is_global
+    except ValueError:
+        is_internal = "." not in host or host.endswith((".localhost", ".local", ".internal", ".svc"))
+    if url.scheme == "http" and not is_internal:
+        raise ValueError("keys that cross the internet need https")
+    return url
+
+
+def _origin(typed: str) -> str:
+    """As a browser would send it: in lower case, with no path and no default port."""
+    if typed == "*":
+        return typed
+    scheme = "http" if re.match(r"(localhost|127\.0\.0\.1|\[::1\])(:|/|$)", typed, re.IGNORECASE) else "https"
+    url = AnyUrl(typed if "://" in typed else f"{scheme}://{typed}")
+    if not url.host or "*" in typed or typed == "null":
+        raise ValueError(f"{typed!r} is not an origin. List each in full, such as https://app.example.com")
+    is_default = (url.scheme, url.port) in (("http", 80), ("https", 443))
+    return f"{url.scheme}://{url.host}" + (f":{url.port}" if url.port and not is_default else "")
+
+
+_COMMAS = BeforeValidator(_split)
+_ANY_CASE = BeforeValidator(lambda value: str(value).lower())
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="TREADLE_", env_file=".env", env_file_encoding="utf-8-sig", env_ignore_empty=True, extra="ignore"
+        env_prefix=_PREFIX.upper(),
+        env_file=".env",
+        env_file_encoding="utf-8-sig",
+        env_ignore_empty=True,
+        extra="ignore",
+        allow_inf_nan=False,
     )
 
     # Storage
@@ -41,12 +102,13 @@ class Settings(BaseSettings):
     s3_endpoint_url: AnyHttpUrl | None = None
 
     # Access
-    api_keys: CommaList = Field(default_factory=list, repr=False)
-    jwt_secret: SecretStr | None = None
-    jwks_url: AnyHttpUrl | None = None
-    jwt_issuer: str | None = None
-    jwt_audience: str | None = None
-    cors_origins: CommaList = Field(default_factory=list)
+    api_keys: Annotated[list[Annotated[str, AfterValidator(_key)]], NoDecode, _COMMAS] = Field(default=[], repr=False)
+    jwt_secret: Annotated[SecretStr, AfterValidator(_signing_secret)] | None = None
+    jwks_url: Annotated[AnyHttpUrl, AfterValidator(_untampered)] | None = None
+    jwks_cache_seconds: PositiveFloat = 300
+    jwt_issuer: Annotated[list[str], NoDecode, _COMMAS] = Field(default=[])
+    jwt_audience: Annotated[list[str], NoDecode, _COMMAS] = Field(default=[])
+    cors_origins: Annotated[list[Annotated[str, AfterValidator(_origin)]], NoDecode, _COMMAS] = Field(default=[])
     link_seconds: PositiveInt = 3600
 
     # Runs
@@ -70,18 +132,58 @@ class Settings(BaseSettings):
     max_message_bytes: PositiveInt = 2 * MIB
     max_metadata_bytes: PositiveInt = 64 * KIB
     max_json_depth: Annotated[int, Field(gt=0, le=150)] = 64
+    max_json_values: PositiveInt = 100_000
     max_attachments_per_message: PositiveInt = 20
     max_image_pixels: PositiveInt = 120_000_000
     extraction_seconds: PositiveFloat = 60
     extraction_memory_bytes: PositiveInt = GIB
 
     # Logs
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
-    log_format: Literal["auto", "text", "json"] = "auto"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], _ANY_CASE] = "info"
+    log_format: Annotated[Literal["auto", "text", "json"], _ANY_CASE] = "auto"
 
     def __init__(self, **values: Any) -> None:
         try:
             super().__init__(**values)
         except ValidationError as error:
             fault = error.errors()[0]
-            raise ConfigurationError(f"TREADLE_{str(fault['loc'][0]).upper()}: {fault['msg']}.") from None
+            cause = fault["msg"].removeprefix("Value error, ")
+            raise ConfigurationError(f"{_variable(str(fault['loc'][0]))}: {cause}.") from None
+        except UnicodeDecodeError:
+            raise ConfigurationError(".env: save it as UTF-8.") from None
+        self._check_together()
+
+    def _check_together(self) -> None:
+        if self.s3_endpoint_url and not self.s3_bucket:
+            raise ConfigurationError("TREADLE_S3_ENDPOINT_URL needs TREADLE_S3_BUCKET, or files go to the local disk.")
+        if (self.jwt_issuer or self.jwt_audience) and not (self.jwt_secret or self.jwks_url):
+            name = _variable("jwt_issuer" if self.jwt_issuer else "jwt_audience")
+            raise ConfigurationError(f"{name} needs TREADLE_JWT_SECRET or TREADLE_JWKS_URL to check tokens with.")
+        if self.jwks_url and not (self.jwt_issuer and self.jwt_audience):
+            raise ConfigurationError(
+                "TREADLE_JWKS_URL needs TREADLE_JWT_ISSUER and TREADLE_JWT_AUDIENCE: "
+                "the same keys may sign the tokens of other tenants and applications."
+            )
+
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], *_: Any, **sources: Any
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """The usual sources. This is the one place that sees the names in all of them."""
+        arguments, environment, file = (sources[f"{name}_settings"] for name in ("init", "env", "dotenv"))
+        variables = [name for name in (*environment.env_vars, *file.env_vars) if name.startswith(_PREFIX)]
+        _check_names({*arguments.init_kwargs, *(name.removeprefix(_PREFIX) for name in variables)}, cls.model_fields)
+        return arguments, environment, file
+
+
+def _check_names(given: set[str], known: Collection[str]) -> None:
+    for name in sorted(given.difference(known)):
+        if _NOT_SETTINGS.fullmatch(name):
+            continue
+        if (meant := get_close_matches(name, known, 1, 0.65)) and meant[0] not in given:
+            raise ConfigurationError(f"{_variable(name)} is not a setting. Did you mean {_variable(meant[0])}?")
+        log.warning("%s is not a setting, and is ignored.", _variable(name))
+
+
+def _variable(name: str) -> str:
+    return (_PREFIX + name).upper()

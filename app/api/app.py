@@ -4,16 +4,16 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
-from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
 
-from . import console, protocols
+from . import console, protocols, reference
+from .backlog import Backlog
 from .gate import Gate
 from .openapi import complete
+from .origins import Cors
 from .problems import handle_errors
 from .routes import agents, attachments, health, runs, threads, usage
 from .service import Service
-
-EXPOSED_HEADERS = ["X-Run-Id", "X-Request-Id", "Location", "Retry-After", "Content-Disposition", "Content-Range"]
 
 
 class TreadleApp(FastAPI):
@@ -24,21 +24,20 @@ class TreadleApp(FastAPI):
             lifespan=service.lifespan,
             generate_unique_id_function=lambda route: route.name,
             separate_input_output_schemas=True,
+            docs_url=None,
             redoc_url=None,
+            form_limits={"max_files": 1, "max_fields": 0},
         )
-        self.state.service = service
-        for routes in (runs, threads, attachments, agents, protocols, usage, health, console):
+        self.state.service, self.state.backlog = service, Backlog()
+        for routes in (runs, threads, attachments, agents, protocols, usage, health, reference, console):
             self.include_router(routes.router)
         handle_errors(self)
         self.add_middleware(Gate, service=service)
-        if origins := service.settings.cors_origins:
-            self.add_middleware(
-                CORSMiddleware,
-                allow_origins=origins,
-                allow_methods=["*"],
-                allow_headers=["*"],
-                expose_headers=EXPOSED_HEADERS,
-            )
+
+    def build_middleware_stack(self) -> ASGIApp:
+        # Outside all the rest, so that a page can read a 500 too.
+        stack, origins = super().build_middleware_stack(), self.state.service.settings.cors_origins
+        return Cors(stack, origins) if origins else stack
 
     def openapi(self) -> dict[str, Any]:
         return self.openapi_schema or complete(super().openapi())

@@ -3,28 +3,43 @@
 import asyncio
 import hmac
 import inspect
+import logging
 from collections.abc import Awaitable, Callable
 
 from fastapi import Request
 
-from ..core.errors import InvalidRequest, Unauthorized
+from ..core.errors import ConfigurationError, InvalidRequest, Unauthorized
 from ..core.records import is_name
 from ..runtime.quotas import OPERATOR
 from ..settings import Settings
+from .links import SIGNATURE
+from .origins import foreign_origin, is_foreign
 
 Authenticate = Callable[[Request], str | Awaitable[str | None] | None]
 """Gives the id of the user that a request is from, or `None`."""
 
+READS = ("GET", "HEAD")
+SHORTEST_SAFE_KEY = 16
+
+log = logging.getLogger("treadle")
+
 
 class Access:
+    """Tries a service key, then the hook, then a JWT."""
+
     def __init__(self, settings: Settings, hook: Authenticate | None) -> None:
         self._keys, self._hook = [key.encode() for key in settings.api_keys], hook
+        self._origins = settings.cors_origins
         self._tokens = None
         if settings.jwt_secret or settings.jwks_url:
             from .tokens import Tokens
 
             self._tokens = Tokens(settings)
         self.is_on = bool(self._keys or self._tokens or hook)
+        if "*" in self._origins and not self.is_on:
+            raise ConfigurationError("TREADLE_CORS_ORIGINS: without authentication, * would let in every website.")
+        if any(len(key) < SHORTEST_SAFE_KEY for key in self._keys):
+            log.warning("TREADLE_API_KEYS has a key that is short enough to guess. `openssl rand -hex 32` makes one.")
 
     def has_service_key(self, request: Request) -> bool:
         offered = _bearer(request).encode("latin-1")
@@ -35,17 +50,32 @@ class Access:
             return OPERATOR
         if self.has_service_key(request):
             return _named_user(request)
-        if self._hook and (user := await self._ask_hook(self._hook, request)) is not None:
+        if self._hook and (user := await _ask(self._hook, request)) is not None:
+            self._refuse_forgery(request)
             return _checked(user)
-        if self._tokens and (token := _bearer(request)):
+        if not (token := _bearer(request)):
+            raise Unauthorized("Sign in, or send a key or token as `Authorization: Bearer ...`.")
+        if self._tokens and token.count(".") == 2:
             return _checked(await self._tokens.subject(token))
-        if _bearer(request):
-            raise Unauthorized("That key is not one of this service's.")
-        raise Unauthorized("Send a key or token as `Authorization: Bearer ...`.")
+        raise Unauthorized("That is not a key or token of this service.")
 
-    async def _ask_hook(self, hook: Authenticate, request: Request) -> str | None:
-        answer = hook(request) if inspect.iscoroutinefunction(hook) else await asyncio.to_thread(hook, request)
-        return await answer if inspect.isawaitable(answer) else answer
+    def _refuse_forgery(self, request: Request) -> None:
+        """The hook may have gone by a cookie, which a browser sends whichever site's page made the request."""
+        # Under `*` a page may set a header, but then the browser sends no cookie.
+        if request.method in READS or ("*" in self._origins and _bearer(request)):
+            return
+        if is_foreign(request.headers, self._origins):
+            raise foreign_origin()
+
+
+def offered_link(request: Request) -> str | None:
+    """A link's signature, unless the request has a key or token of its own."""
+    return None if _bearer(request) else request.query_params.get(SIGNATURE)
+
+
+async def _ask(hook: Authenticate, request: Request) -> str | None:
+    answer = hook(request) if inspect.iscoroutinefunction(hook) else await asyncio.to_thread(hook, request)
+    return await answer if inspect.isawaitable(answer) else answer
 
 
 def _bearer(request: Request) -> str:

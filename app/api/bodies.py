@@ -11,9 +11,9 @@ from ..core.records import JsonObject
 from ..core.runs import Decision, OnConflict, RunOptions
 from ..runtime.sizes import check_metadata, check_text
 from .deps import Caller
+from .shape import THREAD_ID
 
-# No slash, and not only dots, so that it can stand in a path.
-ThreadId = Annotated[str, Field(max_length=255, pattern=r"^\.*[^\x00-\x1f\x7f/.][^\x00-\x1f\x7f/]*$")]
+ThreadId = Annotated[str, Field(max_length=255, pattern=THREAD_ID)]
 ObjectId = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f]{1,255}$")]
 Title = Annotated[str, Field(max_length=1000)]
 
@@ -39,7 +39,7 @@ NewAttachment = Annotated[
 
 class UserMessage(Body):
     content: str = ""
-    attachments: list[NewAttachment] = Field(default_factory=list)
+    attachments: list[NewAttachment] = Field(default_factory=list, fail_fast=True)
     metadata: JsonObject = Field(default_factory=dict)
 
     async def build(self, me: Caller, role: Literal["user", "assistant"] = "user") -> Message:
@@ -66,7 +66,7 @@ class NewThread(Body):
     id: ThreadId | None = Field(default=None, description="Your own id for it, unique among your threads.")
     title: Title | None = Field(default=None, description="By default, the start of its first message.")
     metadata: JsonObject = Field(default_factory=dict)
-    messages: list[NewMessage] = Field(default_factory=list, max_length=10_000)
+    messages: list[NewMessage] = Field(default_factory=list, max_length=10_000, fail_fast=True)
 
 
 class ThreadChanges(Body):
@@ -109,4 +109,4 @@ class NewRun(RunDelivery, RunOptions):
 
 
 class Continuation(RunDelivery):
-    decisions: list[Decision] = Field(default_factory=list, max_length=1000)
+    decisions: list[Decision] = Field(default_factory=list, max_length=1000, fail_fast=True)

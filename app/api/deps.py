@@ -9,15 +9,18 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
+from starlette.exceptions import HTTPException
 
-from ..core.encoding import from_json, nests_deeper, to_json
-from ..core.errors import Forbidden, InvalidRequest, NotFound, TooLarge, Unauthorized, Unavailable
-from ..core.records import is_name
+from ..core.encoding import to_json
+from ..core.errors import Forbidden, InvalidRequest, NotFound, TooLarge, Unauthorized, Unavailable, UnsupportedMediaType
 from ..runtime.service import Runtime
 from ..store.idempotency import IdempotencyKey
-from .links import Links
+from .auth import offered_link
+from .json_body import JsonRequest
+from .links import Grant, Links
 from .problems import documented
 from .service import Service
+from .shape import Shape, unreadable_body
 
 OPENS_BY_LINK = {"x-opens-by-link": True}
 """As a route's `openapi_extra`: a signed link to the object in its path stands in for credentials."""
@@ -56,57 +59,41 @@ class Caller:
         return IdempotencyKey(token, hashlib.sha256(whole.encode()).hexdigest())
 
 
-class JsonRequest(Request):
-    async def json(self) -> Any:
-        body, depth = await self.body(), service_of(self).settings.max_json_depth
-        try:
-            value = from_json(body.decode(json.detect_encoding(body)))
-        except ValueError as error:
-            if "recursion limit" not in str(error):
-                raise InvalidRequest(f"The body is not valid JSON: {error}.", code="invalid_json") from None
-        else:
-            if body.count(b"[") + body.count(b"{") <= depth or not nests_deeper(value, depth):
-                return value
-        raise InvalidRequest(f"The body nests more than {depth} levels (TREADLE_MAX_JSON_DEPTH).", code="json_too_deep")
-
-
 class GuardedRoute(APIRoute):
-    """Finds out who is asking before any of the body is read."""
+    """Finds out who is asking, and refuses what the route does not take, before any of the body is read."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
+        opens_by_link = OPENS_BY_LINK.items() <= (self.openapi_extra or {}).items()
+        shape = Shape(self, opens_by_link)
 
         async def guarded(plain: Request) -> Response:
-            request = JsonRequest(plain.scope, plain.receive)
-            request.scope["treadle.owner"] = await self._owner(request)
-            for name, value in request.path_params.items():
-                if not is_name(value):
-                    raise NotFound.of(name.removesuffix("_id"), value[:255])
-            return await handle(request)
+            service = service_of(plain)
+            request = JsonRequest(plain, service.settings)
+            if opens_by_link and service.access.is_on and (signature := offered_link(request)):
+                grant = service.signer.verify(signature, *request.path_params.values())
+            else:
+                grant = Grant(await service.access.owner(request))
+            request.scope["treadle.grant"] = grant
+            shape.check(request)
+            try:
+                return await handle(request)
+            except HTTPException as error:
+                raise unreadable_body(error) from None
 
         return guarded
 
-    async def _owner(self, request: Request) -> str:
-        service = service_of(request)
-        opens_by_link = service.access.is_on and OPENS_BY_LINK.items() <= (self.openapi_extra or {}).items()
-        if (
-            opens_by_link
-            and "authorization" not in request.headers
-            and (signature := request.query_params.get("signature"))
-        ):
-            return service.signer.owner_of(signature, *request.path_params.values())
-        return await service.access.owner(request)
-
 
 def guarded_router(tag: str) -> APIRouter:
-    errors = Unauthorized, Forbidden, NotFound, TooLarge, InvalidRequest, Unavailable
+    errors = Unauthorized, Forbidden, NotFound, TooLarge, UnsupportedMediaType, InvalidRequest, Unavailable
     return APIRouter(route_class=GuardedRoute, tags=[tag], responses=documented(*errors))
 
 
 async def _caller(request: Request) -> Caller:
-    service, owner = service_of(request), request.scope["treadle.owner"]
+    service, grant = service_of(request), request.scope["treadle.grant"]
     signer = service.signer if service.access.is_on else None
-    return Caller(owner, service.runtime, Links(request.scope.get("root_path", ""), owner, signer), request)
+    prefix = request.scope.get("root_path", "").rstrip("/")
+    return Caller(grant.owner, service.runtime, Links(prefix, grant, signer), request)
 
 
 Me = Annotated[Caller, Depends(_caller)]

@@ -7,6 +7,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..core.errors import Forbidden, TooLarge, TreadleError
+from .origins import is_foreign
 from .problems import problem_of
 from .service import Service
 
@@ -41,14 +42,13 @@ class Gate:
 
     def _check_local(self, scope: Scope, headers: Headers) -> None:
         """Without authentication, nothing may reach us through the network, a proxy, or another site's page."""
-        host, origin = headers.get("host", ""), headers.get("origin")
         if not is_loopback((scope.get("client") or [None])[0]):
             cause = "it comes from another machine"
         elif any(name in headers for name in FORWARDING_HEADERS):
             cause = "it came through a proxy"
-        elif not is_loopback(_hostname(host)):
+        elif not is_loopback(_hostname(headers.get("host", ""))):
             cause = "its Host is not a loopback address"
-        elif origin and origin.partition("://")[2] != host and origin not in self._settings.cors_origins:
+        elif is_foreign(headers, self._settings.cors_origins):
             cause = "its Origin is not in TREADLE_CORS_ORIGINS"
         else:
             return

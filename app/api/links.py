@@ -2,8 +2,11 @@
 
 import base64
 import hmac
+import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
 from urllib.parse import quote
 
 from ..core.encoding import to_json
@@ -16,31 +19,40 @@ from ..core.records import Record
 from ..core.results import AgentResult
 from ..core.runs import Run
 
+SIGNATURE = "sig"  # the name that OpenTelemetry keeps out of traces
 _CARRY_A_RUN = ("execution_start", "execution_paused", "execution_complete")
+
+
+class Grant(NamedTuple):
+    """Whom a request acts for, and until when if a link let it in."""
+
+    owner: str
+    expires: int | None = None
 
 
 @dataclass(frozen=True)
 class Signer:
-    secret: str
+    secret: str = field(repr=False)
     seconds: int
 
-    def sign(self, owner: str, object_id: str, expires: int | None = None) -> str:
-        packed = base64.urlsafe_b64encode(owner.encode()).decode().rstrip("=")
-        claim = f"{packed}.{expires or int(time.time()) + self.seconds}"
-        return f"{claim}.{hmac.new(self.secret.encode(), to_json([claim, object_id]), 'sha256').hexdigest()}"
+    def sign(self, grant: Grant, object_id: str) -> str:
+        """What is reached through a link expires with it, or a run's events would renew their own link for ever."""
+        packed = base64.urlsafe_b64encode(grant.owner.encode()).decode().rstrip("=")
+        claim = f"{packed}.{grant.expires or math.ceil(time.time()) + self.seconds}"
+        return f"{claim}.{hmac.digest(self.secret.encode(), to_json([claim, object_id]), 'sha256').hex()}"
 
-    def owner_of(self, signature: str, object_id: str) -> str:
+    def verify(self, signature: str, object_id: str) -> Grant:
         try:
             packed, expires, _ = signature.split(".")
-            owner = base64.urlsafe_b64decode(packed + "==").decode()
-            genuine = hmac.compare_digest(signature.encode(), self.sign(owner, object_id, int(expires)).encode())
+            grant = Grant(base64.urlsafe_b64decode(packed + "==").decode(), int(expires))
+            genuine = hmac.compare_digest(signature.encode(), self.sign(grant, object_id).encode())
         except ValueError:
             genuine = False
         if not genuine:
             raise Unauthorized("This link's signature is wrong.", code="link_invalid")
         if int(expires) < time.time():
             raise Unauthorized("This link has expired. Fetch its object again for a fresh one.", code="link_expired")
-        return owner
+        return grant
 
 
 @dataclass(frozen=True)
@@ -48,14 +60,14 @@ class Links:
     """Fills in the links of what is about to be sent. They are never stored."""
 
     prefix: str
-    owner: str
+    grant: Grant
     signer: Signer | None
 
     def path(self, path: str) -> str:
         return quote(self.prefix) + path
 
     def _link(self, path: str, object_id: str) -> str:
-        return self.path(path) + (f"?signature={self.signer.sign(self.owner, object_id)}" if self.signer else "")
+        return self.path(path) + (f"?{SIGNATURE}={self.signer.sign(self.grant, object_id)}" if self.signer else "")
 
     def run(self, run: Run) -> Run:
         return run.model_copy(update={"events_url": self._link(f"/runs/{run.id}/events", run.id)})
@@ -90,6 +102,12 @@ class Links:
         has_files = entry.type == "message_created" and b'"attachments":[{' in entry.json
         if not (has_files or entry.type in _CARRY_A_RUN):
             return entry.json
-        event = entry.event()
-        self.event_data(event.data)
-        return to_json(event)
+        return _linked(self, entry, int(time.time()))
+
+
+@lru_cache(maxsize=4)
+def _linked(links: Links, entry: Entry, _second: int) -> bytes:
+    """Readers that meet an event in the same second share the work, and one copy of what may be megabytes."""
+    event = entry.event()
+    links.event_data(event.data)
+    return to_json(event)

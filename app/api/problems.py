@@ -1,6 +1,6 @@
 """Every error as `application/problem+json` (RFC 9457)."""
 
-from http import HTTPStatus
+from http.client import responses
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -25,8 +25,12 @@ class Problem(BaseModel):
     detail: str = Field(description="What to change.")
 
 
+def _title(status: int) -> str:
+    return responses.get(status, "Error")
+
+
 def problem(status: int, code: str, detail: str, headers: dict[str, str] | None = None, **extra: Any) -> Response:
-    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "code": code}
+    body = {"type": "about:blank", "title": _title(status), "status": status, "code": code}
     return Response(to_json({**body, "detail": clean_text(detail), **extra}), status, headers, MEDIA_TYPE)
 
 
@@ -59,13 +63,12 @@ def handle_errors(app: FastAPI) -> None:
         return problem_of(InvalidRequest("; ".join(faults)))
 
     @app.exception_handler(HTTPException)
-    async def unrouted(_request: Request, error: HTTPException) -> Response:
-        if isinstance(error.__cause__, TreadleError):  # FastAPI wraps whatever reading a body raises
-            return problem_of(error.__cause__)
-        if error.status_code == 400:
-            return problem_of(InvalidRequest(str(error.detail)))
-        code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "_")
-        return problem(error.status_code, code, f"{error.detail}. /docs lists the routes.", dict(error.headers or {}))
+    async def raised(request: Request, error: HTTPException) -> Response:
+        """By the router, or by the user's `authenticate`."""
+        status, detail = error.status_code, str(error.detail)
+        if status in (404, 405) and detail == _title(status):
+            detail = f"There is no {request.method} at this path. /docs lists the routes."
+        return problem(status, _title(status).lower().replace(" ", "_"), detail, dict(error.headers or {}))
 
     @app.exception_handler(Exception)
     async def crashed(_request: Request, error: Exception) -> Response:

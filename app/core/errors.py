@@ -57,6 +57,12 @@ class TooLarge(TreadleError):
     status, code = 413, "too_large"
 
 
+class UnsupportedMediaType(TreadleError):
+    """The body is not of the type that this route takes."""
+
+    status, code = 415, "unsupported_media_type"
+
+
 class InvalidRequest(TreadleError, ValueError):
     """The request is malformed."""
 
@@ -70,7 +76,7 @@ class TooMany(TreadleError):
 
 
 class Unavailable(TreadleError):
-    """The database or the file store cannot be reached, or the process is stopping."""
+    """The database, the file store or the key set cannot be reached, or the process is stopping."""
 
     status, code = 503, "unavailable"
 

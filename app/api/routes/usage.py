@@ -5,17 +5,25 @@ from typing import Annotated
 
 from fastapi import Query
 
-from ...core.pages import Page
+from ...core.pages import Page, read_cursor
 from ...core.records import now
 from ...store import usage
 from ...store.usage import DailyUsage
-from ..deps import Me, guarded_router
+from ..deps import Cursor, Me, guarded_router
 
 router = guarded_router("usage")
 
 
 @router.get("/usage")
-async def get_usage(me: Me, days: Annotated[int, Query(ge=1, le=1000)] = 30) -> Page[DailyUsage]:
+async def get_usage(
+    me: Me,
+    days: Annotated[int, Query(ge=1, le=1000, description="Today, and the days before it.")] = 30,
+    limit: Annotated[int | None, Query(ge=1, le=1000, description="By default all, so that sums are whole.")] = None,
+    cursor: Cursor = None,
+) -> Page[DailyUsage]:
     """Your tokens and runs by day (UTC), agent and model, oldest first. Members' runs count under their own agent."""
+    start = int(seen[0]) if (seen := read_cursor(cursor, r"[0-9]{1,9}")) else 0
     async with me.runtime.database.read() as db:
-        return Page[DailyUsage](data=await usage.report(db, me.owner, now().date() - timedelta(days=days - 1)))
+        rows = await usage.report(db, me.owner, now().date() - timedelta(days=days - 1))
+    end = start + (limit or len(rows))
+    return Page[DailyUsage](data=rows[start:end], next_cursor=str(end) if end < len(rows) else None)
