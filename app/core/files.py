@@ -13,6 +13,9 @@ from pydantic import Field
 from .errors import InvalidRequest
 from .records import JsonObject, Record, now
 
+ORIGINAL = "original"
+"""The name of a stored file's own bytes, beside the `parts` that were made from it."""
+
 
 @dataclass(frozen=True)
 class File:
@@ -30,7 +33,9 @@ class File:
         """Decode base64 or a data URL."""
         data: str | bytes = text
         if text[:5].lower() == "data:":
-            header, _, payload = text.partition(",")
+            header, comma, payload = text.partition(",")
+            if not comma:
+                raise InvalidRequest(f"The data URL of {filename!r} has no comma, and so no data.")
             data = unquote_to_bytes(payload)
             if not header.lower().endswith(";base64"):
                 return cls(filename, data)

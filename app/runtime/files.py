@@ -11,7 +11,7 @@ from pathlib import Path
 from ..attachments import Extractor, open_blobs
 from ..core.encoding import clean_text
 from ..core.errors import Conflict, InvalidRequest, TooLarge, Unavailable
-from ..core.files import Attachment, File
+from ..core.files import ORIGINAL, Attachment, File
 from ..core.messages import Message
 from ..core.records import new_id
 from ..settings import Settings
@@ -23,7 +23,6 @@ from .quotas import Quotas
 
 log = logging.getLogger("treadle.runtime")
 
-ORIGINAL = "original"
 WRITE_SECONDS = 3600  # after which a file that never became ready is taken for a crash's leftover
 SWEEP_BATCH = 100
 
@@ -66,11 +65,18 @@ class Files:
         self, owner: str, filename: str, write: Callable[[Path], object], key: IdempotencyKey | None = None
     ) -> Attachment:
         """Process and store the file that `write` puts at a path. It expires unless a thread comes to hold it."""
+        if key:
+            async with self._database.read() as db:
+                if earlier := await idempotency.recall(db, owner, key):
+                    return await attachments.get(db, owner, earlier)
         filename = _tidy_name(filename)
         with tempfile.TemporaryDirectory(prefix="treadle-") as folder:
             original, made = Path(folder, ORIGINAL), Path(folder, "parts")
             made.mkdir()
-            await asyncio.to_thread(write, original)
+            try:
+                await asyncio.to_thread(write, original)
+            except OSError as error:
+                raise Unavailable(f"The file could not be set aside to be read: {error.strerror}.") from error
             found = await self.extractor.process(original, filename, made)
             attachment = Attachment(
                 id=new_id("file"),
@@ -86,11 +92,18 @@ class Files:
             return await self.put(owner, attachment, {ORIGINAL: original, **found.parts}, key)
 
     async def put(
-        self, owner: str, attachment: Attachment, parts: dict[str, Path], key: IdempotencyKey | None = None
+        self,
+        owner: str,
+        attachment: Attachment,
+        parts: dict[str, Path],
+        key: IdempotencyKey | None = None,
+        *,
+        within_quota: bool = True,
     ) -> Attachment:
         """The row comes first and is ready last, so no row points at nothing and no bytes go untracked."""
         async with self._database.transaction() as db:
-            await self._quotas.check_new_file(db, owner, attachment.size)
+            if within_quota:
+                await self._quotas.check_new_file(db, owner, attachment.size)
             await attachments.insert(db, owner, attachment, micros() + WRITE_SECONDS * SECOND)
         try:
             for part, path in parts.items():
@@ -143,14 +156,17 @@ class Files:
 
     async def remove(self, condemned: Iterable[str]) -> bool:
         """Bytes first, then the row. What fails stays condemned, and `sweep` tries again."""
-        try:
-            for file_id in condemned:
+        for file_id in condemned:
+            try:
                 await self.blobs.delete_folder(file_id)
                 async with self._database.transaction() as db:
                     await attachments.delete(db, file_id)
-        except Unavailable as error:
-            log.warning("A file could not be removed, and will be tried again: %s", error)
-            return False
+            except Unavailable as error:
+                log.warning("File %s could not be removed, and will be tried again: %s", file_id, error)
+                with suppress(Unavailable):
+                    async with self._database.transaction() as db:
+                        await attachments.postpone(db, file_id, micros())
+                return False
         return True
 
     async def sweep(self) -> bool:
@@ -170,7 +186,8 @@ class FilesOfThread:
     async def save(self, file: File) -> Attachment:
         attachment = await self.files.add(self.owner, file)
         async with self.database.transaction() as db:
-            await attachments.hold(db, self.owner, self.thread_uid, [attachment.id])
+            if await attachments.lock_holder(db, self.thread_uid):  # a deleted thread would never let go
+                await attachments.hold(db, self.owner, self.thread_uid, [attachment.id])
         return attachment
 
     async def read(self, attachment: Attachment, part: str = ORIGINAL, limit: int | None = None) -> bytes:

@@ -12,8 +12,8 @@ from ..core.errors import NotFound
 from ..core.files import Attachment
 from .database import Session
 from .schema import attachment_holds as holds
-from .schema import attachments
-from .sql import one_of, upsert
+from .schema import attachments, threads
+from .sql import micros, one_of, upsert
 
 _BY_ID = attachments.c.id == bindparam("file_id")
 _FINDABLE = attachments.c.owner == bindparam("owner"), attachments.c.ready
@@ -21,13 +21,17 @@ _GET = select(attachments.c.body).where(_BY_ID, *_FINDABLE)
 _INSERT = attachments.insert()
 _UPDATE = attachments.update().where(_BY_ID)
 _DELETE = attachments.delete().where(_BY_ID)
-_STORED_BYTES = select(func.sum(attachments.c.size)).where(attachments.c.owner == bindparam("owner"))
+_STORED_BYTES = select(func.sum(attachments.c.size)).where(
+    attachments.c.owner == bindparam("owner"), attachments.c.ready | (attachments.c.expires_at > bindparam("now"))
+)
 _DUE = (
     select(attachments.c.id)
     .where(attachments.c.expires_at <= bindparam("now"))
+    .order_by(attachments.c.expires_at)
     .limit(bindparam("limit"))
     .with_for_update(skip_locked=True)
 )
+_HOLDER = select(threads.c.uid).where(threads.c.uid == bindparam("thread_uid")).with_for_update()
 _HOLD = upsert(holds)
 _OF_THREAD = holds.c.thread_uid == bindparam("thread_uid")
 _HELD = select(holds.c.attachment_id).where(_OF_THREAD)
@@ -58,12 +62,18 @@ async def get(db: Session, owner: str, attachment_id: str) -> Attachment:
 
 
 async def stored_bytes(db: Session, owner: str) -> int:
-    return await db.number(_STORED_BYTES, owner=owner)
+    """Files that are being written count, and those that wait to be removed do not."""
+    return await db.number(_STORED_BYTES, owner=owner, now=micros())
 
 
 async def lock(db: Session, owner: str, ids: Collection[str]) -> list[str]:
     """Those of the ids that exist."""
     return [row.id for row in await db.all(_lock, owner=owner, ids=list(ids))] if ids else []
+
+
+async def lock_holder(db: Session, thread_uid: str) -> bool:
+    """Whether the thread exists."""
+    return bool(await db.first(_HOLDER, thread_uid=thread_uid))
 
 
 async def hold(db: Session, owner: str, thread_uid: str, ids: Collection[str]) -> None:
@@ -96,6 +106,11 @@ async def condemn_expired(db: Session, now: int, limit: int) -> list[str]:
     ids = [row.id for row in await db.all(_DUE, now=now, limit=limit)]
     await db.run_each(_UPDATE, [{"file_id": file_id, "ready": False} for file_id in ids])
     return ids
+
+
+async def postpone(db: Session, attachment_id: str, now: int) -> None:
+    """Put a condemned file last in line, so that one that cannot be removed keeps no other."""
+    await db.run(_UPDATE, file_id=attachment_id, expires_at=now)
 
 
 async def delete(db: Session, attachment_id: str) -> None:

@@ -7,19 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.s3 import seaweed
 from tests.support.servers import free_port, wait_until
 from treadle.attachments import open_blobs
 from treadle.core.errors import Unavailable
 from treadle.settings import Settings
 
 DATA = random.Random(1).randbytes(700_000)
-
-
-@pytest.fixture(scope="module")
-def s3():
-    with seaweed() as store:
-        yield store
 
 
 def on_disk(folder):

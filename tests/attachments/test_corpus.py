@@ -1,12 +1,18 @@
 """Files that real programs wrote."""
 
 import hashlib
+import io
 import json
 import random
 
 import pytest
+from PIL import Image
 
-from .samples import picture_of, text_of
+from tests.support.service import ok
+from treadle import Agent
+from treadle.testing import ScriptedModel
+
+from .uploads import upload
 
 
 @pytest.fixture
@@ -17,31 +23,42 @@ def files(corpus):
     return [(name, (folder / name).read_bytes(), expected) for name, expected in expectations.items()]
 
 
-def test_every_file_gives_its_expected_values(extract, files, subtests):
+@pytest.mark.parametrize("back_end", ["disk", "s3"])
+def test_every_file_gives_its_expected_values(serve, files, back_end, request, subtests):
+    s3 = request.getfixturevalue("s3") if back_end == "s3" else None
+    where = {"s3_endpoint_url": s3.endpoint, "s3_bucket": s3.new_bucket()} if s3 else {}
+    api, keys = serve(Agent(model=ScriptedModel()), **where), []
+
     for name, data, expected in files:
         with subtests.test(name):
-            result = extract(data, name)
+            file = upload(api, data, name)
+            keys += [f"{file['id']}/{part}" for part in ("original", *file["parts"])]
+            attributes, text = file["attributes"], api.get(f"/attachments/{file['id']}/text").text
 
-            assert result.mime_type == expected["mime"]
-            assert (result.size, result.sha256) == (expected["bytes"], hashlib.sha256(data).hexdigest())
-            if "visible_text" in expected:
-                assert max(picture_of(result, "page-1").size) == 2000
-            elif "unreadable" in expected:
-                assert "password" in result.reason
-                assert not result.parts
-            else:
-                assert result.reason is None
+            assert file == ok(api.get(f"/attachments/{file['id']}"))
+            assert (file["filename"], file["mime_type"]) == (name, expected["mime"])
+            assert (file["size"], file["sha256"]) == (expected["bytes"], hashlib.sha256(data).hexdigest())
+            assert api.get(file["url"]).content == data
+            if "unreadable" in expected and "visible_text" not in expected:
+                assert (file["status"], file["parts"]) == ("unreadable", [])
+                assert "password" in file["reason"]
+                continue
+            assert (file["status"], file["reason"]) == ("processed", None)
+            assert ("page-1" in file["parts"]) == ("visible_text" in expected)
             for key in expected.keys() & {"pages", "width", "height", "frames", "encoding"}:
-                assert result.attributes[key] == expected[key]
+                assert attributes[key] == expected[key]
             for phrase in expected.get("contains", []):
-                assert phrase in " ".join(text_of(result).split())
+                assert phrase in " ".join(text.split())
             for field, value in expected.get("form_fields", {}).items():
-                assert f"{field}: {value}" in text_of(result)
-            if "width" in expected:
-                assert picture_of(result).size == (expected["width"], expected["height"])
+                assert f"{field}: {value}" in text
             if "duration_seconds" in expected:
-                assert result.attributes["duration_seconds"] == pytest.approx(expected["duration_seconds"], abs=0.1)
-                assert not result.parts
+                assert attributes["duration_seconds"] == pytest.approx(expected["duration_seconds"], abs=0.1)
+            if expected["mime"].startswith(("image/", "application/pdf")):
+                preview = Image.open(io.BytesIO(api.get(file["preview_url"]).content))
+                assert preview.format == "JPEG" and max(preview.size) <= 512
+
+    if s3:
+        assert s3.keys(where["s3_bucket"]) == sorted(keys)
 
 
 def test_a_binary_file_keeps_its_type_under_a_wrong_name(extract, files):

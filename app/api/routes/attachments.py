@@ -11,9 +11,8 @@ from urllib.parse import quote
 from fastapi import Header, Response, UploadFile
 from fastapi.responses import StreamingResponse
 
-from ...core.errors import Conflict, NotFound, TreadleError
-from ...core.files import Attachment
-from ...runtime.files import ORIGINAL
+from ...core.errors import Conflict, InvalidRequest, NotFound, TreadleError
+from ...core.files import ORIGINAL, Attachment
 from ..deps import OPENS_BY_LINK, Caller, Key, Me, guarded_router
 from ..problems import documented, problem
 
@@ -40,6 +39,8 @@ class RangeNotSatisfiable(TreadleError):
 @router.post("/attachments", status_code=201, responses=documented(Conflict))
 async def upload_attachment(file: UploadFile, me: Me, key: Key = None) -> Attachment:
     """Stores and reads a file. It expires after a day unless a message takes it."""
+    if len((await me.request.form()).multi_items()) > 1:
+        raise InvalidRequest("Send one file a request, in the field `file`, and no other field.")
     files, filename = me.runtime.files, file.filename or "file"
     files.check_size(filename, file.size or 0)
     digest = key and (await asyncio.to_thread(hashlib.file_digest, file.file, "sha256")).hexdigest()  # type: ignore[arg-type]
@@ -96,6 +97,8 @@ def _range(header: str | None, size: int) -> tuple[int, int] | None:
     if not match or not any(match.groups()):
         return None
     first, last = match.groups()
+    if first and last and int(last) < int(first):
+        return None
     if not first:
         return max(0, size - int(last)), size
     return int(first), min(size, int(last) + 1) if last else size

@@ -1,0 +1,122 @@
+"""`treadle export`, `treadle import` and `treadle migrate`."""
+
+import asyncio
+import io
+import os
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import IO, Annotated
+
+import typer
+
+from ..core.errors import ConfigurationError
+from ..runtime.files import Files
+from ..runtime.quotas import Quotas
+from ..settings import Settings
+from ..store.database import Database
+from ..store.drivers import driver_for
+from ..store.migrate import known_revisions, open_database
+
+STANDARD = Path("-")
+NAMES_SHOWN = 10
+
+
+def export(
+    file: Annotated[Path, typer.Argument(help="The file to write, or - for standard output.")],
+    user: Annotated[list[str] | None, typer.Option(help="Only this user's data. May be repeated.")] = None,
+    thread: Annotated[list[str] | None, typer.Option(help="Only threads with this id. May be repeated.")] = None,
+) -> None:
+    """Write threads, with their runs and files, as JSON Lines."""
+    from ..runtime.transfer_out import Exporter
+
+    settings = Settings()
+    driver = driver_for(settings)
+    if driver.dialect.name == "sqlite" and not Path(driver.label).exists():
+        raise ConfigurationError(f"There is no database {driver.label}. Set TREADLE_DATA_DIR or TREADLE_DATABASE_URL.")
+
+    async def write(out: IO[bytes]) -> Exporter:
+        async with _stores(settings) as (database, files):
+            await (exporter := Exporter(database, files, out, user or (), thread or ())).run()
+        return exporter
+
+    with _naming_failures(file), _whole_or_absent(file) as out:
+        done = asyncio.run(write(out))
+    _say(f"Exported {done.thread_count} threads and {len(done.file_ids)} files from {driver.label}.")
+
+
+def import_(file: Annotated[Path, typer.Argument(help="An export, or - for standard input.")]) -> None:
+    """Add an export's threads. It overwrites nothing, and is safe to repeat."""
+    from ..runtime.transfer_format import Lines
+    from ..runtime.transfer_in import Importer
+
+    settings = Settings()
+
+    async def read(source: io.BufferedReader) -> None:
+        async with _stores(settings) as (database, files):
+            done = Importer(settings, database, files, Lines(source))
+            try:
+                await done.run()
+            finally:
+                _say(f"Imported {done.added} threads into {database.driver.label}; {done.skipped} were there already.")
+                if done.cancelled:
+                    _say(f"{done.cancelled} runs were under way at the source, and are cancelled here.")
+                if done.differing:
+                    names = ", ".join(map(repr, done.differing[:NAMES_SHOWN]))
+                    _say(f"{len(done.differing)} of those that were there differ from the export's, such as {names}.")
+
+    with _naming_failures(file), open(sys.stdin.fileno() if file == STANDARD else file, "rb") as source:
+        asyncio.run(read(source))
+
+
+def migrate() -> None:
+    """Bring the database's schema up to date."""
+
+    async def run() -> str:
+        async with _stores(Settings()) as (database, _):
+            return database.driver.label
+
+    _say(f"The database at {asyncio.run(run())} is up to date, at schema {known_revisions()[-1]}.")
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)  # standard output may be the export
+
+
+@asynccontextmanager
+async def _stores(settings: Settings) -> AsyncIterator[tuple[Database, Files]]:
+    """With no worker, so that no run is taken up."""
+    database = await open_database(settings)
+    try:
+        yield database, Files(settings, database, Quotas(settings, database, by_default=False))
+    finally:
+        await database.driver.close()
+
+
+@contextmanager
+def _naming_failures(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ConfigurationError(f"{file}: {error.strerror}.") from error
+
+
+@contextmanager
+def _whole_or_absent(file: Path) -> Iterator[IO[bytes]]:
+    """The file takes its name once it is complete and on disk. Only its owner can read it."""
+    if file == STANDARD or (file.exists() and not file.is_file()):  # a pipe or a device cannot be replaced
+        with open(sys.stdout.fileno() if file == STANDARD else file, "wb", closefd=file != STANDARD) as stream:
+            yield stream
+        return
+    file = file.resolve()
+    handle, draft = tempfile.mkstemp(dir=file.parent, prefix=f"{file.name}.", suffix=".partial")
+    try:
+        with os.fdopen(handle, "wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(handle)
+        Path(draft).replace(file)
+    finally:
+        Path(draft).unlink(missing_ok=True)
