@@ -2,7 +2,10 @@
 
 from .core.errors import (
     ConfigurationError,
+    Conflict,
+    InvalidRequest,
     ModelError,
+    NotFound,
     RetryAgentRun,
     StopAgentRun,
     StructuredOutputError,
@@ -15,6 +18,8 @@ from .core.messages import Message, ToolCall, Usage
 from .core.models import Capabilities, ModelRequest, Reply
 from .core.runs import ClientTool, Decision, Run
 from .embedded.agent import Agent
+from .embedded.store import ThreadStore
+from .embedded.thread import AgentResult, Thread
 from .engine.agent import RetryConfig, RunContext
 from .main import create_app
 from .settings import Settings
@@ -22,17 +27,21 @@ from .tools import MCPServer, Tool, ToolContext, ToolRunner, tool
 
 __all__ = [
     "Agent",
+    "AgentResult",
     "Attachment",
     "Capabilities",
     "ClientTool",
     "ConfigurationError",
+    "Conflict",
     "Decision",
     "ExecutionEvent",
     "File",
+    "InvalidRequest",
     "MCPServer",
     "Message",
     "ModelError",
     "ModelRequest",
+    "NotFound",
     "Reply",
     "RetryAgentRun",
     "RetryConfig",
@@ -41,6 +50,8 @@ __all__ = [
     "Settings",
     "StopAgentRun",
     "StructuredOutputError",
+    "Thread",
+    "ThreadStore",
     "Tool",
     "ToolCall",
     "ToolContext",

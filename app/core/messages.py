@@ -1,11 +1,12 @@
 """A thread and its messages."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from .encoding import clean_text, from_json
@@ -51,6 +52,18 @@ class ToolCall(Record):
         default_factory=dict, description="An object; or the model's raw text, where that was not a JSON object."
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_chat_format(cls, value: Any) -> Any:
+        """Histories that are built in Python often hold `{"id", "function": {"name", "arguments"}}`."""
+        if not (isinstance(value, dict) and isinstance(value.get("function"), dict)):
+            return value
+        call = {**value["function"], **({"id": value["id"]} if value.get("id") else {})}
+        with suppress(ValueError, TypeError):
+            if isinstance(arguments := from_json(call.get("arguments") or "{}"), dict):
+                call["arguments"] = arguments
+        return call
+
 
 class Backstage(Record):
     """What is stored with a message for the model's sake, and never shown."""
@@ -67,9 +80,9 @@ class Message(Record):
     sequence: int = Field(default=0, description="Its place in the thread, from 1.")
     run_id: str | None = None
     role: Literal["system", "user", "assistant", "tool"]
-    content: str = ""
+    content: Annotated[str, BeforeValidator(lambda text: "" if text is None else text)] = ""
     reasoning: str | None = None
-    tool_calls: list[ToolCall] = Field(default_factory=list)
+    tool_calls: Annotated[list[ToolCall], BeforeValidator(lambda calls: calls or [])] = Field(default_factory=list)
     tool_call_id: str | None = None
     name: str | None = Field(default=None, description="The tool that this message answers for.")
     is_error: bool = Field(default=False, description="The tool call failed, and `content` says why.")
@@ -107,6 +120,8 @@ class Message(Record):
 
     def for_clients(self) -> "Message | None":
         """The message less the tool activity that its agent hides; `None` if nothing is left."""
+        if self.role == "system":  # saved from Python, and no more a client's business than an agent's instructions
+            return None
         visibility = self.backstage.tool_visibility if self.backstage else "all"
         if visibility == "activity" and self.role == "tool":
             return self.model_copy(update={"content": "", "attachments": [], "backstage": None})

@@ -1,10 +1,127 @@
-"""The agent that users define."""
+"""The agent that users define, and the ways to run it in process."""
 
+import sys
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
 from dataclasses import dataclass
+from typing import Any, Literal, Unpack
 
+from ..core.encoding import to_json_text
+from ..core.errors import InvalidRequest
+from ..core.events import ExecutionEvent
+from ..core.messages import Message
+from ..core.runs import Run
 from ..engine.agent import AgentSpec
+from . import loops, turn
+from .options import Options, Overrides
+from .printing import Printer, harmless
+from .private import private_store
+from .store import ThreadStore
+from .thread import AgentResult
+from .turn import Decisions
+
+AnyRun = AgentResult | Run | str
+Events = AsyncGenerator[ExecutionEvent, None]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Agent(AgentSpec):
-    """A model, its instructions and its tools."""
+    """A model, its instructions and its tools. Serve it, or run it here."""
+
+    session_store: ThreadStore | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require(isinstance(self.session_store, ThreadStore | None), "session_store must be a ThreadStore(url)")
+
+    @property
+    def _store(self) -> ThreadStore:
+        return self.session_store or private_store()
+
+    async def run(self, thread_or_input: Any, **options: Unpack[Options]) -> AgentResult:
+        """Run until the end or a pause, on a `Thread`, a `Message`, a string, a dict, a list or a Pydantic model.
+
+        A run that fails is a result whose `success` is false, save that `StructuredOutputError` is raised.
+        Cancelling the caller cancels the run.
+        """
+        return await (await turn.start(self, self._store, thread_or_input, options, streamed=False)).result()
+
+    async def stream(self, thread_or_input: Any, **options: Unpack[Options]) -> Events:
+        """`run`, as its events. Leaving the loop early cancels the run."""
+        started = await turn.start(self, self._store, thread_or_input, options, streamed=True)
+        async with aclosing(started.events()) as events:
+            async for event in events:
+                yield event
+
+    async def continue_run(
+        self,
+        run: AnyRun,
+        decisions: Decisions = (),
+        *,
+        message: Message | str | None = None,
+        user_id: str | None = None,
+        **overrides: Unpack[Overrides],
+    ) -> AgentResult:
+        """Go on with a paused run, given as its result, its `Run` or its id."""
+        return await (await turn.resume(self, self._store, run, decisions, message, user_id, overrides)).result()
+
+    async def continue_stream(
+        self,
+        run: AnyRun,
+        decisions: Decisions = (),
+        *,
+        message: Message | str | None = None,
+        user_id: str | None = None,
+        **overrides: Unpack[Overrides],
+    ) -> Events:
+        """`continue_run`, as its events."""
+        resumed = await turn.resume(self, self._store, run, decisions, message, user_id, overrides)
+        async with aclosing(resumed.events()) as events:
+            async for event in events:
+                yield event
+
+    async def cancel_run(self, run: AnyRun, *, user_id: str | None = None) -> bool:
+        """Stop a run and its members. False if it is unknown or already over."""
+        return await turn.cancel(self._store, run, user_id)
+
+    # For code that is not async. Async tools then run on a loop of Treadle's own.
+
+    def run_sync(self, thread_or_input: Any, **options: Unpack[Options]) -> AgentResult:
+        return loops.wait_for(self.run(thread_or_input, **options))
+
+    def stream_sync(self, thread_or_input: Any, **options: Unpack[Options]) -> Iterator[ExecutionEvent]:
+        return loops.iterate(self.stream(thread_or_input, **options))
+
+    def continue_run_sync(
+        self,
+        run: AnyRun,
+        decisions: Decisions = (),
+        *,
+        message: Message | str | None = None,
+        user_id: str | None = None,
+        **overrides: Unpack[Overrides],
+    ) -> AgentResult:
+        return loops.wait_for(self.continue_run(run, decisions, message=message, user_id=user_id, **overrides))
+
+    def cancel_run_sync(self, run: AnyRun, *, user_id: str | None = None) -> bool:
+        return loops.wait_for(self.cancel_run(run, user_id=user_id))
+
+    def print_response(
+        self, thread_or_input: Any, *, event_format: Literal["text", "json"] = "text", **options: Unpack[Options]
+    ) -> AgentResult:
+        """`run_sync`, printing the run as it goes: for a person, or as one JSON event a line."""
+        if event_format not in ("text", "json"):
+            raise InvalidRequest(f'event_format is "text" or "json", not {event_format!r}.')
+        printer = Printer(sys.stdout, detailed=self.debug_mode)
+
+        async def run_and_print() -> AgentResult:
+            started = await turn.start(self, self._store, thread_or_input, options, streamed=True)
+            async with aclosing(started.events()) as events:
+                async for event in events:
+                    if event_format == "json":
+                        printer.write_note(harmless(to_json_text(event)))
+                    else:
+                        printer.show(event)
+            return await started.outcome()
+
+        return loops.wait_for(run_and_print())

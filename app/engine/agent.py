@@ -1,10 +1,13 @@
 """What an agent is. No run's state lives here."""
 
+import copy
 import re
+import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from types import MappingProxyType
-from typing import Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel
 
@@ -25,6 +28,16 @@ OWN_TOOLS = "agent."  # the prefix of the tools that the loop itself offers
 MAX_MEMBER_DEPTH = 5
 _OWN_WIRE_NAME = re.compile(r"agent_(answer|terminate|read_result|read_attachment|member_.*)")
 _NAME = re.compile(r"\w([\w .-]{0,62}\w)?")
+_changing_tools = threading.Lock()
+_TEXTS = (
+    "description",
+    "purpose",
+    "instructions",
+    "system_instructions",
+    "research_instructions",
+    "output_model_prompt",
+    "parser_model_prompt",
+)
 _LEAST = {
     "max_iterations": 1,
     "tool_call_limit": 0,
@@ -43,6 +56,10 @@ class RetryConfig:
     """How often the model may try again after an answer that does not match the output schema."""
 
     max_retries: int = 3
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.max_retries, int) or self.max_retries < 0:
+            raise ConfigurationError(f"max_retries must be at least 0, not {self.max_retries!r}.")
 
 
 @dataclass(frozen=True)
@@ -104,13 +121,23 @@ class AgentSpec:
     debug_max_chars: int | None = None
 
     def __post_init__(self) -> None:
-        self._check_values()
+        self._settle_options()
         # A copy that nobody can add to, so members are defined before their delegator and cannot form a cycle.
         self.members = MappingProxyType(dict(self.members))
         self.runner = ToolRunner()
         self.set_tools(self.tools)
         self._check_members()
         self._check_policy()
+
+    def variant(self, **changes: Any) -> Self:
+        """This agent with other schemas, models or limits. It shares the tools, so `add_tool` reaches both."""
+        variant = copy.copy(self)
+        vars(variant).update(changes)
+        variant._settle_options()
+        return variant
+
+    def _settle_options(self) -> None:
+        self._check_values()
         self.input = self._schema(self.input_schema, "input_schema")
         self.output = self._schema(self.response_type or self.output_schema, "output schema")
         self.named_models()  # resolving a name checks it
@@ -120,10 +147,12 @@ class AgentSpec:
 
     def add_tool(self, tool: ToolLike) -> None:
         """Takes effect from the next model call, also in runs that are under way."""
-        self.set_tools([*self.tools, tool])
+        with _changing_tools:
+            self.set_tools([*self.tools, tool])
 
     def set_tools(self, tools: Iterable[ToolLike]) -> None:
         """Replace every tool. Takes effect from the next model call, also in runs that are under way."""
+        self._require(isinstance(tools, Iterable) and not isinstance(tools, str), "tools is a list of functions")
         checked = ToolRunner(tools)
         for name in checked.tools:
             self._require(not is_reserved(name), f"the tool name {name!r} is Treadle's own. Choose another")
@@ -160,6 +189,11 @@ class AgentSpec:
         self._require(_NAME.fullmatch(self.name), "a name is 1 to 64 letters, digits, spaces, dots and hyphens")
         self._require(self.mode in get_args(Mode), f"mode is one of {', '.join(get_args(Mode))}, not {self.mode!r}")
         self._require(not (self.response_type and self.output_schema), "give response_type or output_schema, not both")
+        self._require(isinstance(self.retry_config, RetryConfig), "retry_config must be a RetryConfig(max_retries=...)")
+        for option in _TEXTS:
+            value = getattr(self, option)
+            is_function = option == "instructions" and callable(value)
+            self._require(isinstance(value, str | None) or is_function, f"{option} must be one string")
         for option in ("fallback_models", "allowed_models"):
             self._require(not isinstance(getattr(self, option), str), f"{option} is a list: put the name in brackets")
         for option, least in _LEAST.items():
@@ -197,5 +231,6 @@ def member_tool(name: str) -> str:
     return f"{OWN_TOOLS}member.{name}"
 
 
+@lru_cache(maxsize=1024)
 def is_reserved(tool_name: str) -> bool:
     return _OWN_WIRE_NAME.fullmatch(wire_name(tool_name)) is not None

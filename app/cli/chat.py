@@ -1,0 +1,110 @@
+"""`treadle chat`."""
+
+import sys
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from ..core.encoding import to_json_text
+from ..core.errors import ConfigurationError, TreadleError
+from ..core.runs import Decision, PendingCall, Run
+from ..embedded import loops, turn
+from ..embedded.printing import Printer, harmless
+from ..embedded.private import private_store
+from ..embedded.store import ThreadStore
+from ..embedded.thread import Thread
+from ..engine.agent import AgentSpec
+from ..main import built_in_assistant
+from .agents_file import load_agents
+from .serve import AgentsFile
+
+
+def chat(
+    file: AgentsFile = None,
+    agent: Annotated[str | None, typer.Option(help="Which agent, if the file has several.")] = None,
+    thread: Annotated[str | None, typer.Option(help="Keep the chat in the database, under this id.")] = None,
+) -> None:
+    """Talk to an agent in the terminal. Ctrl-C cancels a run, and Ctrl-D leaves."""
+    chosen = _choose(load_agents(file) if file else [built_in_assistant()], agent)
+    store = (getattr(chosen, "session_store", None) or ThreadStore()) if thread else private_store()
+    with suppress(ImportError):
+        import readline  # noqa: F401  (gives `input` line editing and history)
+    with suppress(EOFError, KeyboardInterrupt):
+        _Chat(chosen, store, thread or Thread().id).converse()
+    print()
+
+
+def _choose(agents: list[AgentSpec], name: str | None) -> AgentSpec:
+    members = {member for agent in agents for member in agent.members.values()}
+    leads = {agent.name: agent for agent in agents if agent.mode != "member" and (name or agent not in members)}
+    if name is None and len(leads) == 1:
+        return leads.popitem()[1]
+    if name is None or name not in leads:
+        raise ConfigurationError(f"Choose an agent with --agent: {', '.join(leads) or 'the file has only members'}.")
+    return leads[name]
+
+
+class _Screen(Printer):
+    def __init__(self) -> None:
+        from rich.console import Console
+
+        super().__init__(sys.stdout)
+        self._console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+    def write_note(self, note: str, style: str = "dim") -> None:
+        self._console.print(note, style=style)
+
+
+class _Chat:
+    def __init__(self, agent: AgentSpec, store: ThreadStore, thread_id: str) -> None:
+        self._agent, self._store, self._thread_id, self._screen = agent, store, thread_id, _Screen()
+
+    def converse(self) -> None:
+        model, waiting = loops.wait_for(turn.get_ready(self._agent, self._store, self._thread_id))
+        self._screen.write_note(f"{self._agent.name} on {model.name}. Ctrl-C cancels a run, and Ctrl-D leaves.")
+        if waiting:
+            self._take_turn(waiting)
+        while True:
+            if text := input("\n> ").strip():
+                self._take_turn(text)
+
+    def _take_turn(self, asked: str | Run) -> None:
+        """Run to the end, asking at each pause."""
+        paused = asked if isinstance(asked, Run) else None
+        try:
+            if not paused:
+                options = {"session_id": self._thread_id}
+                paused = self._show(loops.wait_for(turn.start(self._agent, self._store, asked, options, streamed=True)))
+            while paused and paused.pause and paused.pause.pending:
+                decisions = [self._decide(call) for call in paused.pause.pending]
+                paused = self._show(loops.wait_for(turn.resume(self._agent, self._store, paused, decisions)))
+        except KeyboardInterrupt:
+            if paused:
+                loops.wait_for(turn.cancel(self._store, paused))
+            self._screen.end_line()
+            self._screen.write_note("Cancelled.")
+        except TreadleError as error:
+            self._screen.write_note(harmless(error.detail), "red")
+
+    def _show(self, going: turn.Turn) -> Run | None:
+        """The run, if it paused."""
+
+        async def watch() -> Run | None:
+            paused = None
+            async for event in going.events():
+                self._screen.show(event)
+                paused = event.data.run if event.type == "execution_paused" else None
+            return paused
+
+        return loops.wait_for(watch())
+
+    def _decide(self, call: PendingCall) -> Decision:
+        self._screen.write_note(harmless(f"{call.tool_name} {to_json_text(call.arguments)}"), "bold yellow")
+        if call.kind == "client_tool":
+            return Decision(tool_call_id=call.tool_call_id, action="result", output=input("Its result: "))
+        answer = input("Allow? [y]es, [N]o, or say why not: ").strip()
+        if answer.lower() in ("y", "yes"):
+            return Decision(tool_call_id=call.tool_call_id, action="approve")
+        reason = None if answer.lower() in ("", "n", "no") else answer
+        return Decision(tool_call_id=call.tool_call_id, action="deny", reason=reason)

@@ -1,0 +1,132 @@
+"""A runtime on the caller's event loop, opened on first use and closed when that loop ends."""
+
+import asyncio
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from weakref import WeakSet
+
+from ..core.errors import Conflict
+from ..core.models import Model
+from ..core.runs import FINISHED
+from ..engine.agent import AgentSpec
+from ..runtime.service import Runtime, open_runtime
+from ..settings import Settings
+from ..store import leases
+from ..tools import ToolSource
+from .loops import Loop, reside
+
+POLL_SECONDS = 0.05
+
+_hosts: dict[tuple[Loop, str], "Host"] = {}
+
+
+def _key(settings: Settings) -> tuple[Loop, str]:
+    """Equal stores share a runtime, so making one for each request opens no more connections."""
+    url = settings.database_url and settings.database_url.get_secret_value()
+    return asyncio.get_running_loop(), f"{url} {settings!r}"
+
+
+async def host_for(settings: Settings) -> "Host":
+    key = _key(settings)
+    if key not in _hosts:
+        _hosts[key] = Host(settings, key)
+    return await _hosts[key].opened()
+
+
+async def close_host(settings: Settings) -> None:
+    if host := _hosts.get(_key(settings)):
+        await host.aclose()
+
+
+class Host:
+    runtime: Runtime
+
+    def __init__(self, settings: Settings, key: tuple[Loop, str]) -> None:
+        self._key = key
+        self._models: WeakSet[Model] = WeakSet()
+        self._sources: set[ToolSource] = set()
+        self._followers: Counter[str] = Counter()
+        self._cancelling: set[str] = set()
+        self._settled = asyncio.Event()
+        # The caller decides how much runs at once. A queue would also deadlock agents that call agents.
+        self._life = reside(self._live(settings.model_copy(update={"max_runs": sys.maxsize})))
+        self._life.add_done_callback(lambda _: self._retire())
+
+    async def _live(self, settings: Settings) -> None:
+        try:
+            async with open_runtime(settings, {}) as self.runtime:
+                self._settled.set()
+                await asyncio.Future()
+        finally:
+            used: list[Model | ToolSource] = [*self._models, *self._sources]
+            await asyncio.gather(*(each.aclose() for each in used))
+
+    def _retire(self) -> None:
+        self._settled.set()
+        if _hosts.get(self._key) is self:
+            del _hosts[self._key]
+
+    async def opened(self) -> "Host":
+        await self._settled.wait()
+        if self._life.done():
+            self._life.result()
+        return self
+
+    async def aclose(self) -> None:
+        self._retire()
+        self._life.cancel()
+        await asyncio.wait([self._life])
+
+    @property
+    def is_closing(self) -> bool:
+        return self._life.done() or self._life.cancelling() > 0
+
+    async def prepare(self, agent: AgentSpec) -> None:
+        """Raises `ConfigurationError`, before anything is stored, for a model that cannot be called."""
+        for member in agent.team():
+            self._sources.update(member.runner.sources)
+            for model in (member.model_for(None, self.runtime.default_model), *member.named_models()):
+                await model.prepare()
+                self._models.add(model)
+
+    @contextmanager
+    def owning(self, run_id: str, agent: AgentSpec) -> Iterator[None]:
+        """Have this loop take the run up, for as long as a caller waits for it."""
+        worker = self.runtime.worker
+        worker.expected[run_id] = agent
+        self._followers[run_id] += 1
+        if run_id not in worker.journals:
+            worker.surveyor.wake()
+        try:
+            yield
+        finally:
+            self._followers[run_id] -= 1
+            if not self._followers[run_id]:
+                del self._followers[run_id], worker.expected[run_id]
+
+    async def cancel(self, owner: str, run_id: str) -> None:
+        self._cancelling.add(run_id)
+        try:
+            await self.runtime.runs.cancel(owner, run_id)
+        finally:
+            self._cancelling.discard(run_id)
+
+    async def make_way(self, owner: str, run_id: str) -> None:
+        """Free a thread of a run whose process died, or that only paused to hand the turn back. Or raise."""
+        runtime = self.runtime
+        lease_ends = time.monotonic() + runtime.settings.lease_seconds + 1
+        while (stored := await runtime.runs.get(owner, run_id)).run.status not in FINISHED:
+            is_ending = stored.cancel_requested or run_id in self._cancelling
+            if stored.undecided or time.monotonic() > lease_ends or (run_id in self._followers and not is_ending):
+                state = "waits for a decision" if stored.undecided else "is under way"
+                detail = f"Run {run_id} has the thread, and {state}. See continue_run and cancel_run."
+                raise Conflict(detail, code="thread_busy", active_run_id=run_id)
+            async with runtime.database.read() as db:
+                ownerless = [row.id for row in await leases.survey(db, runtime.worker.id)]
+            if not is_ending and (stored.run.status == "paused" or run_id in ownerless):
+                await self.cancel(owner, run_id)
+            else:
+                await asyncio.sleep(POLL_SECONDS)

@@ -1,0 +1,124 @@
+"""Event loops: work that lasts as long as its loop does, and a loop for callers that have none."""
+
+import asyncio
+import atexit
+import contextvars
+import os
+import threading
+from collections.abc import AsyncGenerator, Coroutine, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Loop = asyncio.AbstractEventLoop
+
+EXIT_SECONDS = 5
+
+_residents: dict[Loop, set[asyncio.Task[None]]] = {}
+_helpers: list[Loop] = []  # each serves the callers that block the one before it
+_starting = threading.Lock()
+
+
+def reside(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    """Start a task that is cancelled, and given time to clean up, however its loop ends."""
+    loop = asyncio.get_running_loop()
+    if loop not in _residents:
+        _residents[loop] = set()
+        close = loop.close
+
+        def evict_and_close() -> None:
+            if not loop.is_running():
+                _evict(loop)
+            close()
+
+        # `asyncio.run` cancels what is left, but a loop that is driven by hand does not, and has no hook for this.
+        loop.close = evict_and_close  # type: ignore[method-assign]
+    task = loop.create_task(work, context=contextvars.Context())
+    _residents[loop].add(task)
+    task.add_done_callback(_residents[loop].discard)
+    return task
+
+
+def _evict(loop: Loop) -> None:
+    async def cancel() -> None:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    if not (tasks := list(_residents.pop(loop, ()))):
+        return
+    if loop.is_running():
+        with suppress(TimeoutError):
+            asyncio.run_coroutine_threadsafe(cancel(), loop).result(EXIT_SECONDS)
+    else:
+        loop.run_until_complete(cancel())
+
+
+@atexit.register
+def close_all() -> None:
+    for loop in list(_residents):
+        _evict(loop)
+
+
+def _helper() -> Loop:
+    try:
+        index = _helpers.index(asyncio.get_running_loop()) + 1
+    except (RuntimeError, ValueError):
+        index = 0
+    with _starting:
+        if index == len(_helpers):
+            _helpers.append(asyncio.new_event_loop())
+            threading.Thread(target=_helpers[index].run_forever, name="treadle", daemon=True).start()
+    return _helpers[index]
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Block until the work is done. Ctrl-C cancels it, and is raised once it has cleaned up."""
+    loop, done = _helper(), threading.Event()
+    started: Future[asyncio.Task[T]] = Future()
+
+    def start() -> None:
+        task = loop.create_task(work)
+        task.add_done_callback(lambda _: done.set())
+        started.set_result(task)
+
+    loop.call_soon_threadsafe(start)
+    try:
+        done.wait()
+    except BaseException:
+        loop.call_soon_threadsafe(started.result().cancel)
+        done.wait()
+        raise
+    return started.result().result()
+
+
+def iterate(items: AsyncGenerator[T, None]) -> Iterator[T]:
+    async def step() -> list[T]:
+        async for item in items:
+            return [item]
+        return []
+
+    async def close() -> None:
+        await items.aclose()
+
+    try:
+        while found := wait_for(step()):
+            yield found[0]
+    finally:
+        if _residents:  # or the process is exiting, and the helper may be gone
+            wait_for(close())
+
+
+_inherited: list[object] = []
+
+
+def _after_fork() -> None:
+    """The parent's loops have no threads here. They are kept, since collecting them would close its connections."""
+    _inherited.append((_residents.copy(), _helpers.copy()))
+    _residents.clear()
+    _helpers.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,128 @@
+"""Keeping a `Thread` and its stored twin alike. Each side gains what the other has added."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+
+from ..core import messages as core
+from ..core.errors import InvalidRequest, NotFound
+from ..core.files import Attachment, File
+from ..core.messages import Message
+from ..runtime.service import Runtime
+from ..store import messages, threads
+from ..store.threads import StoredThread
+from . import values
+from .thread import ReadableAttachment, Seen, Source, Thread
+
+
+def _fingerprint(message: Message) -> int:
+    files = [file.sha256 for file in message.attachments], len(message.pending_files)
+    return hash((message.id, message.role, message.content, repr((message.tool_calls, message.metadata, files))))
+
+
+@dataclass
+class Mirror:
+    runtime: Runtime
+    owner: str
+    thread: Thread
+    source: Source | None  # of stored files; `None` if the twin will not last, so that they must be kept in memory
+
+    async def find(self) -> StoredThread | None:
+        async with self.runtime.database.read() as db:
+            return await threads.find(db, self.owner, values.as_name("A thread's id", self.thread.id))
+
+    def is_edited(self, stored: StoredThread) -> bool:
+        """Whether a message that is stored has been changed, moved or removed here."""
+        seen = self._seen(stored).messages
+        return list(map(_fingerprint, self.thread.messages[: len(seen)])) != seen
+
+    def forget(self, stored: StoredThread) -> None:
+        self.thread._seen.pop(stored.uid, None)
+
+    def _seen(self, stored: StoredThread | None) -> Seen:
+        return (stored and self.thread._seen.get(stored.uid)) or Seen()
+
+    async def _unseen(self, stored: StoredThread) -> list[Message]:
+        first = len(self._seen(stored).messages) + 1
+        async with self.runtime.database.read() as db:
+            return await messages.between(db, stored.uid, first, stored.thread.message_count)
+
+    async def unsaved(self, stored: StoredThread | None) -> list[Message]:
+        """Copies of the messages that the store lacks, ready for it."""
+        if stored and self.is_edited(stored):
+            raise InvalidRequest(
+                f"A stored message of thread {self.thread.id!r} was changed or removed, and stored messages are only "
+                "ever added to. Go on in a new Thread(messages=...).",
+                code="thread_edited",
+            )
+        there = {message.id for message in await self._unseen(stored)} if stored else set()
+        added = self.thread.messages[len(self._seen(stored).messages) :]
+        return [await self._storable(message) for message in added if message.id not in there]
+
+    async def _storable(self, message: Message) -> Message:
+        copy = values.as_message(self.runtime.settings, message)
+        try:
+            copy.attachments = [await self.runtime.files.get(self.owner, file.id) for file in message.attachments]
+        except NotFound:  # they are in another store, or another user's
+            readable = [file for file in message.attachments if isinstance(file, ReadableAttachment)]
+            if len(readable) < len(message.attachments):
+                raise
+            files = [File(file.filename, await file.read()) for file in readable]
+            copy.attachments, copy.pending_files = [], (*files, *copy.pending_files)
+        return copy
+
+    async def push(self, stored: StoredThread | None, new: Sequence[Message]) -> None:
+        """Store the messages, and what was changed here of the title and the metadata."""
+        thread, seen, settings = self.thread, self._seen(stored), self.runtime.settings
+        title, metadata = values.as_json(settings, "title", thread.title), values.as_metadata(settings, thread.metadata)
+        if not stored:
+            twin = core.Thread(id=thread.id, title=title, metadata=metadata, created_at=thread.created_at)
+            await self.runtime.threads.create(self.owner, twin, new)
+            return
+        if new:
+            await self.runtime.threads.append(self.owner, thread.id, new)
+        changed = {key: value for key, value in metadata.items() if (key, value) not in seen.metadata.items()}
+        changed |= dict.fromkeys(seen.metadata.keys() - metadata.keys())
+        retitled = {"title": title} if title != seen.title else {}
+        if changed or retitled:
+            await self.runtime.threads.update(self.owner, thread.id, {"metadata": changed, **retitled})
+        seen.title, seen.metadata = title, metadata
+
+    async def pull(self) -> bool:
+        """Bring in what the store has gained. False if it has no such thread."""
+        if not (stored := await self.find()):
+            return False
+        arrived = await self._unseen(stored)
+        for message in arrived:
+            message.attachments = [await self._readable(file) for file in message.attachments]
+
+        thread, seen = self.thread, self.thread._seen.setdefault(stored.uid, Seen())
+        count = len(seen.messages)  # read only now, since another pull may have come between
+        arrived = [message for message in arrived if message.sequence > count]
+        own = {message.id: message for message in thread.messages[count:]}
+        merged = [_refreshed(own.pop(new.id), new) if new.id in own else new for new in arrived]
+        thread.messages[count:] = [*merged, *own.values()]
+        seen.messages += map(_fingerprint, merged)
+
+        twin = stored.thread
+        thread.title = twin.title if thread.title == seen.title else thread.title
+        # What was changed here in the meantime stays, for the next push.
+        for key in seen.metadata.keys() | twin.metadata.keys():
+            if thread.metadata.get(key) == seen.metadata.get(key):
+                thread.metadata.pop(key, None)
+                thread.metadata |= {key: deepcopy(twin.metadata[key])} if key in twin.metadata else {}
+        seen.title, seen.metadata = twin.title, twin.metadata
+        thread.user_id, thread.active_run_id = twin.user_id, twin.active_run_id
+        thread.created_at, thread.updated_at = twin.created_at, twin.updated_at
+        thread.message_count = len(thread.messages)
+        return True
+
+    async def _readable(self, file: Attachment) -> Attachment:
+        return ReadableAttachment.of(file, self.source or await self.runtime.files.read(file))
+
+
+def _refreshed(own: Message, stored: Message) -> Message:
+    """The caller's own object, with what storing it has settled."""
+    own.sequence, own.run_id = stored.sequence, stored.run_id
+    own.attachments, own.pending_files = stored.attachments, ()
+    return own

@@ -1,0 +1,98 @@
+"""The store of agents that have none: a temporary SQLite file, which goes when the process does."""
+
+import asyncio
+import atexit
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+
+from ..core.errors import NotFound
+from ..settings import Settings
+from ..store.threads import StoredThread
+from . import loops
+from .host import Host, host_for
+from .mirror import Mirror
+from .store import ThreadStore
+from .thread import Thread
+
+Key = tuple[str, str]  # an owner, and a thread's id
+
+
+class PrivateStore(ThreadStore):
+    """It keeps sessions and paused runs until the process ends.
+
+    Any other thread here is only a working copy of a `Thread`: made again when that is edited, and gone soon after it.
+    """
+
+    def __init__(self) -> None:
+        self._folder, self._process = Path(tempfile.mkdtemp(prefix="treadle-")), os.getpid()
+        self._sessions: set[Key] = set()
+        self._originals: weakref.WeakValueDictionary[Key, Thread] = weakref.WeakValueDictionary()
+        self._orphans: deque[Key] = deque()
+        self._unfinished = {}
+        self._by_loop: weakref.WeakKeyDictionary[loops.Loop, Settings] = weakref.WeakKeyDictionary()
+        atexit.register(self._remove)
+
+    def _remove(self) -> None:
+        if os.getpid() == self._process:
+            loops.close_all()
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    async def _host(self) -> Host:
+        loop = asyncio.get_running_loop()
+        if loop not in self._by_loop:
+            self._by_loop[loop] = Settings(data_dir=self._folder, database_url=None, s3_bucket=None)
+        return await host_for(self._by_loop[loop])
+
+    def _mirror(self, host: Host, owner: str, thread: Thread) -> Mirror:
+        return Mirror(host.runtime, owner, thread, self._read if (owner, thread.id) in self._sessions else None)
+
+    async def _open(self, host: Host, owner: str, thread: Thread, session: bool) -> tuple[Mirror, StoredThread | None]:
+        key = owner, thread.id
+        if session:
+            self._sessions.add(key)
+        await self._sweep(host, sparing=key)
+        mirror, stored = await super()._open(host, owner, thread, session)
+        if key not in self._sessions:
+            if stored and (self._originals.get(key) is not thread or mirror.is_edited(stored)):
+                await host.runtime.runs.delete_thread(*key)
+                mirror.forget(stored)
+                stored = None
+            self._watch(key, thread)
+        return mirror, stored
+
+    def _reopen(self, host: Host, owner: str, thread_id: str, thread: Thread | None) -> Mirror:
+        key = owner, thread_id
+        mirror = super()._reopen(host, owner, thread_id, thread or self._originals.get(key))
+        self._watch(key, mirror.thread)
+        return mirror
+
+    def _watch(self, key: Key, thread: Thread) -> None:
+        if self._originals.get(key) is not thread:
+            self._originals[key] = thread
+            weakref.finalize(thread, self._orphans.append, key)
+
+    async def _sweep(self, host: Host, sparing: Key) -> None:
+        with suppress(IndexError):  # other loops sweep too
+            while key := self._orphans.popleft():
+                if key != sparing and key not in self._originals and key not in self._sessions:
+                    with suppress(NotFound):
+                        if not (await host.runtime.threads.get(*key)).active_run_id:
+                            await host.runtime.runs.delete_thread(*key)
+
+
+_private: dict[int, PrivateStore] = {}
+_making = threading.Lock()
+
+
+def private_store() -> PrivateStore:
+    """One for each process, since a forked child cannot share its parent's."""
+    with _making:
+        if os.getpid() not in _private:
+            _private[os.getpid()] = PrivateStore()
+        return _private[os.getpid()]

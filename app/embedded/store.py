@@ -1,0 +1,103 @@
+"""The service's database, for a program that has no server."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from pydantic import SecretStr
+
+from ..core.errors import InvalidRequest, NotFound
+from ..core.files import Attachment
+from ..engine.agent import AgentSpec
+from ..settings import Settings
+from ..store.threads import StoredThread
+from . import values
+from .host import Host, close_host, host_for
+from .mirror import Mirror
+from .thread import Thread
+
+
+class ThreadStore:
+    """Threads in a database, which a server may share. With no `url`, it is the one that the settings name."""
+
+    def __init__(self, url: str | None = None, *, settings: Settings | None = None) -> None:
+        settings = settings or Settings()
+        where = {"data_dir": settings.data_dir.absolute(), **({"database_url": SecretStr(url)} if url else {})}
+        self._settings = settings.model_copy(update=where)
+        self._unfinished: dict[str, tuple[str, AgentSpec]] = {}  # the owner and agent of each run that began here
+
+    def __deepcopy__(self, _memo: object) -> "ThreadStore":
+        return self  # the attachments of a copied thread refer to it
+
+    async def save(self, thread: Thread) -> Thread:
+        """Store what is new in the thread, and process its pending attachments. Its owner is its `user_id`."""
+        host = await self._host()
+        mirror = self._mirror(host, values.as_owner(thread.user_id), thread)
+        stored = await mirror.find()
+        new = await mirror.unsaved(stored)
+        if new and stored and stored.thread.active_run_id:
+            await host.make_way(mirror.owner, stored.thread.active_run_id)
+        await mirror.push(stored, new)
+        await mirror.pull()
+        return thread
+
+    async def get(self, thread_id: str, *, user_id: str | None = None) -> Thread | None:
+        thread = Thread(id=thread_id)
+        return thread if await self._mirror(await self._host(), values.as_owner(user_id), thread).pull() else None
+
+    async def list(
+        self,
+        limit: int = 100,
+        offset: int = 0,
+        *,
+        user_id: str | None = None,
+        title: str = "",
+        metadata: Mapping[str, Any] | None = None,
+    ) -> list[Thread]:
+        """One user's threads with their messages, most recently active first."""
+        if limit < 1 or offset < 0:
+            raise InvalidRequest("limit is at least 1, and offset at least 0.")
+        threads, owner = (await self._host()).runtime.threads, values.as_owner(user_id)
+        wanted = values.as_json(self._settings, "title", title), values.as_metadata(self._settings, metadata)
+        page = await threads.recent(owner, offset + limit, None, *wanted)
+        return [thread for each in page.data[offset:] if (thread := await self.get(each.id, user_id=user_id))]
+
+    async def update_metadata(self, thread_id: str, metadata: Mapping[str, Any], *, user_id: str | None = None) -> None:
+        """Merge into the stored metadata, where `None` removes a key."""
+        changes = {"metadata": values.as_metadata(self._settings, metadata)}
+        threads = (await self._host()).runtime.threads
+        await threads.update(values.as_owner(user_id), values.as_name("thread_id", thread_id), changes)
+
+    async def delete(self, thread_id: str, *, user_id: str | None = None) -> bool:
+        """Cancel its run and remove it, with its files. False if there was no such thread."""
+        runs = (await self._host()).runtime.runs
+        with suppress(NotFound):
+            await runs.delete_thread(values.as_owner(user_id), values.as_name("thread_id", thread_id))
+            return True
+        return False
+
+    async def aclose(self) -> None:
+        """Close this loop's connections now, and not when the loop ends. The store may be used again."""
+        await close_host(self._settings)
+
+    # What runs ask of a store
+
+    async def _host(self) -> Host:
+        return await host_for(self._settings)
+
+    async def _read(self, attachment: Attachment) -> bytes:
+        return await (await self._host()).runtime.files.read(attachment)
+
+    def _mirror(self, host: Host, owner: str, thread: Thread) -> Mirror:
+        return Mirror(host.runtime, owner, thread, self._read)
+
+    async def _open(self, host: Host, owner: str, thread: Thread, session: bool) -> tuple[Mirror, StoredThread | None]:
+        """Ready a thread for a new run."""
+        mirror = self._mirror(host, owner, thread)
+        while (stored := await mirror.find()) and stored.thread.active_run_id:
+            await host.make_way(owner, stored.thread.active_run_id)
+        return mirror, stored
+
+    def _reopen(self, host: Host, owner: str, thread_id: str, thread: Thread | None) -> Mirror:
+        """Ready the thread of a run that goes on."""
+        return self._mirror(host, owner, thread or Thread(id=thread_id))

@@ -1,0 +1,223 @@
+"""One stretch of a run for a Python caller: from its start or continuation to its end or pause."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from types import MappingProxyType
+from typing import Any
+
+from pydantic import ValidationError
+
+from ..core.errors import InvalidRequest, NotFound, StructuredOutputError, TreadleError
+from ..core.events import ExecutionEvent
+from ..core.messages import Message
+from ..core.models import Model
+from ..core.records import JsonObject
+from ..core.runs import FINISHED, Decision, Run
+from ..core.schemas import describe, problems_in
+from ..engine.agent import AgentSpec
+from ..engine.terms import check_input
+from ..runtime.admission import RunRequest
+from ..runtime.quotas import OPERATOR
+from . import values
+from .host import Host
+from .mirror import Mirror
+from .options import Options, Overrides, refuse_unknown, stored_options, variant_of
+from .store import ThreadStore
+from .thread import AgentResult, Thread
+
+Decisions = Sequence[Decision | JsonObject]
+
+
+@dataclass
+class Turn:
+    """A run that is checked and ready, and is set going by `events` or `result`."""
+
+    store: ThreadStore
+    host: Host
+    agent: AgentSpec
+    mirror: Mirror
+    begin: Callable[[], Awaitable[tuple[Run, int]]]  # gives the run, and the position that its new events follow
+    run_id: str = ""
+
+    async def events(self) -> AsyncGenerator[ExecutionEvent, None]:
+        last: ExecutionEvent | None = None
+        async with self._going() as cursor, aclosing(self.host.runtime.feed.follow(self.run_id, cursor)) as batches:
+            async for batch in batches:
+                for entry in batch:
+                    if last:  # that pause was lifted at once, by another caller's decision
+                        yield last
+                    event = entry.event()
+                    is_last = event.run_id == self.run_id and event.type in ("execution_complete", "execution_paused")
+                    if not (last := event if is_last else None):
+                        yield event
+        if last:  # only now, so that a caller who stops at it finds the thread up to date
+            yield last
+
+    async def result(self) -> AgentResult:
+        async with self._going():
+            await self.host.runtime.runs.wait(self.run_id)
+        return await self.outcome()
+
+    @asynccontextmanager
+    async def _going(self) -> AsyncIterator[int]:
+        """The run ends with its caller, and the thread is brought up to date either way."""
+        beginning = asyncio.ensure_future(self.begin())
+        try:
+            run, cursor = await asyncio.shield(beginning)
+            self.run_id = run.id
+            self.store._unfinished[run.id] = self.mirror.owner, self.agent
+            with self.host.owning(run.id, self.agent):
+                yield cursor
+        except BaseException:
+            if not self.host.is_closing:  # if it is, the thread's next message ends the run
+                with suppress(TreadleError):
+                    await self.host.cancel(self.mirror.owner, (await beginning)[0].id)
+            raise
+        finally:
+            if not self.host.is_closing:
+                await self.mirror.pull()
+            if self.mirror.thread.active_run_id != self.run_id:
+                self.store._unfinished.pop(self.run_id, None)
+
+    async def outcome(self) -> AgentResult:
+        runs, owner, thread = self.host.runtime.runs, self.mirror.owner, self.mirror.thread
+        told = await runs.result(owner, self.run_id, for_clients=False)
+        run, output, data = told.run, self.agent.output, told.structured_data
+        if run.error and run.error.code == StructuredOutputError.code and told.retry_history:
+            rejected = (await runs.get(owner, run.id)).state.progress.rejected_answer
+            raise StructuredOutputError(run.error.message, told.retry_history[-1]["errors"], rejected)
+        held = {message.id: message for message in thread.messages}
+        return AgentResult(
+            thread=thread,
+            new_messages=[held.get(message.id, message) for message in told.new_messages],
+            content=told.content,
+            structured_data=output.load(data) if output and data is not None else data,
+            validation_retries=told.validation_retries,
+            retry_history=told.retry_history,
+            execution=told.execution,
+            run=run,
+        )
+
+
+async def start(agent: AgentSpec, store: ThreadStore, asked: Any, given: Mapping[str, Any], streamed: bool) -> Turn:
+    refuse_unknown(given, Options)
+    agent, session_id = variant_of(agent, given), given.get("session_id")
+    thread = _thread_for(asked, session_id)
+    owner = _owner_of(thread, given.get("user_id"))
+    host = await store._host()
+    await host.prepare(agent)
+    settings = host.runtime.settings
+    request = RunRequest(
+        agent,
+        thread.id,
+        create_thread=True,
+        options=stored_options(agent, given),
+        metadata=values.as_metadata(settings, given.get("metadata")),
+        streamed=streamed,
+    )
+    if isinstance(asked, str | Message):
+        request.message = values.as_message(settings, asked)
+    elif not isinstance(asked, Thread):
+        request.input = values.as_input(settings, asked)
+
+    mirror, stored = await store._open(host, owner, thread, session=session_id is not None)
+    if thread is asked:
+        new = await mirror.unsaved(stored)
+        if new and new[-1].role == "user":
+            request.message = new.pop()
+        elif spoken := [message for message in thread.messages if message.role == "user"]:
+            check_input(agent, spoken[-1].content)
+        if stored or new or thread.title or thread.metadata:
+            await mirror.push(stored, new)
+    elif stored:
+        await mirror.pull()
+    prompts = [values.as_message(settings, each).content for each in thread.messages if each.role == "system"]
+    request.instructions = "\n\n".join(prompts) or None
+
+    async def begin() -> tuple[Run, int]:
+        return await host.runtime.runs.start(owner, request), 0
+
+    return Turn(store, host, agent, mirror, begin)
+
+
+def _thread_for(asked: Any, session_id: str | None) -> Thread:
+    if asked is None or (isinstance(asked, Message) and asked.role != "user"):
+        raise InvalidRequest("Run an agent on a Thread, a user's Message, a string or structured input.")
+    if not isinstance(asked, Thread):
+        return Thread() if session_id is None else Thread(id=values.as_name("session_id", session_id))
+    if session_id not in (None, asked.id):
+        raise InvalidRequest("session_id is a thread's id, so give a Thread or a session_id, not both.")
+    return asked
+
+
+def _owner_of(thread: Thread, user_id: str | None) -> str:
+    if None not in (user_id, thread.user_id) and user_id != thread.user_id:
+        raise InvalidRequest(f"The thread belongs to user {thread.user_id!r}, not to {user_id!r}.")
+    return values.as_owner(thread.user_id if user_id is None else user_id)
+
+
+def _identify(store: ThreadStore, run: AgentResult | Run | str, user_id: str | None) -> tuple[str, str]:
+    """The run's owner and id."""
+    if isinstance(run, str):
+        known = store._unfinished.get(run)
+        return known[0] if known and user_id is None else values.as_owner(user_id), values.as_name("A run's id", run)
+    run = run.run if isinstance(run, AgentResult) else run
+    return values.as_owner(run.user_id if user_id is None else user_id), run.id
+
+
+async def resume(
+    agent: AgentSpec,
+    store: ThreadStore,
+    paused: AgentResult | Run | str,
+    decisions: Decisions,
+    message: Message | str | None = None,
+    user_id: str | None = None,
+    given: Mapping[str, Any] = MappingProxyType({}),
+) -> Turn:
+    refuse_unknown(given, Overrides)
+    host = await store._host()
+    runs, settings = host.runtime.runs, host.runtime.settings
+    owner, run_id = _identify(store, paused, user_id)
+    run = (await runs.get(owner, (await runs.get(owner, run_id)).root_id)).run
+    if run.agent != agent.name:
+        raise InvalidRequest(f"Run {run.id} is agent {run.agent!r}'s, so agent {agent.name!r} cannot continue it.")
+    _, began_with = store._unfinished.get(run.id, (owner, agent))
+    agent = variant_of(began_with if began_with.runner is agent.runner else agent, given)
+    await host.prepare(agent)
+    try:
+        decided = [Decision.model_validate(each) for each in values.as_json(settings, "decisions", decisions)]
+    except ValidationError as error:
+        raise InvalidRequest(f"decisions: {describe(problems_in(error))}") from None
+    said = None if message is None else values.as_message(settings, message)
+    mirror = store._reopen(host, owner, run.thread_id, paused.thread if isinstance(paused, AgentResult) else None)
+    return Turn(store, host, agent, mirror, partial(runs.resume, owner, run.id, decided, said))
+
+
+async def get_ready(agent: AgentSpec, store: ThreadStore, thread_id: str) -> tuple[Model, Run | None]:
+    """Prepare ahead of the first message. Gives the agent's model, and the run that has the thread, if any."""
+    host = await store._host()
+    await host.prepare(agent)
+    active = None
+    with suppress(NotFound):
+        if run_id := (await host.runtime.threads.get(OPERATOR, values.as_name("thread", thread_id))).active_run_id:
+            active = (await host.runtime.runs.get(OPERATOR, run_id)).run
+    return agent.model_for(None, host.runtime.default_model), active
+
+
+async def cancel(store: ThreadStore, run: AgentResult | Run | str, user_id: str | None = None) -> bool:
+    host = await store._host()
+    owner, run_id = _identify(store, run, user_id)
+    try:
+        found = (await host.runtime.runs.get(owner, run_id)).run
+    except NotFound:
+        return False
+    if found.status in FINISHED:
+        return False
+    await host.cancel(owner, run_id)
+    if found.status == "paused":  # so no caller is left to tidy up after it
+        store._unfinished.pop(run_id, None)
+        await store._reopen(host, owner, found.thread_id, run.thread if isinstance(run, AgentResult) else None).pull()
+    return True
