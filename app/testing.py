@@ -11,6 +11,7 @@ from typing import Any, Self
 from .core.errors import ModelError
 from .core.messages import ToolCall, Usage
 from .core.models import Capabilities, Deltas, Model, ModelRequest, Reply
+from .providers.custom import checked_reply
 
 __all__ = ["ScriptedModel", "call"]
 
@@ -55,16 +56,14 @@ class ScriptedModel(Model):
             raise ModelError(problem, "provider_rejected")
         if callable(step) and inspect.isawaitable(step := step(request)):
             step = await step
-        reply = _as_reply(step)
+        reply = checked_reply(_as_reply(step))
         if self.capabilities.streaming:
             words = [(deltas.reasoning, word) for word in _words(reply.reasoning)]
             words += [(deltas.text, word) for word in _words(reply.text)]
             for index, (send, word) in enumerate(words):
                 await asyncio.sleep(self.delay if index else 0)
                 send(word)
-        calls = [ToolCall(name=made.name, arguments=made.arguments) for made in reply.tool_calls]
-        finish = "tool_calls" if calls and reply.finish == "stop" else reply.finish
-        return replace(reply, tool_calls=calls, finish=finish, usage=reply.usage or _usage(request, reply))
+        return replace(reply, usage=reply.usage or _usage(request, reply))
 
 
 def _as_reply(step: Any) -> Reply:

@@ -54,7 +54,7 @@ class CustomModel(Model):
                 return await _collect(stream, request, deltas)
             complete = getattr(self, "complete")  # noqa: B009
             async with aclosing(_results(complete, request, streamed=False)) as results:
-                return _checked(await anext(results))
+                return checked_reply(await anext(results))
         except ModelError:
             raise
         except Exception as error:
@@ -74,7 +74,7 @@ async def _collect(stream: Callable[..., Any], request: ModelRequest, deltas: De
             elif isinstance(item, Reasoning):
                 reasoning.add(item.text)
             else:
-                reply = _checked(item)
+                reply = checked_reply(item)
     for streamed, whole in ((reasoning, reply.reasoning), (text, reply.text)):
         if not streamed.parts:
             streamed.add(whole)
@@ -126,7 +126,7 @@ async def _in_thread(produce: Callable[[], Iterable[Any]]) -> AsyncGenerator[Any
         abandoned.set()
 
 
-def _checked(result: Any) -> Reply:
+def checked_reply(result: Any) -> Reply:
     """A copy that keeps the promises of the built-in providers, with call ids of our own."""
     reply = Reply(text=result) if isinstance(result, str) else result
     if not isinstance(reply, Reply):
