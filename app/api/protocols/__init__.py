@@ -1,5 +1,8 @@
-"""The same stored runs in other frontends' protocols."""
+"""The same stored runs in other frontends' protocols.
 
-from ..deps import guarded_router
+A request becomes a `turn`, `chat` finds or starts the run that answers it, and a `translator` retells its events.
+"""
 
-router = guarded_router("protocols")
+from .routes import router
+
+__all__ = ["router"]

@@ -2,13 +2,13 @@
 
 from ...core.errors import InvalidRequest, NotFound
 from ...core.models import Modality
-from ...core.pages import Page
+from ...core.pages import Page, read_cursor
 from ...core.records import JsonObject, Record
 from ...engine.agent import AgentSpec
 from ...providers import resolve_model
 from ...runtime.service import Runtime
 from ...tools import Risk
-from ..deps import Me, guarded_router
+from ..deps import Cursor, Limit, Me, guarded_router
 
 router = guarded_router("agents")
 
@@ -67,8 +67,13 @@ async def _describe(runtime: Runtime, agent: AgentSpec) -> Agent:
 
 
 @router.get("/agents")
-async def list_agents(me: Me) -> Page[Agent]:
-    return Page[Agent](data=[await _describe(me.runtime, agent) for agent in me.runtime.agents.values()])
+async def list_agents(me: Me, limit: Limit = 50, cursor: Cursor = None) -> Page[Agent]:
+    """In the order that they were defined."""
+    agents = list(me.runtime.agents.values())
+    start = int(seen[0]) if (seen := read_cursor(cursor, r"[0-9]{1,9}")) else 0
+    end = start + limit
+    described = [await _describe(me.runtime, agent) for agent in agents[start:end]]
+    return Page[Agent](data=described, next_cursor=str(end) if end < len(agents) else None)
 
 
 @router.get("/agents/{agent}")

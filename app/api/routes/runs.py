@@ -14,16 +14,20 @@ from ...runtime.admission import RunRequest
 from ...runtime.sizes import check_metadata, check_text
 from ..bodies import Continuation, NewRun, RunDelivery
 from ..deps import OPENS_BY_LINK, Caller, Cursor, Key, Limit, Me, guarded_router, respond
+from ..openapi import described_headers, event_content
 from ..problems import documented
 from ..sse import event_stream, run_frames
 from .agents import choose_agent
 
 router = guarded_router("runs")
 
-_EVENTS = {"text/event-stream": {"schema": {"$ref": "#/components/schemas/ExecutionEvent"}}}
+_EVENTS: dict[str, Any] = {"content": event_content("ExecutionEvent")}
+_RUN_HEADERS: dict[str, Any] = {"headers": described_headers("X-Run-Id", "Location")}
 _ANSWERS: dict[int | str, dict[str, Any]] = {
-    200: {"model": AgentResult, "description": "The events; or with `stream: false`, the result.", "content": _EVENTS},
-    202: {"model": Run, "description": "With `background: true`."},
+    200: {"model": AgentResult, "description": "The events; with `stream: false`, the result."}
+    | _EVENTS
+    | _RUN_HEADERS,
+    202: {"model": Run, "description": "With `background: true`."} | _RUN_HEADERS,
     **documented(Conflict, TooMany),
 }
 
@@ -96,7 +100,10 @@ async def list_run_messages(run_id: str, me: Me, limit: Limit = 50, cursor: Curs
 @router.get(
     "/runs/{run_id}/events",
     response_class=Response,
-    responses={200: {"content": _EVENTS}, 204: {"description": "The run is paused or over, and nothing is left."}},
+    responses={
+        200: {"description": "The events.", "headers": described_headers("X-Run-Id"), **_EVENTS},
+        204: {"description": "The run is paused or over, and nothing is left."},
+    },
     openapi_extra=OPENS_BY_LINK,
 )
 async def stream_events(

@@ -7,6 +7,7 @@ from fastapi import Query, Response
 from ...core.errors import Conflict, InvalidRequest
 from ...core.messages import Message, Thread
 from ...core.pages import Page
+from ...core.records import new_id
 from ...runtime.sizes import check_metadata
 from ..bodies import Fork, NewMessage, NewThread, ThreadChanges
 from ..deps import Cursor, Key, Limit, Me, guarded_router, respond
@@ -15,27 +16,39 @@ from ..problems import documented
 router = guarded_router("threads")
 
 MAX_FILTERS = 10
+METADATA_FILTER = {
+    "name": "metadata",
+    "in": "query",
+    "description": "Any number of `metadata.KEY=VALUE`. A thread must have them all.",
+    "style": "form",
+    "explode": True,
+    "schema": {
+        "type": "object",
+        "propertyNames": {"pattern": r"^metadata\."},
+        "additionalProperties": {"type": "string"},
+        "maxProperties": MAX_FILTERS,
+    },
+    "example": {"metadata.project": "apollo"},
+}
 
 
 @router.post("/threads", status_code=201, responses=documented(Conflict))
 async def create_thread(me: Me, body: NewThread | None = None, key: Key = None) -> Thread:
     body = body or NewThread()
     check_metadata(me.runtime.settings, body.metadata)
-    thread = Thread(
-        **body.model_dump(include={"id", "title", "metadata"}, exclude_none=True) | {"metadata": body.metadata}
-    )
+    thread = Thread(id=body.id or new_id("thread"), title=body.title, metadata=body.metadata)
     first = [await message.build(me, message.role) for message in body.messages]
     return await me.runtime.threads.create(me.owner, thread, first, me.key(key, body))
 
 
-@router.get("/threads")
+@router.get("/threads", openapi_extra={"parameters": [METADATA_FILTER]})
 async def list_threads(
     me: Me,
     limit: Limit = 50,
     cursor: Cursor = None,
     q: Annotated[str, Query(max_length=1000, description="Text in the title, in any letter case.")] = "",
 ) -> Page[Thread]:
-    """Most recently active first. `metadata.KEY=VALUE` keeps those with that entry, and may be given several times."""
+    """Most recently active first."""
     asked = me.request.query_params.items()
     metadata = {name.removeprefix("metadata."): value for name, value in asked if name.startswith("metadata.")}
     if len(metadata) > MAX_FILTERS:
@@ -50,6 +63,7 @@ async def get_thread(thread_id: str, me: Me) -> Thread:
 
 @router.patch("/threads/{thread_id}")
 async def update_thread(thread_id: str, body: ThreadChanges, me: Me) -> Thread:
+    """Sets the title, and merges metadata."""
     return await me.runtime.threads.update(me.owner, thread_id, body.model_dump(exclude_unset=True))
 
 

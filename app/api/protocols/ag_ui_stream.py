@@ -1,0 +1,203 @@
+"""A run as AG-UI 1.0 events."""
+
+from typing import Any
+
+from ...core import events
+from ...core.encoding import to_json_text
+from ...core.messages import Message, ToolCall, Usage
+from ...core.records import JsonObject, Record
+from ...core.runs import PendingCall, Run, RunError
+from ..deps import Caller
+from .ag_ui_input import AgUiInput, Approval
+from .chat import Answer
+from .translator import Draft, Kind, Translator
+
+REASONING_SUFFIX = "-reasoning"
+MEDIA = ("image", "audio", "video")
+TOKENS = {
+    "inputTokens": "prompt_tokens",
+    "outputTokens": "completion_tokens",
+    "totalTokens": "total_tokens",
+    "reasoningTokens": "reasoning_tokens",
+    "cachedInputTokens": "cached_tokens",
+}
+
+
+class AgUiStream(Translator):
+    """Only a snapshot of all its messages takes text away from a client, so this keeps track of what it holds."""
+
+    def __init__(self, me: Caller, answer: Answer, request: AgUiInput) -> None:
+        super().__init__(me, answer)
+        self._ids = {"threadId": request.thread_id, "runId": request.run_id}
+        self._held = {m.id: m.model_dump(by_alias=True, exclude_none=True) for m in request.messages}
+        self._result_ids = {m.tool_call_id: m.id for m in request.messages if m.role == "tool"}
+        self._calls: set[str] = set()
+        self._members: dict[str, Run] = {}  # those at work, parents first
+        self._usage_before = Usage()
+
+    def begin(self, past: list[Record]) -> None:
+        self.send("RUN_STARTED", **self._ids, protocolVersion="1.0")
+        told: set[str] = set()
+        for data in past:
+            match data:
+                case events.MessageCreated(message=message):
+                    told |= {message.id, message.id + REASONING_SUFFIX}
+                    self._calls |= {call.id for call in message.tool_calls}
+                case events.ExecutionStart(run=run) if run.parent_run_id:
+                    self._members[run.id] = run
+                case events.ExecutionComplete(run=run):
+                    self._members.pop(run.id, None)
+                case events.ExecutionPaused(run=run) if run.pause:
+                    self._usage_before = run.usage
+                    self._calls |= {call.tool_call_id for call in run.pause.pending}
+        self._drop_what_is_retold(told | self._calls)
+        for member in self._members.values():
+            self._start_member(member)
+
+    def _drop_what_is_retold(self, told: set[str]) -> None:
+        """A client that rejoins a run holds some of what is about to be sent again."""
+        retold = []
+        for message in reversed(self._held.values()):
+            if message["role"] == "user":
+                break
+            if (
+                message["role"] in ("assistant", "reasoning", "tool")
+                and message.get("toolCallId", message["id"]) not in told
+            ):
+                retold.append(message["id"])
+        if retold:
+            self._remove(retold)
+
+    def _remove(self, message_ids: list[str]) -> None:
+        removed = [self._held.pop(each) for each in message_ids if each in self._held]
+        for draft in self.drafts.values():
+            for kind, said in draft.said.items():
+                if said:
+                    self._held[_part_id(draft.id, kind)]["content"] = "".join(said)
+        # A snapshot with no reasoning in it leaves the client's reasoning alone, so there it can only be emptied.
+        if not any(message["role"] == "reasoning" for message in self._held.values()):
+            self._held |= {m["id"]: m | {"content": ""} for m in removed if m["role"] == "reasoning"}
+        self.send("MESSAGES_SNAPSHOT", messages=list(self._held.values()))
+
+    def _by(self, run_id: str | None) -> JsonObject:
+        return {"subagentRunId": run_id} if run_id in self._members else {}
+
+    def _hold(self, message_id: str, role: str, run_id: str) -> JsonObject:
+        return self._held.setdefault(message_id, {"id": message_id, "role": role, **self._by(run_id)})
+
+    def open_part(self, draft: Draft, kind: Kind) -> JsonObject:
+        part = {"messageId": _part_id(draft.id, kind), **self._by(draft.run_id)}
+        role = "assistant" if kind == "text" else "reasoning"
+        self._hold(part["messageId"], role, draft.run_id)
+        if kind == "reasoning":
+            self.send("REASONING_START", **part)
+        self.send(f"{kind.upper()}_MESSAGE_START", **part, role=role)
+        return {"type": f"{kind.upper()}_MESSAGE_CONTENT", **part}
+
+    def close_part(self, draft: Draft, kind: Kind) -> None:
+        part = {"messageId": _part_id(draft.id, kind), **self._by(draft.run_id)}
+        self._held[part["messageId"]]["content"] = "".join(draft.said[kind])
+        self.send(f"{kind.upper()}_MESSAGE_END", **part)
+        if kind == "reasoning":
+            self.send("REASONING_END", **part)
+
+    def retract(self, draft: Draft) -> None:
+        self._remove([_part_id(draft.id, kind) for kind in draft.said])
+
+    def tell(self, run_id: str, data: Record) -> None:
+        match data:
+            case events.MessageCreated(message=Message(role="tool") as message):
+                self._send_result(run_id, message)
+            case events.MessageCreated(message=message):
+                for call in message.tool_calls:
+                    self._send_call(run_id, message.id, call)
+            case events.ToolProgress():
+                self.send("CUSTOM", name="tool_progress", value=data, **self._by(run_id))
+            case events.ExecutionStart(run=run) if run.parent_run_id:
+                self._start_member(run)
+            case events.ExecutionComplete(run=run) if self._members.pop(run_id, None):
+                if run.status == "completed":
+                    result = {} if data.content is None else {"result": data.content}
+                    self.send("SUBAGENT_FINISHED", subagentRunId=run_id, outcome={"type": "success"}, **result)
+                else:
+                    error = run.error or RunError(code="cancelled", message="The member was cancelled.")
+                    self.send("SUBAGENT_ERROR", subagentRunId=run_id, message=error.message, code=error.code)
+
+    def _start_member(self, run: Run) -> None:
+        self._members[run.id] = run
+        parent = {"parentSubagentRunId": run.parent_run_id} if run.parent_run_id in self._members else {}
+        self.send(
+            "SUBAGENT_STARTED", subagentRunId=run.id, name=run.agent, parentToolCallId=run.parent_tool_call_id, **parent
+        )
+
+    def _send_call(self, run_id: str, message_id: str, call: ToolCall) -> None:
+        self._calls.add(call.id)
+        arguments = call.arguments if isinstance(call.arguments, str) else to_json_text(call.arguments)
+        held = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+        self._hold(message_id, "assistant", run_id).setdefault("toolCalls", []).append(held)
+        which = {"toolCallId": call.id, **self._by(run_id)}
+        self.send("TOOL_CALL_START", **which, toolCallName=call.name, parentMessageId=message_id)
+        self.send("TOOL_CALL_ARGS", **which, delta=arguments)
+        self.send("TOOL_CALL_END", **which)
+
+    def _send_result(self, run_id: str, message: Message) -> None:
+        content: str | list[JsonObject] = message.content
+        if message.attachments:
+            content = [{"type": "text", "text": message.content}] + [
+                {
+                    "type": kind if (kind := file.mime_type.partition("/")[0]) in MEDIA else "document",
+                    "source": {"type": "url", "value": self.url_of(file), "mimeType": file.mime_type},
+                    "metadata": {"filename": file.filename},
+                }
+                for file in message.attachments
+            ]
+        result = {"toolCallId": message.tool_call_id, "content": content, "role": "tool", **self._by(run_id)}
+        if message.is_error:
+            result["metadata"] = {"isError": True}
+        # Under the id of the client's own result, if it has one, so that ours replaces it.
+        message_id = self._result_ids.get(message.tool_call_id, message.id)
+        self._hold(message_id, "tool", run_id).update(result)
+        self.send("TOOL_CALL_RESULT", messageId=message_id, **result)
+
+    def finish(self, run: Run, structured_data: Any, pause: str) -> None:
+        pending = run.pause.pending if run.pause else []
+        for call in pending:
+            if call.tool_call_id not in self._calls:  # its agent hides tool calls
+                made = ToolCall(id=call.tool_call_id, name=call.tool_name, arguments=call.arguments)
+                self._send_call(call.run_id, made.id, made)
+
+        outcome: JsonObject = {"type": "cancelled" if run.status == "cancelled" else "success"}
+        if approvals := [self._interrupt(call) for call in pending if call.kind == "approval"]:
+            outcome = {"type": "interrupt", "interrupts": approvals}
+        elif pending:
+            outcome["pendingToolCallIds"] = [call.tool_call_id for call in pending]
+        elif run.pause:
+            interrupt = {"id": pause, "reason": "confirmation", "message": run.pause.reason}
+            outcome = {"type": "interrupt", "interrupts": [interrupt]}
+
+        for member in reversed(self._members):
+            own = [interrupt["id"] for interrupt in approvals if interrupt.get("subagentRunId") == member]
+            self.send("SUBAGENT_FINISHED", subagentRunId=member, outcome={"type": "suspended", "interruptIds": own})
+        result = {} if structured_data is None else {"result": structured_data}
+        self.send("RUN_FINISHED", **self._ids, outcome=outcome, usage=self._usage(run), **result)
+
+    def _interrupt(self, call: PendingCall) -> JsonObject:
+        return {
+            "id": call.tool_call_id,
+            "reason": "tool_call",
+            "message": f"Allow {call.tool_name}?",
+            "toolCallId": call.tool_call_id,
+            "responseSchema": Approval.model_json_schema(),
+            **self._by(call.run_id),
+        }
+
+    def fail(self, error: RunError, run: Run | None) -> None:
+        self.send("RUN_ERROR", message=error.message, code=error.code, usage=self._usage(run) if run else [])
+
+    def _usage(self, run: Run) -> list[JsonObject]:
+        """To AG-UI each continuation is a run of its own, so it counts from the pause."""
+        return [{theirs: run.usage[ours] - self._usage_before[ours] for theirs, ours in TOKENS.items()}]
+
+
+def _part_id(message_id: str, kind: Kind) -> str:
+    return message_id if kind == "text" else message_id + REASONING_SUFFIX

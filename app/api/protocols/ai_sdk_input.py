@@ -1,0 +1,103 @@
+"""What the AI SDK's `DefaultChatTransport` sends, as far as it is read."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, StrictBool
+
+from ...core.errors import Conflict
+from ...core.records import JsonObject, new_id
+from ...core.runs import ClientTool, Decision
+from ..bodies import ObjectId, ThreadId
+from .turn import Foreign, Question, SentFile, Turn, as_object, tool_result
+
+
+class AiSdkApproval(Foreign):
+    approved: StrictBool | None = None
+    reason: str | None = None
+
+
+class AiSdkPart(Foreign):
+    type: str
+    text: str | None = None
+    url: str | None = None
+    filename: str | None = None
+    media_type: str | None = None
+    tool_call_id: str | None = None
+    state: str | None = None
+    output: Any = None
+    error_text: str | None = None
+    approval: AiSdkApproval | None = None
+
+    def decision(self) -> Decision | None:
+        if not (call_id := self.tool_call_id):
+            return None
+        if self.approval and self.approval.approved is not None:
+            action: Literal["approve", "deny"] = "approve" if self.approval.approved else "deny"
+            return Decision(tool_call_id=call_id, action=action, reason=self.approval.reason)
+        if self.state in ("output-available", "output-error"):
+            return tool_result(call_id, self.output, self.error_text)
+        return None
+
+
+class AiSdkMessage(Foreign):
+    id: ObjectId
+    role: Literal["system", "user", "assistant"]
+    parts: list[AiSdkPart] = Field(fail_fast=True)
+    metadata: Any = None
+
+    def question(self) -> Question:
+        text = "\n\n".join(part.text for part in self.parts if part.type == "text" and part.text)
+        files = [SentFile(part.url or "", part.filename, part.media_type) for part in self.parts if part.type == "file"]
+        return Question(self.id, text, files, self.metadata)
+
+
+class AiSdkTool(Foreign):
+    description: str = ""
+    parameters: JsonObject = Field(default_factory=dict)
+
+
+class AiSdkInput(Foreign):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {"id": "demo", "messages": [{"id": "m1", "role": "user", "parts": [{"type": "text", "text": "Hello"}]}]}
+            ]
+        }
+    )
+
+    id: ThreadId = Field(description="The chat's id, which is the thread's.")
+    messages: list[AiSdkMessage] = Field(fail_fast=True)
+    trigger: Literal["submit-message", "regenerate-message"] = "submit-message"
+    tools: dict[Annotated[str, Field(pattern=r"^[a-zA-Z0-9_.-]{1,64}$")], AiSdkTool] = Field(
+        default_factory=dict, max_length=128, description="Tools that the client runs, by name."
+    )
+    metadata: Any = Field(default=None, description="An object becomes the run's metadata.")
+
+    @property
+    def continued(self) -> AiSdkMessage | None:
+        """The assistant's message that the client will add this stream to."""
+        is_open = self.trigger == "submit-message" and self.messages and self.messages[-1].role == "assistant"
+        return self.messages[-1] if is_open else None
+
+    def turn(self) -> Turn:
+        parts = [part for message in self.messages if message.role == "assistant" for part in message.parts]
+        decisions = [decision for part in parts if (decision := part.decision())]
+        if self.continued:
+            ours = as_object(as_object(self.continued.metadata).get("treadle"))
+            if ours.get("status", "paused") != "paused":
+                detail = "The last answer waits for nothing. Send a message, or call resumeStream() or regenerate()."
+                raise Conflict(detail, code="run_not_paused")
+            if isinstance(pause := ours.get("pauseId"), str):
+                decisions.append(Decision(tool_call_id=pause, action="approve"))
+        return Turn(
+            thread_id=self.id,
+            questions=[message.question() for message in self.messages if message.role == "user"],
+            is_answered=self.continued is not None,
+            is_whole=False,  # an edit keeps its message's id, and many apps send only the last message
+            attempt=new_id("attempt") if self.trigger == "regenerate-message" else "",
+            decisions={decision.tool_call_id: decision for decision in decisions},
+            tools=[
+                ClientTool(name=n, description=t.description, parameters=t.parameters) for n, t in self.tools.items()
+            ],
+            metadata=as_object(self.metadata),
+        )

@@ -1,0 +1,51 @@
+"""The protocols' endpoints."""
+
+from typing import Any
+
+from fastapi import Response
+
+from ...core.errors import Conflict, TooMany
+from ..deps import Me, guarded_router
+from ..openapi import described_headers, event_content
+from ..problems import documented
+from ..routes.agents import choose_agent
+from .ag_ui_input import AgUiInput
+from .ag_ui_stream import AgUiStream
+from .ai_sdk_input import AiSdkInput
+from .ai_sdk_stream import AiSdkStream
+from .chat import Chat, latest_answer
+
+router = guarded_router("protocols")
+
+_STREAM = {
+    "description": "The protocol's events.",
+    "content": event_content(),
+    "headers": described_headers("X-Run-Id"),
+}
+_ANSWERS: dict[int | str, dict[str, Any]] = {200: _STREAM, **documented(Conflict, TooMany)}
+
+
+@router.post("/agents/{agent}/ag-ui", response_class=Response, responses=_ANSWERS)
+async def run_ag_ui(agent: str, body: AgUiInput, me: Me) -> Response:
+    """A run in the AG-UI 1.0 protocol."""
+    answer = await Chat(me, choose_agent(me.runtime, agent), body.turn()).answer()
+    return AgUiStream(me, answer, body).response()
+
+
+@router.post("/agents/{agent}/ai-sdk", response_class=Response, responses=_ANSWERS)
+async def run_ai_sdk(agent: str, body: AiSdkInput, me: Me) -> Response:
+    """A run as the Vercel AI SDK's UI message stream."""
+    answer = await Chat(me, choose_agent(me.runtime, agent), body.turn()).answer()
+    return AiSdkStream(me, answer, body.continued).response()
+
+
+@router.get(
+    "/agents/{agent}/ai-sdk/{thread_id}/stream",
+    response_class=Response,
+    responses={200: _STREAM, 204: {"description": "The thread has no answer."}},
+)
+async def resume_ai_sdk(agent: str, thread_id: str, me: Me) -> Response:
+    """The thread's latest answer from its start, for the AI SDK's `resumeStream`."""
+    choose_agent(me.runtime, agent)
+    answer = await latest_answer(me, thread_id)
+    return AiSdkStream(me, answer, None).response() if answer else Response(status_code=204)

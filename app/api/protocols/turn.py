@@ -1,0 +1,96 @@
+"""What a request asks for, in terms that both protocols share."""
+
+import hashlib
+import mimetypes
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from ...core.encoding import to_json
+from ...core.errors import InvalidRequest
+from ...core.messages import Message
+from ...core.records import JsonObject
+from ...core.runs import ClientTool, Decision, PendingCall
+from ..bodies import UserMessage
+from ..deps import Caller
+
+DIGEST = "request_digest"
+"""The metadata key that marks a message as sent through a protocol, and tells a retry from a new request."""
+
+PAUSE_PREFIX = "pause_"
+_OUR_FILE = re.compile(r"(?:[^?]*/attachments/)?(file_\w{1,35})(?:/content)?(?:\?.*)?")
+
+
+class Foreign(BaseModel):
+    """JSON of another project's design, which may hold fields that we do not know."""
+
+    model_config = ConfigDict(extra="allow", alias_generator=to_camel)
+
+
+class SentFile(NamedTuple):
+    source: str  # a data URL, or an attachment's id or link
+    filename: str | None
+    media_type: str | None
+
+    def attachment(self) -> JsonObject:
+        if self.source[:5].lower() == "data:":
+            name = self.filename or f"file{mimetypes.guess_extension(self.media_type or '') or ''}"
+            return {"filename": name[-255:], "data": self.source}
+        if ours := _OUR_FILE.fullmatch(self.source[:2000]):
+            return {"id": ours[1]}
+        detail = "A file must be inline data, or the id or url of an attachment. Other addresses are not fetched."
+        raise InvalidRequest(detail, code="remote_file")
+
+
+@dataclass
+class Question:
+    """A user's message as the client has it. It is held against the limits only if it is to be stored."""
+
+    id: str
+    text: str
+    files: list[SentFile]
+    metadata: object
+
+    def digest(self, attempt: str) -> str:
+        return hashlib.sha256(to_json([attempt, self.text, self.files])).hexdigest()[:32]
+
+    async def build(self, me: Caller, attempt: str) -> Message:
+        files = [file.attachment() for file in self.files]
+        message = await UserMessage(content=self.text, attachments=files, metadata=as_object(self.metadata)).build(me)
+        message.id, message.metadata[DIGEST] = self.id, self.digest(attempt)
+        return message
+
+
+@dataclass
+class Turn:
+    """All that is taken from a client's history: what its user said, and what its user or its tools decided."""
+
+    thread_id: str
+    questions: list[Question]
+    is_answered: bool  # the client has some of an answer to its last question
+    is_whole: bool  # a history that shares no question with the thread replaces it
+    attempt: str  # a question that comes again with another attempt is answered afresh
+    decisions: dict[str, Decision]  # by the id of a call or of a pause; those that nothing waits for are ignored
+    tools: list[ClientTool]
+    metadata: JsonObject
+    context: str | None = None
+
+    def decision_on(self, call: PendingCall) -> Decision | None:
+        decision = self.decisions.get(call.tool_call_id)
+        fitting = "approve" if call.kind == "approval" else "result"
+        return decision if decision and decision.action in (fitting, "deny") else None
+
+
+def pause_id(position: int) -> str:
+    return f"{PAUSE_PREFIX}{position}"
+
+
+def tool_result(call_id: str, output: object, error: str | None) -> Decision:
+    return Decision(tool_call_id=call_id, action="result", output=output if error is None else {"error": error})
+
+
+def as_object(value: object) -> JsonObject:
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,200 @@
+import assert from "node:assert/strict";
+import test from "node:test";
+import {
+  AbstractChat,
+  DefaultChatTransport,
+  isToolUIPart,
+  lastAssistantMessageIsCompleteWithApprovalResponses,
+  lastAssistantMessageIsCompleteWithToolCalls,
+} from "ai";
+import { get, headers, stored, until, url } from "./service.js";
+
+/** What `useChat` builds, without React. */
+class Chat extends AbstractChat {
+  requests = 0;
+  offered = [];
+
+  constructor(id, messages = []) {
+    super({
+      id,
+      state: {
+        status: "ready",
+        messages,
+        snapshot: (thing) => structuredClone(thing),
+        pushMessage(message) {
+          this.messages = [...this.messages, structuredClone(message)];
+        },
+        replaceMessage(index, message) {
+          this.messages = this.messages.with(index, structuredClone(message));
+        },
+      },
+      transport: new DefaultChatTransport({
+        api: `${url}/agents/support/ai-sdk`,
+        headers,
+        body: { tools: { pick_date: { description: "Ask for a date." } }, somethingOfTheirs: true },
+      }),
+      sendAutomaticallyWhen: (chat) =>
+        lastAssistantMessageIsCompleteWithToolCalls(chat) || lastAssistantMessageIsCompleteWithApprovalResponses(chat),
+      onToolCall: ({ toolCall: { toolName, toolCallId } }) => {
+        this.offered.push(toolName);
+        if (toolName === "pick_date") void this.addToolOutput({ toolCallId, output: { day: "Friday" } });
+      },
+      onFinish: () => this.requests++,
+    });
+  }
+
+  async say(text, more) {
+    await this.sendMessage({ text, ...more });
+    assert.ifError(this.error);
+  }
+
+  async decide(approved, reason) {
+    const { approval } = this.lastMessage.parts.find((part) => part.state === "approval-requested");
+    await this.addToolApprovalResponse({ id: approval.id, approved, reason });
+    await this.settled();
+  }
+
+  async settled() {
+    await until(() => this.error || (this.status === "ready" && this.lastMessage.metadata.treadle.status === "completed"));
+    assert.ifError(this.error);
+  }
+
+  said(type = "text") {
+    return this.lastMessage.parts.filter((part) => part.type === type).map((part) => part.text);
+  }
+
+  get calls() {
+    return this.lastMessage.parts.filter(isToolUIPart).map((part) => [part.type, part.state, part.output]);
+  }
+}
+
+test("a tool call, reasoning, usage and a second turn", async () => {
+  const chat = new Chat();
+  await chat.say("add");
+  assert.deepEqual(chat.calls, [["tool-add", "output-available", 5]]);
+  assert.deepEqual([chat.said("reasoning"), chat.said(), chat.offered], [["Time to report."], ["Got 5."], []]);
+  const { runId, usage } = chat.lastMessage.metadata.treadle;
+  assert.deepEqual(usage, (await get(`/runs/${runId}`)).usage);
+
+  await chat.say("thanks");
+  assert.deepEqual([chat.said(), chat.messages.length, chat.requests], [["Heard add|*|5|*|thanks"], 4, 2]);
+});
+
+test("an approval, with a call that waits behind it", async () => {
+  const chat = new Chat();
+  await chat.say("refund and add");
+  await chat.decide(true);
+  assert.deepEqual(chat.calls, [["tool-refund", "output-available", "refunded 7"], ["tool-add", "output-available", 5]]);
+  assert.deepEqual([chat.said(), chat.messages.length], [["Got refunded 7 and 5."], 2]);
+});
+
+test("a refusal", async () => {
+  const chat = new Chat();
+  await chat.say("refund");
+  await chat.decide(false, "too late");
+  assert.deepEqual(chat.calls, [["tool-refund", "output-denied", undefined]]);
+  assert.match(chat.said()[0], /denied.*too late/);
+});
+
+test("a frontend tool", async () => {
+  const chat = new Chat();
+  await chat.say("pick");
+  await chat.settled();
+  assert.deepEqual([chat.said(), chat.offered], [['Got {"day":"Friday"}.'], ["pick_date"]]);
+});
+
+test("a frontend tool beside an approval", async () => {
+  const chat = new Chat();
+  await chat.say("refund and pick");
+  await chat.decide(true);
+  assert.deepEqual([chat.said(), chat.requests], [['Got refunded 7 and {"day":"Friday"}.'], 2]);
+});
+
+test("a member's approval", async () => {
+  const chat = new Chat();
+  await chat.say("delegate refund");
+  await chat.decide(true);
+  assert.deepEqual(chat.calls.map((call) => call[2]), ["Got refunded 7.", "refunded 7"]);
+  assert.deepEqual(chat.said(), ["Got Got refunded 7.."]);
+});
+
+test("a new message in place of an approval", async () => {
+  const chat = new Chat();
+  await chat.say("refund");
+  await chat.say("never mind");
+  assert.match(chat.said()[0], /^Heard refund\|\*\|.*cancelled.*\|never mind$/);
+});
+
+test("a pause that a tool asks for", async () => {
+  const chat = new Chat();
+  await chat.say("hold");
+  assert.equal(chat.lastMessage.metadata.treadle.pauseReason, "Check with the bank.");
+  await chat.sendMessage();
+  assert.deepEqual([chat.said(), chat.calls.length], [["Got Check with the bank.."], 1]);
+});
+
+test("sending with nothing to add does not repeat the answer", async () => {
+  const chat = new Chat();
+  await chat.say("refund");
+  await chat.sendMessage();
+  assert.deepEqual(chat.calls, [["tool-refund", "approval-requested", undefined]]);
+  await chat.say("hello");
+  await chat.sendMessage();
+  assert.match(chat.error.message, /run_not_paused/);
+  assert.equal(chat.said().length, 1);
+});
+
+test("a broken attempt leaves no text behind", async () => {
+  const chat = new Chat();
+  await chat.say("stumble");
+  assert.deepEqual([chat.said("reasoning"), chat.said()], [[], ["Heard stumble"]]);
+});
+
+test("regenerate and edit", async () => {
+  const chat = new Chat();
+  for (const text of ["one", "two", "three"]) await chat.say(text);
+  const { runId } = chat.messages[3].metadata.treadle;
+  await chat.regenerate({ messageId: chat.messages[3].id });
+  assert.deepEqual(chat.said(), ["Heard one|*|two"]);
+  assert.notEqual(chat.lastMessage.metadata.treadle.runId, runId);
+  await chat.say("first", { messageId: chat.messages[0].id });
+  await chat.say("second");
+  assert.deepEqual(chat.said(), ["Heard first|*|second"]);
+  assert.deepEqual(await stored(chat.id, "user"), ["first", "second"]);
+});
+
+test("stop, and then a new message", async () => {
+  const chat = new Chat();
+  const stalled = chat.say("stall");
+  await until(() => chat.messages.length === 2 && chat.said()[0]);
+  await chat.stop();
+  await stalled;
+  await chat.say("hello");
+  assert.deepEqual(chat.said(), ["Heard stall|*|hello"]);
+});
+
+test("resuming replaces a half-shown answer, and runs no frontend tool again", async () => {
+  const chat = new Chat();
+  await chat.say("pick");
+  await chat.settled();
+  const reloaded = new Chat(chat.id, [chat.messages[0], { ...chat.lastMessage, parts: [{ type: "text", text: "Go" }] }]);
+  await reloaded.resumeStream();
+  assert.deepEqual([reloaded.said(), reloaded.calls, reloaded.offered], [chat.said(), chat.calls, []]);
+  assert.equal(reloaded.messages.length, 2);
+});
+
+test("files in both directions", async () => {
+  const chat = new Chat();
+  const file = { type: "file", mediaType: "text/plain", filename: "a.txt", url: `data:;base64,${btoa("it is 42")}` };
+  await chat.say("read", { files: [file] });
+  assert.match(chat.said()[0], /a\.txt[^]*it is 42/);
+  await chat.say("export");
+  const made = chat.lastMessage.parts.find((part) => part.type === "file");
+  assert.equal(await (await fetch(made.url)).text(), "figures");
+});
+
+test("a failed run is an error", async () => {
+  const chat = new Chat();
+  await chat.sendMessage({ text: "fail" });
+  assert.deepEqual([chat.status, chat.error.message], ["error", "The model is away."]);
+});

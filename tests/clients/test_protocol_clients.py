@@ -1,0 +1,11 @@
+"""The protocols' own client libraries. The scenarios are Node tests, beside this file."""
+
+import re
+
+import pytest
+
+
+@pytest.mark.parametrize("scenarios", ["ag-ui.test.js", "ai-sdk.test.js"])
+def test_the_real_client_gets_through_every_scenario(run, node_modules, scenarios):
+    report = run("node", "--test-reporter=tap", scenarios)
+    assert re.search(r"^# pass [1-9]", report, re.MULTILINE), report
