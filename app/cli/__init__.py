@@ -6,11 +6,13 @@ import typer
 from dotenv import load_dotenv
 
 from ..core.errors import TreadleError
+from .chat import chat
 from .data import export, import_, migrate
 from .serve import serve
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(serve)
+app.command()(chat)
 app.command()(export)
 app.command("import")(import_)
 app.command()(migrate)

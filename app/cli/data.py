@@ -6,9 +6,9 @@ import os
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, Annotated
+from typing import IO, Annotated, cast
 
 import typer
 
@@ -67,8 +67,8 @@ def import_(file: Annotated[Path, typer.Argument(help="An export, or - for stand
                     names = ", ".join(map(repr, done.differing[:NAMES_SHOWN]))
                     _say(f"{len(done.differing)} of those that were there differ from the export's, such as {names}.")
 
-    with _naming_failures(file), open(sys.stdin.fileno() if file == STANDARD else file, "rb") as source:
-        asyncio.run(read(source))
+    with _naming_failures(file), sys.stdin.buffer if file == STANDARD else file.open("rb") as source:
+        asyncio.run(read(cast(io.BufferedReader, source)))
 
 
 def migrate() -> None:
@@ -107,15 +107,16 @@ def _naming_failures(file: Path) -> Iterator[None]:
 def _whole_or_absent(file: Path) -> Iterator[IO[bytes]]:
     """The file takes its name once it is complete and on disk. Only its owner can read it."""
     if file == STANDARD or (file.exists() and not file.is_file()):  # a pipe or a device cannot be replaced
-        with open(sys.stdout.fileno() if file == STANDARD else file, "wb", closefd=file != STANDARD) as stream:
+        with nullcontext(sys.stdout.buffer) if file == STANDARD else file.open("wb") as stream:
             yield stream
+            stream.flush()
         return
     file = file.resolve()
     handle, draft = tempfile.mkstemp(dir=file.parent, prefix=f"{file.name}.", suffix=".partial")
     try:
-        with os.fdopen(handle, "wb") as stream:
-            yield stream
-            stream.flush()
+        with os.fdopen(handle, "wb") as out:
+            yield out
+            out.flush()
             os.fsync(handle)
         Path(draft).replace(file)
     finally:

@@ -108,13 +108,9 @@ class Delivery:
         return f"{text}\n{self._rest(length, wording.READ_ATTACHMENT, f'attachment_id {to_json_text(file.id)}')}"
 
     async def _send_natively(self, message: Message, file: Attachment) -> list[Media]:
-        if (
-            not self._ex.agent.send_media_to_model
-            or message.role == "assistant"
-            or message.sequence < self._media_floor
-        ):
-            return []
-        if not (native := native_parts(file, self._capabilities, self._pages_left)):
+        allowed = self._ex.agent.send_media_to_model and message.role != "assistant"
+        native = native_parts(file, self._capabilities, self._pages_left)
+        if not (allowed and native and message.sequence >= self._media_floor):
             return []
         modality, parts = native
         sent, cache = [], self._ex.file_cache

@@ -77,6 +77,7 @@ class Files:
                 await asyncio.to_thread(write, original)
             except OSError as error:
                 raise Unavailable(f"The file could not be set aside to be read: {error.strerror}.") from error
+            await self._quotas.check_room(owner, original.stat().st_size)
             found = await self.extractor.process(original, filename, made)
             attachment = Attachment(
                 id=new_id("file"),

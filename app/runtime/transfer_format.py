@@ -79,6 +79,7 @@ class RunLine(Record):
     terms: Terms
     progress: Progress
     undecided: list[PendingCall] = Field(default_factory=list)
+    place: int = Field(default=0, ge=0, lt=10**9)  # among the runs that wait for the thread, from 1
     cancel_requested: bool = False
     epoch: int = Field(ge=0, lt=10**9)  # the first number of its newest event ids
 

@@ -170,6 +170,8 @@ class _Arrival:
         roots = [line for line in self._unfinished.values() if not line.run.parent_run_id]
         active = next((line.run for line in roots if line.run.id == active_id), None)
         _require(active or not (roots or active_id), "The thread's active_run_id does not match its runs.")
+        if last_place := max((line.place for line in roots), default=0):
+            await self._db.run(threads.UPDATE, thread_uid=self._stored.uid, last_place=last_place)
         if active and active.status in ACTIVE:
             await self._cancel_unfinished()
 
@@ -201,7 +203,7 @@ class _Arrival:
             line.undecided,
             cancel_requested=line.cancel_requested,
             epoch=line.epoch,
-            waiting=is_root and not is_finished and run.id != stored.thread.active_run_id,
+            place=line.place,
             prune_after=prune_after if is_root and is_finished else None,
         )
         self._bytes += len(row["request"]) + len(row["state"])

@@ -142,6 +142,7 @@ async def _run(db: Session, section: _Section, stored: StoredRun, events_head: i
             terms=state.terms,
             progress=state.progress,
             undecided=stored.undecided,
+            place=stored.place,
             cancel_requested=stored.cancel_requested,
             epoch=stored.epoch,
         )
