@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Literal
 
 from ..core import events
@@ -66,7 +67,7 @@ class FunctionAction(Action):
             user_id=ex.run.user_id,
             thread_id=ex.run.thread_id,
             run_id=ex.run.id,
-            metadata=ex.run.metadata,
+            metadata=deepcopy(ex.run.metadata),
             attachments=ex.attachments,
             idempotency_key=call.id,
             on_progress=report,

@@ -128,7 +128,7 @@ def _ask(ex: Execution, action: Action, call: ToolCall, arguments: JsonObject) -
         tool_name=call.name,
         arguments=arguments,
         kind="client_tool" if action.gate == "client" else "approval",
-        run_id=ex.run.id,
+        run_id=next(each.run.id for each in ex.lineage() if not each.terms.hidden),
         parameters=action.spec.parameters,
     )
     return Pause(reason=pending.kind, pending=[pending])

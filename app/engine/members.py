@@ -48,8 +48,9 @@ class Delegate(Action):
         ex.end_member(call, "failed" if error else "completed")
         if error:
             return ToolOutcome(f"The member failed: {error.message}", is_error=True)
-        if content is None:
-            return ToolOutcome(f"The member stopped without an answer: {child.run.stop_reason}.", is_error=True)
+        if content is None or child.run.stop_reason in ("time_limit", "token_limit"):
+            so_far = f" It had said: {content}" if content else ""
+            return ToolOutcome(f"The member stopped without an answer: {child.run.stop_reason}.{so_far}", is_error=True)
         return ToolOutcome(content, is_json=child.progress.structured_data is not None)
 
     def _start(self, ex: Execution, call: ToolCall, arguments: JsonObject) -> Execution:

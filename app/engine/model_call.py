@@ -6,7 +6,7 @@ import random
 from collections.abc import Awaitable, Callable, Sequence
 
 from ..core import events
-from ..core.encoding import to_json
+from ..core.encoding import clean_text, to_json
 from ..core.errors import ModelError
 from ..core.log import ChunkType
 from ..core.messages import Backstage, Message, Metrics, Usage
@@ -143,7 +143,7 @@ def keep_draft(ex: Execution) -> None:
         return
     metrics = Metrics(model=draft.model, latency_ms=ms_since(draft.started), usage=_bill(ex, draft))
     if draft.shown and (draft.text or draft.reasoning):
-        text, reasoning = "".join(draft.text), "".join(draft.reasoning) or None
+        text, reasoning = clean_text("".join(draft.text)), clean_text("".join(draft.reasoning)) or None
         ex.progress.content = text
         ex.add(
             Message(

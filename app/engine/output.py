@@ -3,7 +3,7 @@
 import re
 from typing import Any, Literal
 
-from ..core.encoding import from_json, to_json_text
+from ..core.encoding import from_json, nests_deeper, to_json_text
 from ..core.errors import StructuredOutputError
 from ..core.messages import Backstage, Message, ToolCall, Usage
 from ..core.models import Finish, Model, ModelRequest, ToolSpec
@@ -12,6 +12,7 @@ from ..core.runs import Retry, StopReason
 from ..core.schemas import Schema, describe
 from ..providers import resolve_model
 from ..tools import ToolOutcome
+from ..tools.outcome import MAX_NESTING
 from . import limits, wording
 from .actions import Action
 from .execution import Execution
@@ -83,7 +84,8 @@ def _validate_text(ex: Execution, schema: Schema, text: str) -> str | None:
     fenced = _FENCE.search(text)
     for candidate in [text, fenced[1]] if fenced else [text]:
         try:
-            value = from_json(candidate)
+            if nests_deeper(value := from_json(candidate), MAX_NESTING):
+                raise ValueError(f"it nests more than {MAX_NESTING} levels")
         except ValueError as error:
             problem = {"path": "", "message": f"It is not JSON: {error}"}
         else:

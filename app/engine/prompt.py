@@ -1,6 +1,7 @@
 """The request for a run's next model call."""
 
 import inspect
+from copy import deepcopy
 
 from ..core.encoding import clean_text, to_json_text
 from ..core.models import Model, ModelRequest
@@ -40,7 +41,7 @@ async def _system_prompt(ex: Execution) -> str:
     agent, run = ex.agent, ex.run
     instructions = agent.instructions
     if callable(instructions):
-        made = instructions(RunContext(run.user_id, run.thread_id, run.id, run.metadata))
+        made = instructions(RunContext(run.user_id, run.thread_id, run.id, deepcopy(run.metadata)))
         instructions = await made if inspect.isawaitable(made) else made
     parts = [
         agent.system_instructions,

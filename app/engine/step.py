@@ -4,7 +4,7 @@ from functools import partial
 
 from ..core import events
 from ..core.messages import Backstage, Message
-from ..core.models import Finish
+from ..core.models import Finish, wire_name
 from ..providers import resolve_model
 from . import limits, output, references, wording
 from .actions import Actions
@@ -16,8 +16,8 @@ from .prompt import compose
 async def take_step(ex: Execution, actions: Actions) -> None:
     progress, max_iterations = ex.progress, ex.limit("max_iterations") or 1
     output.check_retries(ex)
-    if limits.out_of_tokens(ex):
-        ex.run.stop_reason = "token_limit"
+    if reached := limits.reached(ex):
+        ex.run.stop_reason = reached
         return
     if not progress.closing and progress.iterations - len(progress.retry_history) >= max_iterations:
         progress.closing = "iteration_limit"
@@ -53,6 +53,9 @@ def _accept_calls(ex: Execution, actions: Actions, message: Message, finish: Fin
     calls = message.tool_calls
     if finish == "length" and not calls[-1].arguments:
         calls[-1].arguments = ""  # cut before its first argument, which is not the same as having none
+    by_wire_name = {wire_name(name): name for name in actions}  # prompts name tools that way, whatever the provider
+    for call in calls:
+        call.name = by_wire_name.get(call.name, call.name)
     ex.add(message)
     for call in calls:
         ex.emit(events.ToolSelected(tool_name=call.name, tool_call_id=call.id, arguments=call.arguments))

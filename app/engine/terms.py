@@ -1,8 +1,10 @@
 """Holding a request against its agent, before anything is stored or any model is called."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
+from ..core.encoding import from_json
 from ..core.errors import InvalidRequest
 from ..core.files import Attachment
 from ..core.models import Model, wire_name
@@ -43,7 +45,12 @@ def _check_tools(options: RunOptions, own: Sequence[str]) -> None:
 
 
 def check_input(agent: AgentSpec, value: Any) -> None:
-    if agent.input and (problems := agent.input.problems(value)):
+    if not agent.input or not (problems := agent.input.problems(value)):
+        return
+    if isinstance(value, str):  # a message's text may be the JSON of the input
+        with suppress(ValueError):
+            problems = agent.input.problems(from_json(value))
+    if problems:
         detail = f"The input does not match the input_schema of agent {agent.name!r}: {describe(problems)}"
         raise InvalidRequest(detail, code="input_invalid", errors=problems)
 
@@ -64,6 +71,9 @@ def check_capabilities(
     has_tools = bool(agent.tools or agent.members) if terms.tools is None else bool(terms.tools)
     if not can.tools and (has_tools or terms.client_tools or agent.autoresearch):
         raise refuse("call tools")
+    for member in agent.members.values():
+        if member.model:
+            check_capabilities(member, resolve_model(member.model), Terms(), (), streamed=False)
     for file in files if agent.send_media_to_model else ():
         is_all_scans = file.attributes.get("scanned_pages", 0) >= file.attributes.get("pages", 1)
         has_text = "text" in file.parts and not is_all_scans

@@ -2,6 +2,7 @@
 
 from ..core.models import wire_name
 from .actions import Action, Actions, ClientAction, FunctionAction
+from .agent import is_reserved
 from .execution import Execution
 from .members import Delegate, Execute
 from .output import Answer, Terminate, offers_answer_tool
@@ -10,7 +11,8 @@ from .reading import ReadAttachment, ReadResult
 
 async def toolbox(ex: Execution, execute: Execute) -> Actions:
     agent, narrowed = ex.agent, ex.terms.tools
-    own: list[Action] = [FunctionAction(tool) for tool in (await agent.runner.available()).values()]
+    tools = await agent.runner.available()
+    own: list[Action] = [FunctionAction(tool) for name, tool in tools.items() if not is_reserved(name)]
     own += [Delegate(agent, name, execute) for name in agent.members]
     actions = [action for action in own if narrowed is None or action.spec.name in narrowed]
     for action in actions:

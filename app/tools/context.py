@@ -1,6 +1,7 @@
 """What a running tool knows about its call."""
 
 import asyncio
+import math
 import threading
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import suppress
@@ -51,6 +52,10 @@ class Call:
                 self.loop.call_soon_threadsafe(deliver)
 
 
+def _finite(number: float | None) -> float | None:
+    return float(number) if number is not None and math.isfinite(number) else None
+
+
 class Done:
     """May be awaited, and need not be."""
 
@@ -84,7 +89,7 @@ class ToolContext:
 
     def progress(self, progress: float, total: float | None = None, message: str | None = None) -> Done:
         """Tell the client how far the tool has come."""
-        report = float(progress), None if total is None else float(total), message and clean_text(message)
+        report = _finite(progress) or 0.0, _finite(total), None if message is None else clean_text(str(message))
         if self._call:
             self._call.post(self.on_progress, *report)
         else:

@@ -14,6 +14,7 @@ from ..core.files import File
 
 OUTCOME_UNKNOWN = "Its outcome is unknown: it may have taken effect, so check before calling it again."
 MAX_NESTING = 100  # ends a cycle
+_ROOM_AROUND = 100
 _SCALARS = (int, float)
 _COLLECTIONS = (list, tuple, Set, deque, range, ValuesView, Iterator)
 
@@ -40,7 +41,8 @@ def outcome_of(result: Any) -> ToolOutcome:
         data = orjson.dumps(result, option=orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME)
     except TypeError:
         data = to_json(sifter.sift(result, MAX_NESTING))
-    from_json(data)  # writers go deeper, and to longer integers, than the reader does
+    # Writers go deeper, and to longer integers, than the reader does. It must also read the event around this.
+    from_json(b"%b%b%b" % (b"[" * _ROOM_AROUND, data, b"]" * _ROOM_AROUND))
     return ToolOutcome(data.decode(), is_json=True, files=tuple(sifter.files))
 
 
