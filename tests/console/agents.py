@@ -4,9 +4,8 @@ import asyncio
 from collections import Counter
 from pathlib import Path
 
-from treadle import Agent, ToolContext, tool
-from treadle.core.errors import ModelError, StopAgentRun, ToolError
-from treadle.core.models import Model, Reply
+from treadle import Agent, ModelError, Reply, StopAgentRun, ToolContext, ToolError, tool
+from treadle.core.models import Model
 from treadle.testing import ScriptedModel, call
 
 attempts = Counter()
@@ -65,12 +64,12 @@ def answer(request):
 
 
 class Storyteller(Model):
-    """Streams half of its text, waits at the gate that the message names, and streams the rest."""
+    """Streams half of its paragraphs, waits at the gate that the message names, and streams the rest."""
 
     name = "storyteller"
 
     async def respond(self, request, deltas):
-        words = [f"word{number} " for number in range(40)]
+        words = [f"word{number}" + (" " if number % 3 else "\n\n") for number in range(40)]
         for number, word in enumerate(words):
             if number == 20:
                 await wait_for(request.messages[-1].content)

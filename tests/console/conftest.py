@@ -40,7 +40,7 @@ def client(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def context(browser):
-    return browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+    return browser.new_context(permissions=["clipboard-read", "clipboard-write"], reduced_motion="reduce")
 
 
 @pytest.fixture

@@ -4,11 +4,10 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 from fastapi import Response
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from ...core.encoding import to_json
 from ...core.errors import TooLarge
-from ...core.records import Record
 from ..deps import guarded_router
 
 MAX_TEXTS = 100
@@ -18,7 +17,7 @@ router = guarded_router("console")
 _threads = ThreadPoolExecutor(2, "markdown")  # few, because they compete with every stream for the interpreter
 
 
-class Batch(Record):
+class Batch(BaseModel, extra="forbid"):
     texts: list[str] = Field(max_length=MAX_TEXTS)
 
 

@@ -65,6 +65,12 @@ export class Composer {
     this.#draw();
   }
 
+  /** Keep the draft under another name, once a new thread has its id. */
+  renameDraft(draftName) {
+    tabStore.set(this.#draftName, "");
+    this.#draftName = `draft:${draftName}`;
+  }
+
   /** On a touch screen, focus would cover the page with a keyboard. */
   focus() {
     if (matchMedia("(pointer: fine)").matches) this.#text.focus();
@@ -79,7 +85,7 @@ export class Composer {
     this.#stop.hidden = !this.#isWorking;
     const { name, input_schema } = this.agent;
     const fields = Object.keys(input_schema?.properties ?? {}).map((field) => `"${field}": …`);
-    if (this.#run?.status === "paused") this.#text.placeholder = "Decide above, or send a message to move on";
+    if (this.#run?.status === "paused") this.#text.placeholder = "Decide above, or write to move on";
     else this.#text.placeholder = input_schema ? `JSON for ${name}: {${fields.join(", ")}}` : `Message ${name}`;
   }
 
@@ -89,6 +95,7 @@ export class Composer {
     // The user may have typed on while the request was out.
     if (this.#text.value.startsWith(sent)) this.#text.value = this.#text.value.slice(sent.length);
     this.#saveDraft();
+    this.focus();
   }
 
   /** A spreadsheet puts both its text and a picture of it on the clipboard; the text is what was meant. */
@@ -101,11 +108,5 @@ export class Composer {
 
   #saveDraft() {
     tabStore.set(this.#draftName, this.#text.value);
-  }
-
-  /** Keep the draft under another name, once a new thread has its id. */
-  renameDraft(draftName) {
-    tabStore.set(this.#draftName, "");
-    this.#draftName = `draft:${draftName}`;
   }
 }

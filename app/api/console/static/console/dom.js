@@ -17,6 +17,21 @@ export function fill(element, ...children) {
   return element;
 }
 
+/** Make the children from `start` on equal to `nodes`. What is right already stays, with its layout and selection. */
+export function patch(parent, nodes, start = 0) {
+  let old = parent.childNodes[start];
+  for (const node of nodes) {
+    const next = old?.nextSibling;
+    if (!old) parent.append(node);
+    else if (!old.isEqualNode(node)) {
+      if (old.cloneNode().isEqualNode(node.cloneNode())) patch(old, [...node.childNodes]);
+      else old.replaceWith(node);
+    }
+    old = next;
+  }
+  while (parent.childNodes.length > start + nodes.length) parent.lastChild.remove();
+}
+
 export function button(label, onclick, kind = "plain") {
   return h(`button.button.${kind}`, { type: "button", onclick }, label);
 }

@@ -1,4 +1,4 @@
-/** Numbers and times, as people read them. */
+/** Numbers, times and names, as people read them. */
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 const DAY_MS = 86_400_000;
@@ -7,6 +7,9 @@ export const count = (number) => number.toLocaleString("en");
 export const shortCount = (number) => compact.format(number);
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
+
+/** A delegation goes by its member's name. */
+export const toolLabel = (name) => name.replace(/^agent\.member\./, "");
 
 export function duration(ms) {
   if (ms < 1000) return `${Math.round(ms)} ms`;

@@ -2,7 +2,7 @@
 
 import { api } from "./api.js";
 import { copyButton } from "./copy.js";
-import { h } from "./dom.js";
+import { h, patch } from "./dom.js";
 import { indented } from "./json.js";
 
 const MAX_TEXTS = 100;
@@ -21,7 +21,7 @@ export class Prose {
   element = h("div.prose");
   #text = "";
   #settledSource = "";
-  #restNodes = [];
+  #settledNodes = 0;
   #isDrawing = false;
 
   set(text, rendered) {
@@ -36,8 +36,10 @@ export class Prose {
     for (let drawn; drawn !== this.#text;) {
       drawn = this.#text;
       const source = toSource(drawn);
-      if (!source.startsWith(this.#settledSource))
-        [this.#settledSource, this.#restNodes] = ["", [...this.element.childNodes]];
+      if (!source.startsWith(this.#settledSource)) {
+        this.#settledSource = "";
+        this.#settledNodes = 0;
+      }
       const tail = source.slice(this.#settledSource.length);
       const [rendered] = await renderBatch([tail]);
       this.#draw(tail, rendered);
@@ -48,10 +50,10 @@ export class Prose {
   }
 
   #draw(tail, rendered) {
-    for (const node of this.#restNodes) node.remove();
-    const rest = rendered ? parse(rendered.rest) : h("p.verbatim", tail);
-    this.#restNodes = rendered ? [...rest.childNodes] : [rest];
-    this.element.append(rendered ? parse(rendered.settled) : "", rest);
+    const settled = rendered ? parse(rendered.settled) : [];
+    const rest = rendered ? parse(rendered.rest) : [h("p.verbatim", tail)];
+    patch(this.element, [...settled, ...rest], this.#settledNodes);
+    this.#settledNodes += settled.length;
     for (const line of tail.split("\n", rendered?.settled_lines ?? 0)) this.#settledSource += `${line}\n`;
   }
 }
@@ -92,5 +94,5 @@ function parse(html) {
     code.replaceWith(frame);
     frame.prepend(code);
   }
-  return content;
+  return [...content.childNodes];
 }

@@ -14,7 +14,7 @@ export class Scroller {
     this.#pane = h("div.scroller", { onscroll: () => this.#noteScroll() }, content);
     this.#jump.hidden = true;
     this.element = h("div.scroll-frame", this.#pane, this.#jump);
-    const sizes = new ResizeObserver(() => this.#isPinned && this.pin());
+    const sizes = new ResizeObserver(() => (this.#isPinned ? this.pin() : this.#noteScroll()));
     sizes.observe(content);
     sizes.observe(this.#pane);
     // Someone who opens a fold wants to read it, not to be carried past it.

@@ -29,6 +29,8 @@ export class ThreadList {
       if (!this.#search.value || this.#threads.has(thread.id)) this.#threads.set(thread.id, thread);
       this.draw();
     });
+    addEventListener("hashchange", () => this.#refresh());
+    addEventListener("focus", () => this.#refresh());
     addEventListener("threaddeleted", ({ detail: thread }) => this.#threads.delete(thread.id));
   }
 
@@ -56,6 +58,15 @@ export class ThreadList {
           ),
         );
     }
+  }
+
+  /** Take in what happened elsewhere, such as a run's end, and keep the pages that are loaded. */
+  async #refresh() {
+    if (this.#search.value) return;
+    const page = await api.request("GET", "threads").catch(() => undefined); // the list on show is still of use
+    if (!page || this.#search.value) return;
+    for (const thread of page.data) this.#threads.set(thread.id, thread);
+    this.draw();
   }
 
   draw() {

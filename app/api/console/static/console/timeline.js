@@ -2,7 +2,7 @@
 
 import { api } from "./api.js";
 import { h } from "./dom.js";
-import { count, duration, joined, plural } from "./format.js";
+import { count, duration, joined, plural, toolLabel } from "./format.js";
 
 export async function loadTimeline(run) {
   const { execution } = await api.request("GET", `runs/${run.id}/result`);
@@ -26,12 +26,21 @@ export async function loadTimeline(run) {
   );
 }
 
+/** Gives each event a `time` that stands still during a pause, or an hour's wait would shrink every bar to nothing. */
+function* onWorkingClock(events) {
+  let [waited, previous] = [0, undefined];
+  for (const event of events) {
+    if (previous?.type === "execution_paused") waited += Date.parse(event.timestamp) - Date.parse(previous.timestamp);
+    yield { ...event, time: Date.parse(event.timestamp) - waited };
+    previous = event;
+  }
+}
+
 function toSpans(events) {
   const spans = [];
   const open = new Map(); // a model call by its run, a tool call by its id
   const depths = new Map();
-  for (const { type, run_id, timestamp, data } of events) {
-    const time = Date.parse(timestamp);
+  for (const { type, run_id, time, data } of onWorkingClock(events)) {
     const end = (key, facts) => {
       if (open.has(key)) Object.assign(open.get(key), { end: time, failed: false, ...facts });
       open.delete(key);
@@ -44,7 +53,7 @@ function toSpans(events) {
     if (type === "execution_start") depths.set(run_id, (depths.get(data.run.parent_run_id) ?? -1) + 1);
     else if (type === "llm_request") begin(run_id, "model", data.model);
     else if (type === "llm_response") end(run_id, { usage: data.usage });
-    else if (type === "tool_executing") begin(data.tool_call_id, "tool", data.tool_name);
+    else if (type === "tool_executing") begin(data.tool_call_id, "tool", toolLabel(data.tool_name));
     else if (type === "tool_result") end(data.tool_call_id);
     else if (type === "tool_error") end(data.tool_call_id, { failed: true });
     else if (type === "execution_complete") end(run_id, { failed: true });

@@ -3,11 +3,10 @@
 import { attachmentList } from "./attachment.js";
 import { copyButton } from "./copy.js";
 import { fill, fold, h } from "./dom.js";
-import { count, duration } from "./format.js";
+import { count, duration, toolLabel } from "./format.js";
 import { icon } from "./icons.js";
 import { indented, pretty } from "./json.js";
 
-const MEMBER_PREFIX = "agent.member.";
 const MAX_SHOWN = 20_000;
 
 export class ToolCall {
@@ -23,8 +22,8 @@ export class ToolCall {
 
   describe(call) {
     this.#call = call;
-    const isMember = call.name.startsWith(MEMBER_PREFIX);
-    const name = h("span.call-name", isMember ? call.name.slice(MEMBER_PREFIX.length) : call.name);
+    const isMember = toolLabel(call.name) !== call.name;
+    const name = h("span.call-name", toolLabel(call.name));
     const gist = (isMember && call.arguments.task) || summarize(call.arguments);
     fill(this.#title, icon(isMember ? "member" : "tool"), name, h("span.call-gist", String(gist).slice(0, 200)));
     return this.element;
