@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from ..core.records import JsonObject
+from .links import SIGNATURE
 from .problems import Problem
 
 SCHEMAS = "#/components/schemas/"
@@ -16,7 +17,7 @@ DESCRIPTION = (
 SECURITY_SCHEMES = {
     "bearer": {"type": "http", "scheme": "bearer", "description": "A service key, or a user's JWT."},
     "user": {"type": "apiKey", "in": "header", "name": "X-User-Id", "description": "Whom a service key acts for."},
-    "link": {"type": "apiKey", "in": "query", "name": "sig", "description": "Part of an object's signed link."},
+    "link": {"type": "apiKey", "in": "query", "name": SIGNATURE, "description": "Part of a signed link."},
 }
 # The empty choice is for a service with authentication off, or with a hook of its own.
 CREDENTIALS: list[JsonObject] = [{"bearer": []}, {"bearer": [], "user": []}, {}]

@@ -2,12 +2,13 @@
 
 import json
 import re
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import jsonschema_rs
 import pytest
 
-from tests.support.service import ok
+from tests.support.service import ok, refused
 
 OPERATIONS = """
     cancel_run continue_run create_message create_run create_thread delete_attachment delete_thread fork_thread
@@ -61,6 +62,16 @@ def test_real_answers_fit_their_schemas_and_have_just_the_required_fields(api, d
     for line in api.get(result["run"]["events_url"]).iter_lines():
         if line.startswith("data: "):
             validate(document, "ExecutionEvent", json.loads(line[6:]))
+
+
+def test_a_metadata_key_with_two_values_is_refused(api):
+    assert "one value" in refused(api.get("/threads?metadata.a=1&metadata.a=2"), 422)
+
+
+def test_every_event_is_in_the_manual(document):
+    manual = (Path(__file__).parents[2] / "docs/api.md").read_text()
+    events = document["components"]["schemas"]["ExecutionEvent"]["discriminator"]["mapping"]
+    assert [name for name in events if f"| `{name}` |" not in manual] == []
 
 
 def test_security_names_the_links_real_parameter_and_only_where_a_link_opens(api, document, operations):

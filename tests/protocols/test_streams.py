@@ -29,7 +29,7 @@ def test_hidden_tools_stay_hidden_unless_they_need_approval(serve, protocol):
         name="support",
         model=ScriptedModel(call("add", a=40, b=2), call("refund", order=7), "Done."),
         tools=[add, refund],
-        tool_visibility="none",
+        stream_tool_events=False,
     )
     chat = protocol(serve(agent))
     events = chat.send(asked := chat.message("go"))

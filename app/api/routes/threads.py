@@ -19,7 +19,7 @@ MAX_FILTERS = 10
 METADATA_FILTER = {
     "name": "metadata",
     "in": "query",
-    "description": "Any number of `metadata.KEY=VALUE`. A thread must have them all.",
+    "description": "Parameters of the form `metadata.KEY=VALUE`. A thread must match them all.",
     "style": "form",
     "explode": True,
     "schema": {
@@ -49,10 +49,10 @@ async def list_threads(
     q: Annotated[str, Query(max_length=1000, description="Text in the title, in any letter case.")] = "",
 ) -> Page[Thread]:
     """Most recently active first."""
-    asked = me.request.query_params.items()
-    metadata = {name.removeprefix("metadata."): value for name, value in asked if name.startswith("metadata.")}
-    if len(metadata) > MAX_FILTERS:
-        raise InvalidRequest(f"Filter by at most {MAX_FILTERS} metadata entries.")
+    asked = [(name, value) for name, value in me.request.query_params.multi_items() if name.startswith("metadata.")]
+    metadata = {name.removeprefix("metadata."): value for name, value in asked}
+    if len(asked) > min(len(metadata), MAX_FILTERS):
+        raise InvalidRequest(f"Filter by at most {MAX_FILTERS} metadata keys, with one value for each.")
     return await me.runtime.threads.recent(me.owner, limit, cursor, q, metadata)
 
 
