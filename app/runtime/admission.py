@@ -139,16 +139,15 @@ class Admission:
                 await idempotency.redirect(db, owner, request.key, active_id)
                 return active.run
         interrupts = request.on_conflict == "interrupt"
-        await self._check_room(db, owner, queues=True, replaces=interrupts)
+        await self._check_room(db, owner, queues=True, replacing=active_id if interrupts else None)
         inherited = await _interrupt(db, stored) if interrupts else []
         await _hold_files(db, stored, message)
         await runs.insert(db, state, stored.uid, owner, place=await threads.next_place(db, stored))
         await mail.post(db, state.run.id, 0, [*inherited, message] if message else inherited)
         return state.run
 
-    async def _check_room(self, db: Session, owner: str, *, queues: bool, replaces: bool = False) -> None:
-        if not replaces:
-            await self.quotas.check_runs(db, owner)
+    async def _check_room(self, db: Session, owner: str, *, queues: bool, replacing: str | None = None) -> None:
+        await self.quotas.check_runs(db, owner, replacing)
         if queues and await runs.count_queued(db) >= (limit := self.settings.max_queued_runs):
             detail = f"The queue is full at {limit} runs (TREADLE_MAX_QUEUED_RUNS). Try again shortly."
             raise TooMany(detail, code="queue_full", retry_after=1)
@@ -163,6 +162,9 @@ class Admission:
         if message:
             ex.add(message)
             give_title(thread, [message])
+        elif ex.tasks:  # the thread's last question is held to the same rules as a new one
+            terms.check_input(agent, ex.tasks[-1].content)
+            terms.check_capabilities(agent, ex.model, state.terms, ex.tasks[-1].attachments, streamed=False)
         if owned:
             ex.begin()
         first_writes = journal.take()

@@ -18,6 +18,7 @@ from .admission import Admission, RunRequest
 from .decisions import still_undecided
 from .feed import Feed
 from .files import Files
+from .quotas import Quotas
 from .threads import page_of_messages
 from .worker import Worker
 
@@ -36,6 +37,7 @@ class Runs:
     worker: Worker
     feed: Feed
     files: Files
+    quotas: Quotas
 
     async def start(self, owner: str, request: RunRequest) -> Run:
         return await self.admission.start(owner, request)
@@ -97,15 +99,18 @@ class Runs:
     ) -> Continued:
         """The root's row is locked here and when the run pauses, so no decision slips between the two."""
         async with self.files.attached(owner, [message] if message else []) as ready, self.database.transaction() as db:
+            await self.quotas.lock(db, owner)
             stored = await runs.lock_root(db, owner, run_id)
             earlier = await mail.read(db, stored.root_id) if stored.mail_count else []
             undecided = still_undecided(stored, decisions, {m.tool_call_id for m in earlier if isinstance(m, Decision)})
+            if stored.run.status == "paused":  # it has held no place, and a spent budget must not fail it
+                await self.quotas.check_runs(db, owner)
+                await self.quotas.check_tokens(db, owner)
+                self.feed.forget(stored.root_id)
             letters: list[Mail] = [*decisions, *ready]
             await attachments.hold(db, owner, stored.thread_uid, [file.id for m in ready for file in m.attachments])
             await mail.post(db, stored.root_id, stored.mail_count, letters)
             await runs.wake(db, stored, undecided)
-            if stored.run.status == "paused":
-                self.feed.forget(stored.root_id)
             cursor = (await events.heads(db, [stored.root_id]))[stored.root_id].position
         self.worker.surveyor.wake()
         status = "queued" if stored.run.status == "paused" else stored.run.status
@@ -114,7 +119,7 @@ class Runs:
     async def cancel(self, owner: str, run_id: str) -> Run:
         """Cancelling a member's run cancels the run that it works for."""
         async with self.database.transaction() as db:
-            asked = await runs.get(db, owner, run_id)
+            asked = await _visible(db, owner, run_id)
             root = await runs.get(db, owner, asked.root_id, lock=True)
             if asked.run.status not in FINISHED and root.run.status not in FINISHED:
                 await self._request_cancel(db, root)
@@ -136,7 +141,7 @@ class Runs:
                 for root in cancelled:
                     await self.feed.wait(root.root_id)
 
-    async def delete_thread(self, owner: str, thread_id: str, *, keep_files: bool = False) -> None:
+    async def delete_thread(self, owner: str, thread_id: str) -> None:
         """Cancel its runs, so that their usage is counted. Then remove everything that only it holds."""
         async with self.database.transaction() as db:
             unfinished = await runs.lock_unfinished(db, (await threads.get(db, owner, thread_id, lock=True)).uid)
@@ -146,7 +151,7 @@ class Runs:
         async with self.database.transaction() as db:
             stored = await threads.get(db, owner, thread_id, lock=True)
             await threads.delete(db, stored)
-            condemned = [] if keep_files else await attachments.let_go(db, owner, stored.uid)
+            condemned = await attachments.let_go(db, owner, stored.uid)
         await self.files.remove(condemned)
 
 

@@ -38,7 +38,7 @@ class Runtime:
         loader = Loader(self._writer, self.quotas, self.files, self.default_model)
         self.worker = Worker(settings, database, self.feed, loader, agents)
         admission = Admission(settings, database, self.quotas, self.files, loader, self._writer, self.worker)
-        self.runs = Runs(database, admission, self.worker, self.feed, self.files)
+        self.runs = Runs(database, admission, self.worker, self.feed, self.files, self.quotas)
 
     async def _listen(self) -> float:
         routines = {"events": self.feed.poller, "runs": self.worker.surveyor}

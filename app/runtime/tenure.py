@@ -1,6 +1,7 @@
 """One process's time as a run's owner, from its claim to its end, pause or handover."""
 
 import asyncio
+from typing import Any
 
 from ..core.encoding import to_json_text
 from ..core.runs import Pause, RunStatus
@@ -45,11 +46,12 @@ async def _work(ex: Execution, journal: RunJournal) -> tuple[bool, Pause | None]
     if journal.halted.done() and not ex.is_over:
         return False, None
     work = asyncio.create_task(execute(ex))
+    ends: list[asyncio.Future[Any]] = [work, journal.halted]
     try:
         if journal.halted.done():  # it is over, so it has only its last words to say, unless mail sets it going again
             await asyncio.wait([work], timeout=UNWIND_SECONDS)
         else:
-            await asyncio.wait([work, journal.halted], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
     finally:
         work.cancel()
     if not work.done():

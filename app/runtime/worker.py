@@ -105,11 +105,10 @@ class Worker:
         async with self._database.read() as db:
             rows = {row.id: row for row in await leases.survey(db, self.id)}
         for run_id, journal in held.items():
-            row = rows.pop(run_id, None)
-            if row is None or row.worker != self.id:
-                journal.is_wanted_again = row is not None
+            if run_id not in rows or rows[run_id].worker != self.id:
+                journal.is_wanted_again = run_id in rows
                 journal.disown()
-            elif row.cancel_requested:
+            elif rows.pop(run_id).cancel_requested:
                 journal.halt("cancel")
 
         given_up = await self.presence.given_up({row.agent for row in rows.values()})

@@ -1,0 +1,37 @@
+"""The agents that the chaos benchmark's replicas serve. Each side effect is a line in the file `ledger`."""
+
+import asyncio
+import os
+from pathlib import Path
+
+from treadle import Agent, tool
+
+# With --sabotage the tools claim, falsely, that they are safe to repeat.
+IDEMPOTENT = bool(os.environ.get("CHAOS_SABOTAGE"))
+
+
+def side_effect(name, risk):
+    async def act(token: str) -> str:
+        with Path("ledger").open("a") as ledger:
+            ledger.write(f"{name}:{token}\n")
+        await asyncio.sleep(0.1)
+        return "done"
+
+    return tool(act, name=name, risk=risk, idempotent=IDEMPOTENT)
+
+
+@tool(risk="read_only")
+async def look(token: str) -> str:
+    await asyncio.sleep(0.05)
+    return token
+
+
+@tool(risk="read_only", timeout=600)
+async def linger(token: str) -> str:
+    await asyncio.sleep(600)
+    return token
+
+
+tools = [look, linger, side_effect("book", "write"), side_effect("refund", "destructive")]
+helper = Agent(name="helper", mode="member", tools=tools)
+clerk = Agent(name="clerk", mode="delegator", tools=tools, members={"helper": helper})

@@ -1,0 +1,106 @@
+"""A run with tools, a member and an approval is cut off from its database at each of its commits in turn."""
+
+import threading
+from contextlib import ExitStack
+from itertools import count
+
+import pytest
+
+from tests.durability.agents import clerk_named
+from tests.durability.proxy import Proxy
+from tests.durability.scene import assert_whole
+from tests.support.persistent import Conversation
+from tests.support.servers import wait_until
+from tests.support.service import ok, text_of
+
+TEXT = "Step 0 now. Step 1 now. Step 2 now. Did everything."
+SIDE_EFFECTS = ("book", "email", "refund")
+FEWEST_COMMITS = 12  # the message, the start and result of three side effects, the member, pause, decision, claim, end
+
+
+@pytest.fixture
+def proxies():
+    with ExitStack() as stack:
+        yield lambda url: stack.enter_context(Proxy(url))
+
+
+def check(api, case, conversation):
+    """Returns how many side effects have an unknown outcome."""
+    stored = api.events(conversation.run_id)
+    for events in (conversation.events, stored):
+        assert_whole(events)
+        assert text_of(events) == TEXT
+        assert events[-1].data["run"]["status"] == "completed"
+    told = [event.data["message"] for event in conversation.events if event.type == "message_created"]
+    assert [message for message in told if message["run_id"] == conversation.run_id] == api.messages(case.thread)
+    assert [message["role"] for message in api.messages(case.thread)].count("user") == 1
+    assert ok(api.get(f"/threads/{case.thread}"))["active_run_id"] is None
+    runs = ok(api.get(f"/threads/{case.thread}/runs", params={"members": True}))["data"]
+    assert [run["status"] for run in runs] == ["completed", "completed"]
+
+    unknown = 0
+    for tool in SIDE_EFFECTS:
+        [result] = [message for message in told if message["name"] == tool]
+        if result["is_error"]:
+            assert "not run again" in result["content"]
+            assert case.calls[tool] <= 1
+            unknown += 1
+        else:
+            assert case.calls[tool] == 1
+    return unknown
+
+
+def test_another_replica_finishes_the_run(server, proxies, replica, scene, pool):
+    url, cases, survivor_is_up = server.new_database(), [], threading.Event()
+
+    def interrupt(number, stored):
+        """On a replica of its own, which stays cut off. False if the run has fewer commits."""
+        case, proxy = scene(), proxies(url)
+        victim = replica(proxy.url, agent := clerk_named(case.thread), database_pool_size=1)
+        proxy.cut_at_commit(number, stored=stored)
+
+        def choose():
+            return survivor_is_up.wait(100) and survivor if proxy.tripped.is_set() else victim
+
+        talk = Conversation(choose, case.thread, case.message("everything"), patience=0.5, agent=agent.name)
+        finished = pool.submit(talk.finish)
+        wait_until(lambda: proxy.tripped.is_set() or finished.done(), "the cut")
+        cases.append((case, agent, proxy, victim, finished))
+        return proxy.tripped.is_set()
+
+    commits = next(number for number in count(1) if not any([interrupt(number, False), interrupt(number, True)])) - 1
+    survivor = replica(url, *(agent for _, agent, *_ in cases))
+    survivor_is_up.set()
+    conversations = [finished.result() for *_, finished in cases]
+
+    # The old owners come back with their writes still in hand, and must store none of them.
+    for _, _, proxy, _, _ in cases:
+        proxy.restore()
+    for (*_, victim, _), conversation in zip(cases, conversations, strict=True):
+        assert victim.result(conversation.run_id)["run"]["status"] == "completed"
+    unknown = [check(survivor, case, talk) for (case, *_), talk in zip(cases, conversations, strict=True)]
+    assert commits >= FEWEST_COMMITS
+    assert max(unknown) == 1
+
+
+def test_an_owner_that_only_loses_its_connection_loses_nothing(server, proxies, replica, scene, pool):
+    """It cannot tell whether the commit went through, and tries it again."""
+
+    def interrupt_each_commit(api, proxy, cases, stored):
+        for number, case in enumerate(cases, 1):
+            proxy.cut_at_commit(number, stored=stored, lasting=False)
+            conversation = Conversation(lambda: api, case.thread, case.message("everything"), patience=30).finish()
+            tripped = proxy.tripped.is_set()
+            proxy.restore()
+            assert check(api, case, conversation) == 0
+            assert case.calls == dict.fromkeys(("look", *SIDE_EFFECTS), 1)
+            if not tripped:
+                return number - 1
+        raise AssertionError("the run has too many commits")
+
+    sweeps = []
+    for stored in (False, True):
+        proxy = proxies(server.new_database())
+        api, cases = replica(proxy.url, lease_seconds=10), [scene() for _ in range(40)]
+        sweeps.append(pool.submit(interrupt_each_commit, api, proxy, cases, stored))
+    assert min(sweep.result() for sweep in sweeps) >= FEWEST_COMMITS

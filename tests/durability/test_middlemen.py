@@ -1,0 +1,62 @@
+"""nginx in front of the service, and PgBouncer behind it."""
+
+from tests.durability.scene import approval, assert_whole, until
+from tests.support.servers import IS_ROOT, free_port, require, running, scratch_folder
+from tests.support.service import Client, ok
+
+NGINX = """
+daemon off; master_process off; pid {folder}/pid; error_log stderr;
+events {{}}
+http {{
+    access_log off; client_body_temp_path {folder}; proxy_temp_path {folder};
+    fastcgi_temp_path {folder}; uwsgi_temp_path {folder}; scgi_temp_path {folder};
+    server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass {upstream}; }} }}
+}}
+"""
+PGBOUNCER = """
+[databases]
+* = host=127.0.0.1 port={upstream} user=postgres
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {port}
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+default_pool_size = 3
+"""
+
+
+def test_through_nginx_events_arrive_at_once_and_pings_fill_a_silence(tmp_path, replica, scene):
+    """nginx drops a stream after 60 s of silence. This waits for the first ping, which is due at 15 s."""
+    nginx, port, job = require("nginx"), free_port(), scene()
+    upstream = replica(f"sqlite:///{tmp_path / 'runs.db'}").url
+    (config := tmp_path / "nginx.conf").write_text(NGINX.format(folder=tmp_path, port=port, upstream=upstream))
+    command = [nginx, "-e", "stderr", "-c", config]
+    with running(command, port, tmp_path / "log"), Client(f"http://127.0.0.1:{port}") as api:
+        body = {"message": job.message("search"), "create_thread": True}
+        with api.stream("POST", f"/threads/{job.thread}/runs", json=body, timeout=55) as response:
+            lines = response.iter_lines()
+            assert "event: tool_executing" in lines
+            assert any(line.startswith(": ping") for line in lines)
+            job.go()
+            assert "event: execution_complete" in lines
+
+
+def test_replicas_work_through_pgbouncer_in_transaction_mode(postgres, replica, scene, pool):
+    pgbouncer, port = require("pgbouncer"), free_port()
+    url = postgres.new_database().replace(f":{postgres.port}/", f":{port}/")
+    with scratch_folder() as folder:
+        (config := folder / "pgbouncer.ini").write_text(PGBOUNCER.format(port=port, upstream=postgres.port))
+        with running([pgbouncer, config], port, folder / "log", user="postgres" if IS_ROOT else None):
+            first, second = replica(url, lease_seconds=10), replica(url, lease_seconds=10)
+
+            def work(job):
+                run = first.start(*job.say("everything"))
+                [call] = second.result(run["id"])["run"]["pause"]["pending"]
+                return ok(second.decide(run["id"], approval(call)))["content"], set(job.calls.values())
+
+            assert list(pool.map(work, [scene() for _ in range(8)])) == [("Did everything.", {1})] * 8
+            with first.streaming(*scene().say("story")) as events:
+                seen = until(events, "llm_stream_chunk")
+                ok(second.post(f"/runs/{seen[0].run_id}/cancel"))
+                assert_whole([*seen, *events])

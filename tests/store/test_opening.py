@@ -1,0 +1,146 @@
+"""Opening a database: its address, its schema, and what is refused."""
+
+import asyncio
+import os
+import subprocess
+import sys
+import traceback
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from tests.support.servers import free_port, require, wait_until
+from treadle import Settings
+from treadle.core.errors import ConfigurationError
+from treadle.store.drivers import driver_for
+from treadle.store.migrate import known_revisions, open_database, stored_revision
+from treadle.store.schema import VERSION_TABLE, metadata
+
+OPEN_ON_CUE = """
+import asyncio, sys, alembic.command
+from treadle.settings import Settings
+from treadle.store.migrate import open_database
+
+async def main():
+    await (await open_database(Settings(database_url=sys.argv[1], _env_file=None))).driver.close()
+
+print(flush=True)
+input()
+asyncio.run(main())
+"""
+
+
+def settings(url):
+    return Settings(database_url=url, _env_file=None)
+
+
+@asynccontextmanager
+async def opened(url):
+    database = await open_database(settings(url))
+    try:
+        yield database
+    finally:
+        await database.driver.close()
+
+
+async def differences_from_schema(url):
+    def compare(connection):
+        return compare_metadata(MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE}), metadata)
+
+    async with driver_for(settings(url)).migrating() as connection:
+        return await connection.run_sync(compare)
+
+
+async def test_the_migrations_equal_the_schema(database_url):
+    assert await differences_from_schema(database_url)
+    async with opened(database_url) as database:
+        assert await stored_revision(database) == known_revisions()[-1]
+    assert await differences_from_schema(database_url) == []
+
+
+async def test_processes_that_start_together_on_an_empty_database_all_come_up(database_url):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = sys.executable, "-c", OPEN_ON_CUE, database_url
+    processes = [await asyncio.create_subprocess_exec(*command, **pipes) for _ in range(2)]
+    for process in processes:
+        await process.stdout.readline()
+    outputs = await asyncio.gather(*(process.communicate(b"\n") for process in processes))
+    assert [process.returncode for process in processes] == [0, 0], outputs
+    assert await differences_from_schema(database_url) == []
+
+
+async def test_a_database_from_a_newer_release_is_refused_untouched(database_url):
+    driver = driver_for(settings(database_url))
+    async with driver.migrating() as connection:
+        await connection.exec_driver_sql(f"CREATE TABLE {VERSION_TABLE} (version_num VARCHAR(32) PRIMARY KEY)")
+        await connection.exec_driver_sql(f"INSERT INTO {VERSION_TABLE} VALUES ('9999')")
+
+    with pytest.raises(ConfigurationError, match="schema 9999, from a newer release"):
+        await open_database(settings(database_url))
+    async with driver.migrating() as connection:
+        assert list(await connection.exec_driver_sql(driver.tables_query)) == [(VERSION_TABLE,)]
+        assert list(await connection.exec_driver_sql(f"SELECT * FROM {VERSION_TABLE}")) == [("9999",)]
+
+
+@pytest.mark.parametrize("scheme", ["postgres", "mysql"])
+@pytest.mark.parametrize(
+    "rest", ["me:hunter2@{}/db", "me:a@hunter2@{}/db", "me:a#b/hunter2@{}/db", "me@{}/db?password=hunter2"]
+)
+async def test_an_unreachable_database_is_named_without_its_password(scheme, rest):
+    address = f"127.0.0.1:{free_port()}"
+    with pytest.raises(ConfigurationError, match=f"Cannot open the database at .*@{address}/db") as refusal:
+        await open_database(settings(f"{scheme}://{rest.format(address)}"))
+    assert "hunter2" not in "".join(traceback.format_exception(refusal.value))
+
+
+@pytest.mark.parametrize("url", ["127.0.0.1", "redis://127.0.0.1", "postgres://me:hunter2@127.0.0.1:x", "sqlite:///:memory:"])
+async def test_an_address_that_is_no_database_is_refused_by_the_name_of_its_setting(url):
+    with pytest.raises(ConfigurationError, match=r"^TREADLE_DATABASE_URL must be [^2]*$"):
+        await open_database(settings(url))
+
+
+async def test_postgres_addresses_work_as_hosts_print_them(postgres):
+    rest = postgres.new_database().removeprefix("postgres://")
+    for url in (
+        f"postgresql+asyncpg://{rest}?ssl=disable",
+        f" postgresql+psycopg://{rest}?sslmode=prefer&channel_binding=prefer\n",
+        f"postgresql://{rest}?pgbouncer=true&connection_limit=1&connect_timeout=15&schema=public",
+        f"postgres://{rest}?application_name=mine&options=-c%20work_mem%3D8MB",
+    ):
+        async with opened(url) as database:
+            assert await database.is_reachable()
+
+
+async def test_tls_is_insisted_on_where_the_address_asks_for_it(postgres):
+    url, folder = postgres.new_database(), postgres.sql("SHOW data_directory")
+    queries = "sslmode=require", "sslmode=require&channel_binding=require", "channel_binding=require", "ssl=true"
+    for query in queries:
+        with pytest.raises(ConfigurationError, match="rejected SSL"):
+            await open_database(settings(f"{url}?{query}"))
+
+    certify(Path(folder))
+    try:
+        set_tls(postgres, "on")
+        for query in queries:
+            async with opened(f"{url}?{query}") as database, database.driver.connect(transaction=False) as connection:
+                [(encrypted,)] = await connection.fetch("SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()", ())
+                assert encrypted
+    finally:
+        set_tls(postgres, "off")
+
+
+def certify(folder):
+    key = folder / "server.key"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout server.key -out server.crt"
+    subprocess.run([require("openssl"), *request.split()], cwd=folder, check=True, capture_output=True)
+    os.chown(key, folder.stat().st_uid, -1)
+    key.chmod(0o600)
+
+
+def set_tls(postgres, state):
+    postgres.sql(f"ALTER SYSTEM SET ssl = {state}")
+    postgres.sql("SELECT pg_reload_conf()")
+    wait_until(lambda: postgres.sql("SHOW ssl") == state, "PostgreSQL to reload")
