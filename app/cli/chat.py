@@ -8,6 +8,7 @@ import typer
 
 from ..core.encoding import to_json_text
 from ..core.errors import ConfigurationError, TreadleError
+from ..core.events import ExecutionEvent
 from ..core.runs import Decision, PendingCall, Run
 from ..embedded import loops, turn
 from ..embedded.printing import Printer, harmless
@@ -46,11 +47,17 @@ def _choose(agents: list[AgentSpec], name: str | None) -> AgentSpec:
 
 
 class _Screen(Printer):
+    last: ExecutionEvent | None = None
+
     def __init__(self) -> None:
         from rich.console import Console
 
         super().__init__(sys.stdout)
         self._console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+    def show(self, event: ExecutionEvent) -> None:
+        self.last = event
+        super().show(event)
 
     def write_note(self, note: str, style: str = "dim") -> None:
         self._console.print(note, style=style)
@@ -89,15 +96,9 @@ class _Chat:
 
     def _show(self, going: turn.Turn) -> Run | None:
         """The run, if it paused."""
-
-        async def watch() -> Run | None:
-            paused = None
-            async for event in going.events():
-                self._screen.show(event)
-                paused = event.data.run if event.type == "execution_paused" else None
-            return paused
-
-        return loops.wait_for(watch())
+        loops.wait_for(going.watch(self._screen.show))
+        last = self._screen.last
+        return last.data.run if last and last.type == "execution_paused" else None
 
     def _decide(self, call: PendingCall) -> Decision:
         self._screen.write_note(harmless(f"{call.tool_name} {to_json_text(call.arguments)}"), "bold yellow")

@@ -2,11 +2,9 @@
 
 import sys
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
-from ..core.encoding import to_json_text
 from ..core.errors import InvalidRequest
 from ..core.events import ExecutionEvent
 from ..core.messages import Message
@@ -14,7 +12,7 @@ from ..core.runs import Run
 from ..engine.agent import AgentSpec
 from . import loops, turn
 from .options import Options, Overrides
-from .printing import Printer, harmless
+from .printing import Printer
 from .private import private_store
 from .store import ThreadStore
 from .thread import AgentResult
@@ -44,14 +42,11 @@ class Agent(AgentSpec):
         A run that fails is a result whose `success` is false, save that `StructuredOutputError` is raised.
         Cancelling the caller cancels the run.
         """
-        return await (await turn.start(self, self._store, thread_or_input, options, streamed=False)).result()
+        return await (await turn.start(self, self._store, thread_or_input, options, streamed=False)).finish()
 
-    async def stream(self, thread_or_input: Any, **options: Unpack[Options]) -> Events:
+    def stream(self, thread_or_input: Any, **options: Unpack[Options]) -> Events:
         """`run`, as its events. Leaving the loop early cancels the run."""
-        started = await turn.start(self, self._store, thread_or_input, options, streamed=True)
-        async with aclosing(started.events()) as events:
-            async for event in events:
-                yield event
+        return turn.events_of(lambda: turn.start(self, self._store, thread_or_input, options, streamed=True))
 
     async def continue_run(
         self,
@@ -63,9 +58,9 @@ class Agent(AgentSpec):
         **overrides: Unpack[Overrides],
     ) -> AgentResult:
         """Go on with a paused run, given as its result, its `Run` or its id."""
-        return await (await turn.resume(self, self._store, run, decisions, message, user_id, overrides)).result()
+        return await (await turn.resume(self, self._store, run, decisions, message, user_id, overrides)).finish()
 
-    async def continue_stream(
+    def continue_stream(
         self,
         run: AnyRun,
         decisions: Decisions = (),
@@ -75,10 +70,7 @@ class Agent(AgentSpec):
         **overrides: Unpack[Overrides],
     ) -> Events:
         """`continue_run`, as its events."""
-        resumed = await turn.resume(self, self._store, run, decisions, message, user_id, overrides)
-        async with aclosing(resumed.events()) as events:
-            async for event in events:
-                yield event
+        return turn.events_of(lambda: turn.resume(self, self._store, run, decisions, message, user_id, overrides))
 
     async def cancel_run(self, run: AnyRun, *, user_id: str | None = None) -> bool:
         """Stop a run and its members. False if it is unknown or already over."""
@@ -116,12 +108,7 @@ class Agent(AgentSpec):
 
         async def run_and_print() -> AgentResult:
             started = await turn.start(self, self._store, thread_or_input, options, streamed=True)
-            async with aclosing(started.events()) as events:
-                async for event in events:
-                    if event_format == "json":
-                        printer.write_note(harmless(to_json_text(event)))
-                    else:
-                        printer.show(event)
+            await started.watch(printer.show_json if event_format == "json" else printer.show)
             return await started.outcome()
 
         return loops.wait_for(run_and_print())

@@ -4,8 +4,6 @@ import asyncio
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from weakref import WeakSet
 
 from ..core.errors import Conflict
@@ -15,12 +13,14 @@ from ..engine.agent import AgentSpec
 from ..runtime.service import Runtime, open_runtime
 from ..settings import Settings
 from ..store import leases
+from ..store.migrate import open_database
 from ..tools import ToolSource
 from .loops import Loop, reside
 
 POLL_SECONDS = 0.05
 
 _hosts: dict[tuple[Loop, str], "Host"] = {}
+_migrated: set[str] = set()
 
 
 def _key(settings: Settings) -> tuple[Loop, str]:
@@ -41,6 +41,10 @@ async def close_host(settings: Settings) -> None:
         await host.aclose()
 
 
+async def _migrate(settings: Settings) -> None:
+    await (await open_database(settings)).driver.close()
+
+
 class Host:
     runtime: Runtime
 
@@ -57,6 +61,10 @@ class Host:
 
     async def _live(self, settings: Settings) -> None:
         try:
+            if self._key[1] not in _migrated:
+                # On a loop of its own: it is slow, and holds locks that a caller who blocks this loop may need.
+                await asyncio.to_thread(lambda: asyncio.run(_migrate(settings)))
+                _migrated.add(self._key[1])
             async with open_runtime(settings, {}) as self.runtime:
                 self._settled.set()
                 await asyncio.Future()
@@ -88,24 +96,22 @@ class Host:
         """Raises `ConfigurationError`, before anything is stored, for a model that cannot be called."""
         for member in agent.team():
             self._sources.update(member.runner.sources)
-            for model in (member.model_for(None, self.runtime.default_model), *member.named_models()):
+            for model in {member.model_for(None, self.runtime.default_model), *member.named_models()}:
                 await model.prepare()
                 self._models.add(model)
 
-    @contextmanager
-    def owning(self, run_id: str, agent: AgentSpec) -> Iterator[None]:
-        """Have this loop take the run up, for as long as a caller waits for it."""
+    def adopt(self, run_id: str, agent: AgentSpec) -> None:
+        """Have this loop take the run up, until each caller that waits for it has called `disown`."""
         worker = self.runtime.worker
         worker.expected[run_id] = agent
         self._followers[run_id] += 1
         if run_id not in worker.journals:
             worker.surveyor.wake()
-        try:
-            yield
-        finally:
-            self._followers[run_id] -= 1
-            if not self._followers[run_id]:
-                del self._followers[run_id], worker.expected[run_id]
+
+    def disown(self, run_id: str) -> None:
+        self._followers[run_id] -= 1
+        if not self._followers[run_id]:
+            del self._followers[run_id], self.runtime.worker.expected[run_id]
 
     async def cancel(self, owner: str, run_id: str) -> None:
         self._cancelling.add(run_id)

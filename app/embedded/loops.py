@@ -45,6 +45,7 @@ def _evict(loop: Loop) -> None:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        await loop.shutdown_asyncgens()  # as `asyncio.run` does: providers hold their connections in them
 
     if not (tasks := list(_residents.pop(loop, ()))):
         return

@@ -16,8 +16,12 @@ from .thread import ReadableAttachment, Seen, Source, Thread
 
 
 def _fingerprint(message: Message) -> int:
-    files = [file.sha256 for file in message.attachments], len(message.pending_files)
-    return hash((message.id, message.role, message.content, repr((message.tool_calls, message.metadata, files))))
+    """Taken of every message before every run, so it leaves alone what is empty."""
+    rest = ""
+    if message.tool_calls or message.metadata or message.attachments:
+        calls = [(call.id, call.name, call.arguments) for call in message.tool_calls]
+        rest = repr((calls, message.metadata, [file.sha256 for file in message.attachments]))
+    return hash((message.id, message.role, message.content, len(message.pending_files), rest))
 
 
 @dataclass

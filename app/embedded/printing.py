@@ -7,8 +7,8 @@ from ..core.encoding import to_json_text
 from ..core.events import ExecutionEvent
 
 BRIEF_CHARS = 200
-# Control characters, which could drive the terminal, and those that reorder the text around them.
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Control characters, which could drive the terminal, and those that break or reorder a line.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def harmless(text: str) -> str:
@@ -36,6 +36,9 @@ class Printer:
             self.write_note(harmless(f"[{member}] {note}" if member else note))
         elif event.type == "message_created" and not member:
             self.end_line()
+
+    def show_json(self, event: ExecutionEvent) -> None:
+        self.write_note(harmless(to_json_text(event)))
 
     def write_note(self, note: str) -> None:
         print(note, file=self._out, flush=True)

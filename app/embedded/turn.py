@@ -1,8 +1,8 @@
 """One stretch of a run for a Python caller: from its start or continuation to its end or pause."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from functools import partial
 from types import MappingProxyType
@@ -33,7 +33,7 @@ Decisions = Sequence[Decision | JsonObject]
 
 @dataclass
 class Turn:
-    """A run that is checked and ready, and is set going by `events` or `result`."""
+    """A run that is checked and ready. Entering sets it going; leaving by an exception cancels it."""
 
     store: ThreadStore
     host: Host
@@ -42,45 +42,47 @@ class Turn:
     begin: Callable[[], Awaitable[tuple[Run, int]]]  # gives the run, and the position that its new events follow
     run_id: str = ""
 
-    async def events(self) -> AsyncGenerator[ExecutionEvent, None]:
-        last: ExecutionEvent | None = None
-        async with self._going() as cursor, aclosing(self.host.runtime.feed.follow(self.run_id, cursor)) as batches:
-            async for batch in batches:
-                for entry in batch:
-                    if last:  # that pause was lifted at once, by another caller's decision
-                        yield last
-                    event = entry.event()
-                    is_last = event.run_id == self.run_id and event.type in ("execution_complete", "execution_paused")
-                    if not (last := event if is_last else None):
-                        yield event
-        if last:  # only now, so that a caller who stops at it finds the thread up to date
-            yield last
+    async def __aenter__(self) -> int:
+        beginning = asyncio.ensure_future(self._begin())
+        try:
+            return await asyncio.shield(beginning)
+        except BaseException as error:
+            await asyncio.gather(beginning, return_exceptions=True)  # or a run could be stored with nobody to end it
+            await self.__aexit__(type(error))
+            raise
 
-    async def result(self) -> AgentResult:
-        async with self._going():
+    async def _begin(self) -> int:
+        run, cursor = await self.begin()
+        self.run_id = run.id
+        self.store._unfinished[run.id] = self.mirror.owner, self.agent
+        self.host.adopt(run.id, self.agent)
+        return cursor
+
+    async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if self.host.is_closing or not self.run_id:  # a run that is left is ended by its thread's next message
+            return
+        try:
+            with suppress(*([TreadleError] if failure else [])):
+                if failure:
+                    await self.host.cancel(self.mirror.owner, self.run_id)
+                await self.mirror.pull()
+        finally:
+            self.host.disown(self.run_id)
+            if self.mirror.thread.active_run_id != self.run_id:
+                self.store._unfinished.pop(self.run_id, None)
+
+    async def finish(self) -> AgentResult:
+        async with self:
             await self.host.runtime.runs.wait(self.run_id)
         return await self.outcome()
 
-    @asynccontextmanager
-    async def _going(self) -> AsyncIterator[int]:
-        """The run ends with its caller, and the thread is brought up to date either way."""
-        beginning = asyncio.ensure_future(self.begin())
-        try:
-            run, cursor = await asyncio.shield(beginning)
-            self.run_id = run.id
-            self.store._unfinished[run.id] = self.mirror.owner, self.agent
-            with self.host.owning(run.id, self.agent):
-                yield cursor
-        except BaseException:
-            if not self.host.is_closing:  # if it is, the thread's next message ends the run
-                with suppress(TreadleError):
-                    await self.host.cancel(self.mirror.owner, (await beginning)[0].id)
-            raise
-        finally:
-            if not self.host.is_closing:
-                await self.mirror.pull()
-            if self.mirror.thread.active_run_id != self.run_id:
-                self.store._unfinished.pop(self.run_id, None)
+    async def watch(self, show: Callable[[ExecutionEvent], None]) -> None:
+        async def itself() -> Turn:
+            return self
+
+        async with aclosing(events_of(itself)) as events:
+            async for event in events:
+                show(event)
 
     async def outcome(self) -> AgentResult:
         runs, owner, thread = self.host.runtime.runs, self.mirror.owner, self.mirror.thread
@@ -100,6 +102,23 @@ class Turn:
             execution=told.execution,
             run=run,
         )
+
+
+async def events_of(prepare: Callable[[], Awaitable[Turn]]) -> AsyncGenerator[ExecutionEvent, None]:
+    """Callers get this very generator: a loop that ends closes nested ones in any order, which breaks their cleanup."""
+    turn = await prepare()
+    last: ExecutionEvent | None = None
+    async with turn as cursor, aclosing(turn.host.runtime.feed.follow(turn.run_id, cursor)) as batches:
+        async for batch in batches:
+            for entry in batch:
+                if last:  # that pause was lifted at once, by another caller's decision
+                    yield last
+                event = entry.event()
+                is_last = event.run_id == turn.run_id and event.type in ("execution_complete", "execution_paused")
+                if not (last := event if is_last else None):
+                    yield event
+    if last:  # only now, so that a caller who stops at it finds the thread up to date
+        yield last
 
 
 async def start(agent: AgentSpec, store: ThreadStore, asked: Any, given: Mapping[str, Any], streamed: bool) -> Turn:

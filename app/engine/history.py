@@ -64,13 +64,13 @@ def made_valid(messages: Sequence[Message]) -> list[Message]:
     """The messages as `ModelRequest` promises them."""
     valid: list[Message] = []
     follow_up = None
+    used_ids: set[str] = set()
     for message, results in _exchanges(messages):
         if follow_up and message.role != "user":
             valid.append(aside(follow_up))
         follow_up = message.backstage and message.backstage.follow_up
         if message.tool_calls:
-            valid.append(_with_object_arguments(message))
-            valid.extend(_result_for(call, results.get(call.id)) for call in message.tool_calls)
+            valid += _group(message, results, used_ids)
         elif message.attachments or (message.content and not message.content.isspace()):
             valid.append(message)
     if not valid or valid[0].role != "user":
@@ -95,11 +95,18 @@ def _exchanges(messages: Sequence[Message]) -> Iterator[tuple[Message, dict[str 
         yield last, results
 
 
-def _with_object_arguments(message: Message) -> Message:
-    if all(isinstance(call.arguments, dict) for call in message.tool_calls):
-        return message
-    calls = [c if isinstance(c.arguments, dict) else c.model_copy(update={"arguments": {}}) for c in message.tool_calls]
-    return message.model_copy(update={"tool_calls": calls})
+def _group(message: Message, results: dict[str | None, Message], used_ids: set[str]) -> list[Message]:
+    """A message and the result of each of its calls, which have objects as arguments and ids of their own."""
+    calls, answers = [], []
+    for call in message.tool_calls:
+        answer = _result_for(call, results.get(call.id))
+        if call.id in used_ids:  # in a history that was imported
+            call = call.model_copy(update={"id": f"{call.id}_{message.sequence}_{len(calls)}"})
+            answer = answer.model_copy(update={"tool_call_id": call.id})
+        used_ids.add(call.id)
+        calls.append(call if isinstance(call.arguments, dict) else call.model_copy(update={"arguments": {}}))
+        answers.append(answer)
+    return [message if calls == message.tool_calls else message.model_copy(update={"tool_calls": calls}), *answers]
 
 
 def _result_for(call: ToolCall, result: Message | None) -> Message:
