@@ -123,11 +123,13 @@ def storm(cluster, runs, seed, sabotage):
         while wait(threads.values(), timeout=dice.uniform(1, 2)).not_done:
             cluster.strike(fault := next(schedule), dice)
             faults[fault] += 1
+            done = sum(each.done() for each in threads.values())
+            print(f"{time.monotonic() - started:4.0f} s, {done} of {len(threads)} threads: {fault}", file=sys.stderr)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     seconds = time.monotonic() - started
     if sabotage:
-        cluster.postgres.sql("DELETE FROM treadle_messages WHERE body LIKE '%\"content\":\"% t0-0\"%'", cluster.url)
+        cluster.postgres.sql('DELETE FROM treadle_messages WHERE body LIKE \'%"content":"% t0-0"%\'', cluster.url)
         cluster.postgres.sql("UPDATE treadle_threads SET active_run_id = 'run_0' WHERE id = 't1'", cluster.url)
 
     ledger, found = Counter((cluster.folder / "ledger").read_text().split()), Counter()
@@ -164,7 +166,9 @@ def judge(api, thread, talks, stuck, ledger, sabotage):
         )
         for result in (each for each in told if each["name"] in ("book", "refund")):
             found["calls with an unknown outcome"] += result["is_error"]
-            found["results without their side effect"] += not (result["is_error"] or ledger[f"{result['name']}:{token}"])
+            found["results without their side effect"] += not (
+                result["is_error"] or ledger[f"{result['name']}:{token}"]
+            )
         found["runs recovered or handed over"] += any(event.data["reason"] == "recovered" for event in resumed)
         found["reconnects"] += talk.reconnects
     return found

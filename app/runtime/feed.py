@@ -4,6 +4,8 @@ import asyncio
 import sys
 import time
 from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 from ..core.errors import Unavailable
 from ..core.log import Entry
@@ -20,11 +22,20 @@ POLL_BEHIND, POLL_BUSY, POLL_IDLE = 1, 0.08, 0.4
 BUSY_FOR_SECONDS = 2
 
 
+@dataclass
+class _Page:
+    """The stored entries after one cursor. They never change, so all who read from there share one query and copy."""
+
+    entries: list[Entry] = field(default_factory=list)
+    loading: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
 class Feed:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._live: dict[str, LiveLog] = {}
         self._waiting: dict[str, dict[asyncio.Future[None], int]] = {}  # each reader's cursor, by run
+        self._pages: WeakValueDictionary[tuple[str, int], _Page] = WeakValueDictionary()
         self._last_news = 0.0
         self._closed_below = 0  # readings whose cursor is below this are ended
         self.waits = 0
@@ -93,8 +104,9 @@ class Feed:
 
             log = self._open_log(run_id)
             floor = log.floor if log else 0  # all up to here was stored before this read
+            page = self._pages.setdefault((run_id, cursor), _Page())
             try:
-                entries, more, at_rest = await asyncio.shield(self._read(run_id, cursor))
+                entries, more, at_rest = await asyncio.shield(self._read(run_id, cursor, page))
             except Unavailable:
                 await asyncio.sleep(RETRY_SECONDS)
                 continue
@@ -109,12 +121,15 @@ class Feed:
             if not (log := log or self._open_log(run_id)) and cursor >= self._closed_below:
                 await self._news(run_id, cursor)
 
-    async def _read(self, run_id: str, cursor: int) -> tuple[list[Entry], bool, bool]:
+    async def _read(self, run_id: str, cursor: int, page: _Page) -> tuple[list[Entry], bool, bool]:
         last, at_rest = await self.head(run_id)  # first, or the run could end between the two with its end unread
         if last <= cursor:
             return [], False, at_rest
-        async with self._database.read() as db:
-            return *await events.page(db, run_id, cursor), at_rest
+        async with page.loading:
+            if not page.entries:
+                async with self._database.read() as db:
+                    page.entries, _ = await events.page(db, run_id, cursor)
+        return page.entries, bool(page.entries) and page.entries[-1].position < last, at_rest
 
     async def _news(self, run_id: str, cursor: int) -> None:
         waiter = asyncio.get_running_loop().create_future()

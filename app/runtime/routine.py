@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 
 from ..core.errors import Unavailable
@@ -11,6 +11,12 @@ log = logging.getLogger("treadle.runtime")
 
 RETRY_SECONDS = 0.5
 LEAST_GAP_SECONDS = 0.01  # a burst of wake-ups makes one pass
+
+
+async def cancel_all(tasks: Collection[asyncio.Task[None]]) -> None:
+    """And wait for them. On Python 3.11 a driver's `wait_for` can swallow a cancel, so it is repeated."""
+    while pending := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(pending, timeout=RETRY_SECONDS)
 
 
 class Routine:

@@ -16,7 +16,7 @@ from .files import Files
 from .janitor import ROUND_SECONDS, Janitor
 from .loader import Loader
 from .quotas import Quotas
-from .routine import Routine
+from .routine import Routine, cancel_all
 from .runs import Runs
 from .threads import Threads
 from .worker import Worker
@@ -58,8 +58,7 @@ class Runtime:
     async def _hand_over(self) -> None:
         if not self.worker.stopping:
             await self.worker.stop()
-            self._heartbeat.cancel()
-            await asyncio.wait([self._heartbeat])
+            await cancel_all([self._heartbeat])
             await self.worker.presence.leave()
 
     @asynccontextmanager
@@ -74,9 +73,7 @@ class Runtime:
         finally:
             await self._hand_over()
             self.feed.close(waits=True)
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await cancel_all(tasks)
 
 
 @asynccontextmanager

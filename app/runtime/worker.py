@@ -21,7 +21,7 @@ from .feed import Feed
 from .journal import RunJournal
 from .loader import Loader
 from .presence import Presence
-from .routine import Routine
+from .routine import Routine, cancel_all
 
 log = logging.getLogger("treadle.runtime")
 
@@ -190,9 +190,7 @@ class Worker:
         for journal in self.journals.values():
             journal.halt("handover")
         await self._empty_within(HANDOVER_SECONDS)
-        for task in self._tenures:
-            task.cancel()
-        await asyncio.gather(*self._tenures, return_exceptions=True)
+        await cancel_all(self._tenures)
 
     async def _empty_within(self, seconds: float) -> None:
         with suppress(TimeoutError):

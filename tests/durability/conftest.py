@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.durability import agents
+from tests.durability.proxy import Proxy
 from tests.durability.scene import LEASE, Scene, replica_in_thread
 from tests.support.service import Replica
 
@@ -31,6 +32,12 @@ def server(request):
 
 
 @pytest.fixture(scope="module")
+def url(server):
+    """A database that a module's tests use one after another, since making its tables is slow."""
+    return server.new_database()
+
+
+@pytest.fixture(scope="module")
 def pair(server, tmp_path_factory):
     """Two replicas, for tests that harm neither."""
     url, folder = server.new_database(), tmp_path_factory.mktemp("pair")
@@ -39,15 +46,29 @@ def pair(server, tmp_path_factory):
 
 
 @pytest.fixture
-def replica(tmp_path):
+def proxies():
+    opened = []
+    with ExitStack() as stack:
+
+        def start(url):
+            opened.append(stack.enter_context(Proxy(url)))
+            return opened[-1]
+
+        start.restore = lambda: [proxy.restore() for proxy in opened]
+        yield start
+
+
+@pytest.fixture
+def replica(tmp_path, proxies):
     """`replica(url, **settings)` gives a client for one more replica in this process."""
     stacks = []
 
     def start(url, *served, **settings):
         stacks.append(stack := ExitStack())
-        return stack.enter_context(replica_in_thread(url, tmp_path, *served, **{"lease_seconds": LEASE} | settings))
+        return stack.enter_context(replica_in_thread(url, tmp_path, *served, **{"shutdown_seconds": 0} | settings))
 
     yield start
+    proxies.restore()
     with ThreadPoolExecutor(32) as threads:
         list(threads.map(ExitStack.close, stacks))
 

@@ -7,7 +7,7 @@ from tests.support.servers import wait_until
 from tests.support.service import serving
 from treadle import Settings, create_app
 
-LEASE = 1
+LEASE = 2  # for a replica that is to be replaced; it is also how long its transactions may stall
 
 
 def replica_in_thread(url, folder, *served, **settings):

@@ -1,14 +1,10 @@
 """A run with tools, a member and an approval is cut off from its database at each of its commits in turn."""
 
 import threading
-from contextlib import ExitStack
 from itertools import count
 
-import pytest
-
 from tests.durability.agents import clerk_named
-from tests.durability.proxy import Proxy
-from tests.durability.scene import assert_whole
+from tests.durability.scene import LEASE, assert_whole
 from tests.support.persistent import Conversation
 from tests.support.servers import wait_until
 from tests.support.service import ok, text_of
@@ -16,12 +12,6 @@ from tests.support.service import ok, text_of
 TEXT = "Step 0 now. Step 1 now. Step 2 now. Did everything."
 SIDE_EFFECTS = ("book", "email", "refund")
 FEWEST_COMMITS = 12  # the message, the start and result of three side effects, the member, pause, decision, claim, end
-
-
-@pytest.fixture
-def proxies():
-    with ExitStack() as stack:
-        yield lambda url: stack.enter_context(Proxy(url))
 
 
 def check(api, case, conversation):
@@ -56,7 +46,7 @@ def test_another_replica_finishes_the_run(server, proxies, replica, scene, pool)
     def interrupt(number, stored):
         """On a replica of its own, which stays cut off. False if the run has fewer commits."""
         case, proxy = scene(), proxies(url)
-        victim = replica(proxy.url, agent := clerk_named(case.thread), database_pool_size=1)
+        victim = replica(proxy.url, agent := clerk_named(case.thread), lease_seconds=LEASE, database_pool_size=1)
         proxy.cut_at_commit(number, stored=stored)
 
         def choose():
@@ -65,7 +55,7 @@ def test_another_replica_finishes_the_run(server, proxies, replica, scene, pool)
         talk = Conversation(choose, case.thread, case.message("everything"), patience=0.5, agent=agent.name)
         finished = pool.submit(talk.finish)
         wait_until(lambda: proxy.tripped.is_set() or finished.done(), "the cut")
-        cases.append((case, agent, proxy, victim, finished))
+        cases.append((case, agent, victim, finished))
         return proxy.tripped.is_set()
 
     commits = next(number for number in count(1) if not any([interrupt(number, False), interrupt(number, True)])) - 1
@@ -74,8 +64,7 @@ def test_another_replica_finishes_the_run(server, proxies, replica, scene, pool)
     conversations = [finished.result() for *_, finished in cases]
 
     # The old owners come back with their writes still in hand, and must store none of them.
-    for _, _, proxy, _, _ in cases:
-        proxy.restore()
+    proxies.restore()
     for (*_, victim, _), conversation in zip(cases, conversations, strict=True):
         assert victim.result(conversation.run_id)["run"]["status"] == "completed"
     unknown = [check(survivor, case, talk) for (case, *_), talk in zip(cases, conversations, strict=True)]
@@ -101,6 +90,6 @@ def test_an_owner_that_only_loses_its_connection_loses_nothing(server, proxies, 
     sweeps = []
     for stored in (False, True):
         proxy = proxies(server.new_database())
-        api, cases = replica(proxy.url, lease_seconds=10), [scene() for _ in range(40)]
+        api, cases = replica(proxy.url), [scene() for _ in range(40)]
         sweeps.append(pool.submit(interrupt_each_commit, api, proxy, cases, stored))
     assert min(sweep.result() for sweep in sweeps) >= FEWEST_COMMITS

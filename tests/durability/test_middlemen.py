@@ -48,7 +48,7 @@ def test_replicas_work_through_pgbouncer_in_transaction_mode(postgres, replica, 
     with scratch_folder() as folder:
         (config := folder / "pgbouncer.ini").write_text(PGBOUNCER.format(port=port, upstream=postgres.port))
         with running([pgbouncer, config], port, folder / "log", user="postgres" if IS_ROOT else None):
-            first, second = replica(url, lease_seconds=10), replica(url, lease_seconds=10)
+            first, second = replica(url), replica(url)
 
             def work(job):
                 run = first.start(*job.say("everything"))

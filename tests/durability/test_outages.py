@@ -4,7 +4,7 @@ import pytest
 from fastapi import FastAPI
 
 from tests.durability.agents import STORY, clerk, clerk_named
-from tests.durability.proxy import COMMIT, Proxy
+from tests.durability.proxy import COMMIT
 from tests.durability.scene import LEASE, approval, assert_whole, until
 from tests.support.servers import wait_until
 from tests.support.service import Client, ok, refused, serving, text_of, types
@@ -12,12 +12,8 @@ from treadle import Settings, create_app
 
 
 @pytest.fixture
-def proxy(server, replica):
-    """It has `direct`, the same database without the proxy."""
-    with Proxy(url := server.new_database()) as proxy:
-        proxy.direct = url
-        yield proxy
-        proxy.restore()
+def proxy(proxies, url):
+    return proxies(url)
 
 
 def test_runs_ride_out_a_database_restart(postgres, replica, scene):
@@ -43,17 +39,17 @@ def test_runs_ride_out_a_database_restart(postgres, replica, scene):
     assert api.result(charging["id"])["execution"]["tool_calls"][1]["result"] == "charged"
 
 
-def test_a_sync_tool_that_outlasts_the_lease_holds_up_nothing(server, replica, scene):
-    url, charge, clock = server.new_database(), scene(), scene()
-    owner = replica(url, lease_seconds=2)
+def test_a_sync_tool_that_outlasts_the_lease_holds_up_nothing(url, proxy, replica, scene):
+    charge, clock = scene(), scene()
+    owner = replica(url, lease_seconds=LEASE)
     run = owner.start(*charge.say("charge"))
     charge.wait_for("charge")
-    with Proxy(url) as proxy:  # by the time that this replica's run is taken over, a lease has gone by
-        replica(proxy.url, lease_seconds=2).start(*clock.say("search"))
-        clock.wait_for("search")
-        other = replica(url)
-        proxy.cut()
-        clock.wait_for("search", 2)
+    # By the time that a third replica's run is taken over, a lease has gone by.
+    replica(proxy.url, lease_seconds=LEASE).start(*clock.say("search"))
+    clock.wait_for("search")
+    other = replica(url)
+    proxy.cut()
+    clock.wait_for("search", 2)
     ok(owner.get("/health"))
     assert text_of(owner.streamed("hello")) == "Did hello."
     charge.go()
@@ -61,20 +57,20 @@ def test_a_sync_tool_that_outlasts_the_lease_holds_up_nothing(server, replica, s
     assert charge.calls == {"email": 1, "charge": 1}
 
 
-def test_a_reader_of_a_replaced_owner_is_led_to_the_new_one(proxy, replica, scene):
+def test_a_reader_of_a_replaced_owner_is_led_to_the_new_one(url, proxy, replica, scene):
     """The old owner is in a silent tool, so no write of its own tells it that it was replaced."""
-    old, job = replica(proxy.url), scene()
+    old, job = replica(proxy.url, lease_seconds=LEASE), scene()
     with old.streaming(*job.say("charge")) as events:
         seen = until(events, "tool_executing", 2)
         proxy.cut()
-        replica(proxy.direct).result(seen[0].run_id)
+        replica(url).result(seen[0].run_id)
         proxy.restore()
         assert_whole(seen := [*seen, *events])
     assert seen[-1].data["content"] == "Did charge."
 
 
-def test_a_lock_on_one_thread_holds_up_no_other_run(proxy, replica, scene, pool):
-    owner = replica(proxy.direct, lease_seconds=3600, database_pool_size=2)
+def test_a_lock_on_one_thread_holds_up_no_other_run(url, proxy, replica, scene, pool):
+    owner = replica(url, lease_seconds=3600)
     frozen, story = replica(proxy.url, lease_seconds=3600), scene()
     with owner.streaming(*story.say("story")) as events:
         seen = until(events, "llm_stream_chunk", 20)
@@ -90,35 +86,35 @@ def test_a_lock_on_one_thread_holds_up_no_other_run(proxy, replica, scene, pool)
     assert ok(renamed.result())["title"] == "frozen title"
 
 
-def test_an_owner_that_freezes_with_its_run_locked_is_replaced(proxy, replica, scene):
-    frozen, job = replica(proxy.url), scene()
+def test_an_owner_that_freezes_with_its_run_locked_is_replaced(url, proxy, replica, scene):
+    frozen, job = replica(proxy.url, lease_seconds=LEASE), scene()
     run = frozen.start(*job.say("charge"))
     job.wait_for("charge")
     proxy.freeze_at(COMMIT, having=b"charged")
     job.go()
     assert proxy.tripped.wait(60)
-    assert replica(proxy.direct).result(run["id"])["content"] == "Did charge."
+    assert replica(url).result(run["id"])["content"] == "Did charge."
     assert job.calls["charge"] == 1
 
 
-def test_an_owner_that_freezes_in_the_middle_of_a_statement_is_replaced(postgres, replica, scene):
+def test_an_owner_that_freezes_in_the_middle_of_a_statement_is_replaced(postgres, proxies, replica, scene):
     """PostgreSQL's own timeouts do not cover the time between parsing a statement and running it."""
-    with Proxy(url := postgres.new_database()) as proxy:
-        frozen, job = replica(proxy.url), scene()
-        run = frozen.start(*job.say("search"))
-        job.wait_for("search")
-        proxy.freeze_at(rb"^B", having=b"prune_after=")
-        job.go()
-        assert proxy.tripped.wait(60)
-        assert replica(url).result(run["id"])["content"] == "Did search."
+    proxy = proxies(url := postgres.new_database())
+    frozen, job = replica(proxy.url, lease_seconds=LEASE), scene()
+    run = frozen.start(*job.say("search"))
+    job.wait_for("search")
+    proxy.freeze_at(rb"^B", having=b"prune_after=")
+    job.go()
+    assert proxy.tripped.wait(60)
+    assert replica(url, lease_seconds=LEASE).result(run["id"])["content"] == "Did search."
 
 
-def test_a_thread_is_deleted_from_under_a_silent_owner(proxy, replica, scene):
+def test_a_thread_is_deleted_from_under_a_silent_owner(url, proxy, replica, scene):
     owner, story = replica(proxy.url, lease_seconds=3600), scene()
     with owner.streaming(*story.say("story")) as events:
         until(events, "llm_stream_chunk", 20)
         proxy.cut()
-        ok((other := replica(proxy.direct)).delete(f"/threads/{story.thread}"), 204)
+        ok((other := replica(url)).delete(f"/threads/{story.thread}"), 204)
         other.run("again", story.thread)
         story.go()
         proxy.restore()
@@ -126,26 +122,26 @@ def test_a_thread_is_deleted_from_under_a_silent_owner(proxy, replica, scene):
     assert story.transcript(owner) == ["again", "Did again."]
 
 
-def test_a_run_is_given_up_after_too_many_recoveries(proxy, replica, scene):
+def test_a_run_is_given_up_after_too_many_recoveries(url, proxy, replica, scene):
     job = scene()
-    run = replica(proxy.url).start(*job.say("search"))
+    run = replica(proxy.url, lease_seconds=LEASE).start(*job.say("search"))
     job.wait_for("search")
     proxy.cut()
-    other = replica(proxy.direct, max_recoveries=0)
+    other = replica(url, max_recoveries=0)
     assert other.result(run["id"])["run"]["error"]["code"] == "too_many_recoveries"
     assert_whole(other.events(run["id"]))
     assert other.run("hello", job.thread)["content"] == "Did hello."
     assert job.calls == {"search": 1}
 
 
-def test_a_run_fails_once_no_replica_serves_its_agent(postgres, replica, scene):
-    with Proxy(url := postgres.new_database()) as proxy:
-        job = scene()
-        run = replica(proxy.url).start(*job.say("search"))
-        proxy.cut()
-        other = replica(url, clerk_named("newcomer"), lease_seconds=LEASE / 5)
-        assert other.result(run["id"])["run"]["error"]["code"] == "agent_not_found"
-        assert other.run("hello", job.thread)["content"] == "Did hello."
+def test_a_run_fails_once_no_replica_serves_its_agent(postgres, proxies, replica, scene):
+    proxy = proxies(url := postgres.new_database())
+    job = scene()
+    run = replica(proxy.url, lease_seconds=LEASE).start(*job.say("search"))
+    proxy.cut()
+    other = replica(url, clerk_named("newcomer"), lease_seconds=LEASE / 5)
+    assert other.result(run["id"])["run"]["error"]["code"] == "agent_not_found"
+    assert other.run("hello", job.thread)["content"] == "Did hello."
 
 
 def test_a_run_that_cannot_be_loaded_blocks_no_other_and_goes_on_when_it_can(postgres, replica, scene):

@@ -1,12 +1,10 @@
 """Real processes that are killed, frozen and told to stop."""
 
 import signal
-from contextlib import ExitStack
 
 from tests.durability.agents import FIRST_HALF, STORY
 from tests.durability.scene import assert_whole, until
-from tests.support.servers import wait_until
-from tests.support.service import ok, refused, text_of, types
+from tests.support.service import refused, text_of, types
 
 NEVER = 3600  # a lease that no test outlasts
 
@@ -40,15 +38,15 @@ def begin_three(api, scene):
     return finish_on
 
 
-def test_after_a_kill_the_runs_finish_elsewhere(server, process, replica, scene):
-    victim = process(url := server.new_database())
+def test_after_a_kill_the_runs_finish_elsewhere(url, process, replica, scene):
+    victim = process(url)
     finish_on = begin_three(victim.client, scene)
     victim.kill()
     finish_on(replica(url))
 
 
-def test_a_frozen_owner_that_wakes_changes_nothing(server, process, replica, scene):
-    frozen = process(url := server.new_database())
+def test_a_frozen_owner_that_wakes_changes_nothing(postgres, process, replica, scene):
+    frozen = process(url := postgres.new_database())
     finish_on = begin_three(frozen.client, scene)
     frozen.process.send_signal(signal.SIGSTOP)
     charge, run_id, _ = finish_on(other := replica(url))
@@ -73,7 +71,7 @@ def test_a_restart_on_sqlite_recovers_without_waiting_for_the_lease(tmp_path, pr
 
 
 def test_a_second_process_on_one_sqlite_file_works_as_a_replica(tmp_path, process, replica, scene):
-    first = process(url := f"sqlite:///{tmp_path / 'runs.db'}", lease_seconds=2)
+    first = process(url := f"sqlite:///{tmp_path / 'runs.db'}")
     job = scene()
     run = first.client.start(*job.say("charge"))
     job.wait_for("charge")
@@ -87,8 +85,8 @@ def test_a_second_process_on_one_sqlite_file_works_as_a_replica(tmp_path, proces
     finish_on(second)
 
 
-def test_a_deploy_hands_runs_over_and_fails_no_request(server, process, replica, scene, pool):
-    old = process(url := server.new_database(), lease_seconds=NEVER)
+def test_a_deploy_hands_runs_over_and_fails_no_request(url, process, replica, scene, pool):
+    old = process(url, lease_seconds=NEVER)
     new, story, blocking, charge = replica(url), scene(), scene(), scene()
     answer = pool.submit(old.client.run, *blocking.say("search"))
     charging = old.client.start(*charge.say("charge"))
@@ -107,7 +105,10 @@ def test_a_deploy_hands_runs_over_and_fails_no_request(server, process, replica,
 
     assert old.process.poll() is None  # it waits for its write tool
     charge.go()
-    assert [call["result"] for call in new.result(charging["id"])["execution"]["tool_calls"]] == ["email done", "charged"]
+    assert [call["result"] for call in new.result(charging["id"])["execution"]["tool_calls"]] == [
+        "email done",
+        "charged",
+    ]
     assert charge.calls == {"email": 1, "charge": 1}
     blocking.go()
     assert answer.result()["content"] == "Did search."

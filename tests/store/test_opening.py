@@ -96,7 +96,9 @@ async def test_an_unreachable_database_is_named_without_its_password(scheme, res
     assert "hunter2" not in "".join(traceback.format_exception(refusal.value))
 
 
-@pytest.mark.parametrize("url", ["127.0.0.1", "redis://127.0.0.1", "postgres://me:hunter2@127.0.0.1:x", "sqlite:///:memory:"])
+@pytest.mark.parametrize(
+    "url", ["127.0.0.1", "redis://127.0.0.1", "postgres://me:hunter2@127.0.0.1:x", "sqlite:///:memory:"]
+)
 async def test_an_address_that_is_no_database_is_refused_by_the_name_of_its_setting(url):
     with pytest.raises(ConfigurationError, match=r"^TREADLE_DATABASE_URL must be [^2]*$"):
         await open_database(settings(url))

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 Topic = Literal["events", "runs"]
 
 SPARE_CONNECTIONS = 2  # beyond the pool's size: the heartbeat's and the writer's
+CLOSE_SECONDS = 2
 QUERY_SECONDS = 60  # after which a connection counts as lost
 
 

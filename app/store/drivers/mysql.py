@@ -1,8 +1,9 @@
 """MySQL and MariaDB."""
 
+import asyncio
 import ssl
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import asyncmy
@@ -10,7 +11,7 @@ from sqlalchemy import URL, NullPool
 from sqlalchemy.dialects.mysql.base import MySQLDialect
 
 from ...core.errors import TreadleError
-from .base import QUERY_SECONDS, SPARE_CONNECTIONS, Connection, Driver
+from .base import CLOSE_SECONDS, QUERY_SECONDS, SPARE_CONNECTIONS, Connection, Driver
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection
@@ -29,19 +30,16 @@ class _Connection(Connection):
         return list(await self._cursor.fetchall())
 
     async def execute(self, sql: str, values: Sequence[Any]) -> int:
-        return int(await self._cursor.execute(sql, tuple(values)))
+        async with asyncio.timeout(QUERY_SECONDS):
+            return int(await self._cursor.execute(sql, tuple(values)))
 
     async def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        await self._cursor.executemany(sql, [tuple(row) for row in rows])
+        async with asyncio.timeout(QUERY_SECONDS):
+            await self._cursor.executemany(sql, [tuple(row) for row in rows])
 
-
-async def _end(raw: Any, how: str) -> None:
-    try:
-        await raw.query(how)
-        await raw.query(f"SET wait_timeout = {IDLE_SECONDS}")
-    except BaseException:
-        raw.close()
-        raise
+    async def end(self, how: str) -> None:
+        await self.execute(how, ())
+        await self.execute(f"SET wait_timeout = {IDLE_SECONDS}", ())
 
 
 def _tls(url: URL) -> ssl.SSLContext | None:
@@ -82,7 +80,6 @@ class MySQLDriver(Driver):
     async def open(self) -> None:
         self._pool = await asyncmy.create_pool(
             maxsize=self._max_connections,
-            read_timeout=QUERY_SECONDS,
             pool_recycle=IDLE_SECONDS // 2,
             autocommit=True,
             init_command="SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
@@ -91,26 +88,31 @@ class MySQLDriver(Driver):
 
     async def close(self) -> None:
         self._pool.terminate()
-        await self._pool.wait_closed()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._pool.wait_closed(), CLOSE_SECONDS)
 
     @asynccontextmanager
     async def connect(self, transaction: bool) -> AsyncIterator[Connection]:
-        async with self._pool.acquire() as raw:
-            cursor = raw.cursor()
-            try:
-                if transaction:
-                    await cursor.execute(self._limits)
-                    await raw.begin()
-                yield _Connection(cursor)
-            except TreadleError:  # a refusal, which comes between statements
-                if transaction:
-                    await _end(raw, "ROLLBACK")
-                raise
-            except BaseException:
-                raw.close()  # rolls back, and no half-read answer is left for the next user
-                raise
+        async with asyncio.timeout(QUERY_SECONDS):
+            raw = await self._pool.acquire()
+        connection, sound = _Connection(raw.cursor()), False
+        try:
             if transaction:
-                await _end(raw, "COMMIT")
+                await connection.execute(self._limits, ())
+                await connection.execute("BEGIN", ())
+            yield connection
+            if transaction:
+                await connection.end("COMMIT")
+            sound = True
+        except TreadleError:  # a refusal, which comes between statements
+            if transaction:
+                await connection.end("ROLLBACK")
+            sound = True
+            raise
+        finally:
+            if not sound:
+                raw.close()  # rolls back, and no half-read answer is left for the next user
+            self._pool.release(raw)
 
     def is_outage(self, error: Exception) -> bool:
         if isinstance(error, OSError | asyncmy.errors.InterfaceError):

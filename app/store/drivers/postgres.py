@@ -12,7 +12,7 @@ from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
 
 from ...core.errors import TreadleError
 from ...core.records import new_id
-from .base import QUERY_SECONDS, SPARE_CONNECTIONS, Connection, Driver, Topic
+from .base import CLOSE_SECONDS, QUERY_SECONDS, SPARE_CONNECTIONS, Connection, Driver, Topic
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection
@@ -94,7 +94,7 @@ class PostgresDriver(Driver):
             await probe.close()
         self._pool = await asyncpg.create_pool(
             self._dsn,
-            min_size=1,
+            min_size=0,
             max_size=self._max_connections,
             timeout=CONNECT_SECONDS,
             command_timeout=QUERY_SECONDS,
@@ -105,28 +105,28 @@ class PostgresDriver(Driver):
 
     async def close(self) -> None:
         with suppress(TimeoutError):  # the pool then drops its connections
-            await asyncio.wait_for(self._pool.close(), 2)
+            await asyncio.wait_for(self._pool.close(), CLOSE_SECONDS)
 
     @asynccontextmanager
     async def connect(self, transaction: bool) -> AsyncIterator[Connection]:
         async with self._pool.acquire() as raw:
+            sound = False
             try:
                 if transaction:
                     await raw.execute(self._begin)
-                try:
-                    yield _Connection(raw)
-                except TreadleError:  # a refusal, which comes between statements
-                    if transaction:
-                        await raw.execute("ROLLBACK")
-                    raise
+                yield _Connection(raw)
                 if transaction:
                     await raw.execute("COMMIT")
-            except TreadleError:
+                sound = True
+            except TreadleError:  # a refusal, which comes between statements
+                if transaction:
+                    await raw.execute("ROLLBACK")
+                sound = True
                 raise
-            except BaseException:
-                with suppress(asyncpg.InterfaceError):  # it is closed already
-                    raw.terminate()  # rolls back, without waiting on a server that may not answer
-                raise
+            finally:
+                if not sound:
+                    with suppress(asyncpg.InterfaceError):  # it is closed already
+                        raw.terminate()  # rolls back, without waiting on a server that may not answer
 
     def is_outage(self, error: Exception) -> bool:
         if isinstance(error, asyncpg.PostgresError):

@@ -2,13 +2,14 @@
 
 import asyncio
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import aiosqlite
-from filelock import AsyncFileLock, FileLock, Timeout
+from filelock import FileLock, Timeout
 from sqlalchemy import URL, NullPool
 from sqlalchemy.dialects.sqlite.base import SQLiteDialect
 
@@ -17,22 +18,54 @@ from .base import Connection, Driver
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection
 
-BUSY_SECONDS = 10
+BUSY_SECONDS, BUSY_POLL_SECONDS = 10, 0.002
 OUTAGE_CODES = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
-class _Connection(Connection):
-    def __init__(self, raw: aiosqlite.Connection) -> None:
-        self.raw = raw
+class _Reader(Connection):
+    def __init__(self, thread: aiosqlite.Connection) -> None:
+        self.thread = thread
 
     async def fetch(self, sql: str, values: Sequence[Any]) -> Iterable[Any]:
-        return await self.raw.execute_fetchall(sql, values)
+        return await self.thread.execute_fetchall(sql, values)
 
     async def execute(self, sql: str, values: Sequence[Any]) -> int:
-        return (await self.raw.execute(sql, values)).rowcount
+        return (await self.thread.execute(sql, values)).rowcount
 
     async def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        await self.raw.executemany(sql, rows)
+        await self.thread.executemany(sql, rows)
+
+
+class _Writer(Connection):
+    """Runs its statements on the loop, and only the commit, which waits for the disk, in a thread.
+
+    A transaction thus never gives the loop away while it holds the file's lock. If it did, a program that then
+    blocked or stopped that loop, as `input()` and `run_sync` do, would lock every other writer out.
+    """
+
+    def __init__(self, thread: aiosqlite.Connection) -> None:
+        self.thread, self._raw = thread, thread._conn
+
+    async def fetch(self, sql: str, values: Sequence[Any]) -> Iterable[Any]:
+        return self._raw.execute(sql, values).fetchall()
+
+    async def execute(self, sql: str, values: Sequence[Any]) -> int:
+        return self._raw.execute(sql, values).rowcount
+
+    async def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        self._raw.executemany(sql, rows)
+
+    async def when_free(self, sql: str) -> None:
+        """SQLite's own waiting for a lock would block the loop."""
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                await self.fetch(sql, ())
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(BUSY_POLL_SECONDS)
 
 
 class SQLiteDriver(Driver):
@@ -49,30 +82,27 @@ class SQLiteDriver(Driver):
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not self._path.exists():
             self._path.touch(0o600)
-        self._writer = await self._open_connection()
-        self._reader = await self._open_connection()
+        self._writer = _Writer(await self._open_connection(timeout=0))
+        try:
+            await self._writer.when_free("PRAGMA journal_mode = WAL")
+        except BaseException:
+            await self._writer.thread.close()
+            raise
+        self._reader = _Reader(await self._open_connection(BUSY_SECONDS))
         # The system frees this lock when its holder dies, so the next holder need not wait out a lease.
         # Any other process on the file works by leases, as replicas do.
         with suppress(Timeout):
             self._first_process.acquire(blocking=False)
             self.is_first = True
 
-    async def _open_connection(self) -> _Connection:
-        raw = aiosqlite.connect(self._path, timeout=BUSY_SECONDS, isolation_level=None)
-        raw._thread.daemon = True  # a script that never closes its store must still exit
-        await raw
-        try:
-            # A change of journal mode fails, and does not wait, while another process makes the same change.
-            async with AsyncFileLock(f"{self._path}.setup"):
-                await raw.execute_fetchall("PRAGMA journal_mode = WAL")
-        except BaseException:
-            await raw.close()
-            raise
-        return _Connection(raw)
+    async def _open_connection(self, timeout: float) -> aiosqlite.Connection:
+        thread = aiosqlite.connect(self._path, timeout=timeout, isolation_level=None, check_same_thread=False)
+        thread._thread.daemon = True  # a script that never closes its store must still exit
+        return await thread
 
     async def close(self) -> None:
-        await self._reader.raw.close()
-        await self._writer.raw.close()
+        await self._reader.thread.close()
+        await self._writer.thread.close()
         self._first_process.release()
 
     @asynccontextmanager
@@ -82,11 +112,11 @@ class SQLiteDriver(Driver):
             return
         async with self._one_writer:
             try:
-                await self._writer.execute("BEGIN IMMEDIATE", ())
+                await self._writer.when_free("BEGIN IMMEDIATE")
                 yield self._writer
-                await self._writer.raw.commit()
+                await self._writer.thread.commit()
             except BaseException:
-                await self._writer.raw.rollback()
+                await self._writer.thread.rollback()
                 raise
 
     def is_outage(self, error: Exception) -> bool:
