@@ -8,6 +8,7 @@ from starlette.types import ASGIApp
 
 from . import console, protocols, reference
 from .backlog import Backlog
+from .crowds import Crowds
 from .gate import Gate
 from .openapi import complete
 from .origins import Cors
@@ -28,7 +29,7 @@ class TreadleApp(FastAPI):
             redoc_url=None,
             form_limits={"max_files": 1, "max_fields": 0},
         )
-        self.state.service, self.state.backlog = service, Backlog()
+        self.state.service, self.state.backlog, self.state.crowds = service, Backlog(), Crowds()
         for routes in (runs, threads, attachments, agents, protocols, usage, health, reference, console):
             self.include_router(routes.router)
         handle_errors(self)

@@ -31,9 +31,14 @@ class InlineFile(Body):
     data: str = Field(description="Base64, or a data URL.")
 
 
+def _kind_of_file(value: Any) -> str:
+    """Asked of JSON on the way in, and of a model on the way out."""
+    return "uploaded" if isinstance(value, dict | Body) and "id" in dict(value) else "inline"
+
+
 NewAttachment = Annotated[
     Annotated[UploadedFile, Tag("uploaded")] | Annotated[InlineFile, Tag("inline")],
-    Discriminator(lambda value: "uploaded" if isinstance(value, dict) and "id" in value else "inline"),
+    Discriminator(_kind_of_file),
 ]
 
 

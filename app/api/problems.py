@@ -8,11 +8,12 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.exceptions import HTTPException
 
-from ..core.encoding import clean_text, to_json
+from ..core.encoding import shorten, to_json
 from ..core.errors import InvalidRequest, TreadleError, Unauthorized
 
 MEDIA_TYPE = "application/problem+json"
 MAX_FAULTS = 10
+MAX_DETAIL = 4000  # it may quote what the client sent
 
 
 class Problem(BaseModel):
@@ -31,7 +32,7 @@ def _title(status: int) -> str:
 
 def problem(status: int, code: str, detail: str, headers: dict[str, str] | None = None, **extra: Any) -> Response:
     body = {"type": "about:blank", "title": _title(status), "status": status, "code": code}
-    return Response(to_json({**body, "detail": clean_text(detail), **extra}), status, headers, MEDIA_TYPE)
+    return Response(to_json({**body, "detail": shorten(detail, MAX_DETAIL), **extra}), status, headers, MEDIA_TYPE)
 
 
 def problem_of(error: TreadleError) -> Response:

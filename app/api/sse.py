@@ -1,34 +1,73 @@
 """Server-sent events."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
-from itertools import chain
+from typing import NamedTuple
 
 from sse_starlette import EventSourceResponse
 from starlette.types import Receive, Scope, Send
 
 from ..core.log import EPOCH, Entry
 from .backlog import Backlog
+from .crowds import Crowds
 from .links import Links
 
 SEND_SECONDS = 30  # after which a client that does not read is dropped; it can resume
-WRITE_BYTES = 32 * 1024
+WRITE_BYTES = 32 * 1024  # the server copies whatever it is given and the client does not take
 OPENING = b": open\n\n"
 # JSON allows these raw, and line readers split on them.
 LINE_BREAKS = [(character.encode(), b"\\u%04x" % ord(character)) for character in "\x85\u2028\u2029"]
 
 
-Frames = bytes | list[bytes]
-"""Whole events. A list keeps large ones apart, so that their readers can share them."""
+class Bulk(NamedTuple):
+    """More than one write's worth, put into frames only as fast as the client reads."""
+
+    entries: list[Entry]
+    texts: Iterator[bytes]
 
 
-def event_stream(frames: AsyncIterator[Frames], headers: dict[str, str]) -> EventSourceResponse:
+def event_stream(frames: AsyncIterator[bytes | Bulk], headers: dict[str, str]) -> EventSourceResponse:
+    """`headers` has the `X-Run-Id` that the frames are of."""
     return _EventStream(frames, {"Cache-Control": "no-store, no-transform", **headers})
 
 
+async def run_frames(
+    batches: AsyncIterator[list[Entry]], links: Links, *, opening: bool
+) -> AsyncIterator[bytes | Bulk]:
+    """`opening` is for a stream that may have no event to begin with, and must still show that it is open."""
+    if opening:
+        yield OPENING
+    async for entries in batches:
+        if sum([len(entry.json) for entry in entries]) > WRITE_BYTES:
+            yield Bulk(entries, _texts(entries, links))
+        else:
+            yield b"".join([b"%b%b\n\n" % (_head(entry), links.entry(entry)) for entry in entries])
+
+
+def _head(entry: Entry) -> bytes:
+    return b"id: %d.%d\nevent: %b\ndata: " % (*divmod(entry.position, EPOCH), entry.type.encode())
+
+
+def _texts(entries: list[Entry], links: Links) -> Iterator[bytes]:
+    """Small events are gathered. A large one is passed on uncopied, so that its readers share it."""
+    gathered = bytearray()
+    for entry in entries:
+        gathered += _head(entry)
+        json = links.entry(entry)
+        if len(gathered) + len(json) > WRITE_BYTES:
+            yield bytes(gathered)
+            gathered.clear()
+        if len(json) > WRITE_BYTES:
+            yield json
+        else:
+            gathered += json
+        gathered += b"\n\n"
+    yield bytes(gathered)
+
+
 class _EventStream(EventSourceResponse):
-    def __init__(self, frames: AsyncIterator[Frames], headers: dict[str, str]) -> None:
+    def __init__(self, frames: AsyncIterator[bytes | Bulk], headers: dict[str, str]) -> None:
         # On shutdown the feed ends each stream cleanly, before this grace runs out.
         super().__init__(
             self._writes(frames), headers=headers, sep="\n", send_timeout=SEND_SECONDS, shutdown_grace_period=2
@@ -36,26 +75,45 @@ class _EventStream(EventSourceResponse):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._backlog: Backlog = scope["app"].state.backlog
-        with suppress(TimeoutError):  # it did not read, which is no fault of ours
-            async with asyncio.timeout(None) as self._deadline:
-                await super().__call__(scope, receive, send)
+        crowds: Crowds = scope["app"].state.crowds
+        # A time-out is a client that did not read, which is no fault of ours.
+        with suppress(TimeoutError), crowds.joining(self.headers["X-Run-Id"]) as self._pause:
+            try:
+                async with asyncio.timeout(None) as self._deadline:
+                    await super().__call__(scope, receive, send)
+            finally:
+                self._backlog.release(self._drop)
 
-    async def _writes(self, frames: AsyncIterator[Frames]) -> AsyncIterator[bytes]:
+    def _drop(self) -> None:
+        if not self._deadline.expired():
+            self._deadline.reschedule(0)
+
+    async def _writes(self, frames: AsyncIterator[bytes | Bulk]) -> AsyncIterator[bytes]:
         async for data in frames:
             if isinstance(data, bytes) and len(data) <= WRITE_BYTES:
                 yield _escaped(data)
-                continue
-            # In pieces, since the server copies whatever it is given and the client does not take.
-            parts = [data] if isinstance(data, bytes) else data
-            with self._backlog.holding(parts, drop=lambda: self._deadline.reschedule(0)) as note_progress:
-                for piece in chain.from_iterable(map(_pieces, parts)):
+            else:
+                for piece in self._pieces(data):
                     yield _escaped(piece)
-                    note_progress()
-                    await asyncio.sleep(0)
-            del data, parts
+                    self._backlog.note_progress(self._drop)
+                    await asyncio.sleep(0)  # a client that keeps up never makes us wait, and others need their turn
+                self._backlog.release(self._drop)
+            if seconds := self._pause():
+                await asyncio.sleep(seconds)
+
+    def _pieces(self, data: bytes | Bulk) -> Iterator[bytes]:
+        entries, texts = data if isinstance(data, Bulk) else ([], iter([data]))
+        large = [entry.json for entry in entries if len(entry.json) > WRITE_BYTES]
+        self._backlog.hold(self._drop, entries, sum([len(entry.json) for entry in entries]) - sum(map(len, large)))
+        for json in large:
+            self._backlog.hold(self._drop, json, len(json))
+        for text in texts:
+            if len(text) > 2 * WRITE_BYTES:  # perhaps a copy with this reader's links
+                self._backlog.hold(self._drop, text, len(text))
+            yield from _cut(text)
 
 
-def _pieces(text: bytes) -> Iterator[bytes]:
+def _cut(text: bytes) -> Iterator[bytes]:
     start = 0
     while start < len(text):
         end = start + WRITE_BYTES
@@ -70,26 +128,3 @@ def _escaped(data: bytes) -> bytes:
         for raw, escaped in LINE_BREAKS:
             data = data.replace(raw, escaped)
     return data
-
-
-def _frames(entries: Iterable[Entry], links: Links) -> Frames:
-    parts, small = [], []
-    for entry in entries:
-        head, json = (
-            b"id: %d.%d\nevent: %b\ndata: " % (*divmod(entry.position, EPOCH), entry.type.encode()),
-            links.entry(entry),
-        )
-        if len(json) > WRITE_BYTES:
-            parts += b"".join([*small, head]), json
-            small = [b"\n\n"]
-        else:
-            small += head, json, b"\n\n"
-    return [*parts, b"".join(small)] if parts else b"".join(small)
-
-
-async def run_frames(batches: AsyncIterator[list[Entry]], links: Links, *, opening: bool) -> AsyncIterator[Frames]:
-    """`opening` is for a stream that may have no event to begin with, and must still show that it is open."""
-    if opening:
-        yield OPENING
-    async for entries in batches:
-        yield _frames(entries, links)

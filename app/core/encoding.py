@@ -23,6 +23,12 @@ def clean_text(text: str) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def shorten(text: str, limit: int) -> str:
+    """Cut from the middle, since a message quotes the value first and says what is wrong last."""
+    half = limit // 2
+    return clean_text(text if len(text) <= limit else f"{text[: half - 1]}…{text[-half:]}")
+
+
 def nests_deeper(value: Any, limit: int) -> bool:
     """Whether lists and objects nest more than `limit` levels."""
     level = [value]

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel, ValidationError
 
-from .encoding import clean_text, nests_deeper, to_json
+from .encoding import nests_deeper, shorten, to_json
 from .errors import ConfigurationError, InvalidRequest
 from .records import JsonObject
 
@@ -24,6 +24,7 @@ MAX_BYTES = 64_000
 MAX_NESTING = 64
 MAX_REF_TARGETS = 200
 MAX_PATTERNS = 50
+MAX_PATTERN_CHARS = 5_000  # all together
 MAX_PATTERN_BYTES = 500_000  # once compiled
 MAX_BRANCHES = 2_000  # subschemas that one place in a value is checked against
 MAX_CHAIN = 32  # of those, how many lie inside one another
@@ -72,6 +73,11 @@ class Schema:
             self._graph.refuse_if_costly()
             linear = jsonschema_rs.RegexOptions(size_limit=MAX_PATTERN_BYTES, dfa_size_limit=MAX_PATTERN_BYTES)
         self._validator = jsonschema_rs.validator_for(self.json, offline=True, pattern_options=linear)
+
+    @property
+    def pattern_count(self) -> int:
+        """Patterns are most of what compiling costs, so whoever takes many schemas at once limits their sum."""
+        return 0 if self.model else len(self._graph.patterns())
 
     def problems(self, value: Any) -> list[JsonObject]:
         """Where and why parsed JSON does not match; empty if it does."""
@@ -129,13 +135,7 @@ def problems_in(error: Exception) -> list[JsonObject]:
 
 def _problem(path: Iterable[str | int], message: str) -> JsonObject:
     pointer = "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
-    return {"path": _shorten(pointer), "message": _shorten(message)}
-
-
-def _shorten(text: str) -> str:
-    """Cut from the middle, since a message quotes the value first and says what is wrong last."""
-    half = MAX_MESSAGE // 2
-    return clean_text(text if len(text) <= MAX_MESSAGE else f"{text[: half - 1]}…{text[-half:]}")
+    return {"path": shorten(pointer, MAX_MESSAGE), "message": shorten(message, MAX_MESSAGE)}
 
 
 def _cause(error: Exception) -> str:
@@ -205,7 +205,6 @@ class _Graph:
 
     def refuse_if_costly(self) -> None:
         """Refuse what is slow to compile, slow for any value at all, or beyond what `effort` can follow."""
-        patterns = 0
         branches: dict[int, int] = {}
         chain: dict[int, int] = {}
         for key in self.leaves_first:
@@ -213,15 +212,23 @@ class _Graph:
             foreign = "$ref" in node and (self.has_inner_id or _pointer(node, self.root) is None)
             if foreign or "$dynamicRef" in node or "$recursiveRef" in node:
                 raise ValueError("a reference must be a $ref such as '#/$defs/name', with no $id below the root")
-            patterns += len(_patterns(node))
             branches[key] = 1 + _passes(node) * sum(branches[each] for each in self.same[key])
             chain[key] = 1 + max((chain[each] for each in self.same[key]), default=0)
             if branches[key] > MAX_BRANCHES or chain[key] > MAX_CHAIN:
                 raise ValueError(
                     f"its $ref, allOf, anyOf and oneOf may expand to {MAX_BRANCHES:,} branches, {MAX_CHAIN} deep"
                 )
-        if patterns > MAX_PATTERNS or len(self.targets) > MAX_REF_TARGETS:
-            raise ValueError(f"it may have {MAX_PATTERNS} patterns and refer to {MAX_REF_TARGETS} definitions")
+        if len(self.targets) > MAX_REF_TARGETS:
+            raise ValueError(f"it may refer to {MAX_REF_TARGETS} definitions")
+        patterns = self.patterns()
+        if len(patterns) > MAX_PATTERNS or sum(map(len, patterns)) > MAX_PATTERN_CHARS:
+            raise ValueError(f"it may have {MAX_PATTERNS} patterns, of {MAX_PATTERN_CHARS:,} characters in all")
+        # Folding the case of one wide class takes milliseconds, and no size limit sees it.
+        if any(re.search(r"\(\?[a-zA-Z-]*i", re.sub(r"\\.", "_", pattern)) for pattern in patterns):
+            raise ValueError("a pattern may not ignore case with (?i). Write [a-zA-Z]")
+
+    def patterns(self) -> list[str]:
+        return [pattern for node in self.nodes.values() for pattern in _patterns(node)]
 
     def effort(self, value: Any) -> float:
         """At most how many steps it takes to check this value, trying every branch.
