@@ -7,7 +7,7 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -25,8 +25,6 @@ class Blobs(Protocol):
 
     async def open(self, key: str, start: int = 0, end: int | None = None) -> AsyncIterator[bytes]:
         """The bytes `[start:end]`. A store that is down or a key that is gone raises here, before the first chunk."""
-
-    async def read(self, key: str) -> bytes: ...
 
     async def delete_folder(self, prefix: str) -> None:
         """Remove everything under `<prefix>/`, if there is anything."""
@@ -61,13 +59,6 @@ class ThreadedBlobs(ABC):
             return Chunks(self, self._open(_checked(key), start, end), sys.maxsize if end is None else end - start)
 
         return await self.in_thread(begin)
-
-    async def read(self, key: str) -> bytes:
-        def read_all() -> bytes:
-            with closing(self._open(_checked(key), 0, None)) as stream:
-                return stream.read()
-
-        return await self.in_thread(read_all)
 
     async def delete_folder(self, prefix: str) -> None:
         await self.in_thread(self._delete_folder, _checked(prefix))

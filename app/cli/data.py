@@ -44,7 +44,9 @@ def export(
 
     with _naming_failures(file), _whole_or_absent(file) as out:
         done = asyncio.run(write(out))
-    _say(f"Exported {done.thread_count} threads and {len(done.file_ids)} files from {driver.label}.")
+    _say(
+        f"Exported {_count(done.thread_count, 'thread')} and {_count(len(done.file_ids), 'file')} from {driver.label}."
+    )
 
 
 def import_(file: Annotated[Path, typer.Argument(help="An export, or - for standard input.")]) -> None:
@@ -60,12 +62,14 @@ def import_(file: Annotated[Path, typer.Argument(help="An export, or - for stand
             try:
                 await done.run()
             finally:
-                _say(f"Imported {done.added} threads into {database.driver.label}; {done.skipped} were there already.")
-                if done.cancelled:
-                    _say(f"{done.cancelled} runs were under way at the source, and are cancelled here.")
+                _say(f"Imported {_count(done.added, 'thread')} into {database.driver.label}.")
+                if done.skipped:
+                    _say(f"Skipped {_count(done.skipped, 'thread')} that it already had.")
                 if done.differing:
                     names = ", ".join(map(repr, done.differing[:NAMES_SHOWN]))
-                    _say(f"{len(done.differing)} of those that were there differ from the export's, such as {names}.")
+                    _say(f"The export has another version of {len(done.differing)} of those, such as {names}.")
+                if done.cancelled:
+                    _say(f"Cancelled {_count(done.cancelled, 'run')} that the source had under way.")
 
     with _naming_failures(file), sys.stdin.buffer if file == STANDARD else file.open("rb") as source:
         asyncio.run(read(cast(io.BufferedReader, source)))
@@ -79,6 +83,10 @@ def migrate() -> None:
             return database.driver.label
 
     _say(f"The database at {asyncio.run(run())} is up to date, at schema {known_revisions()[-1]}.")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _say(text: str) -> None:

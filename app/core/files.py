@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -31,17 +32,17 @@ class File:
     @classmethod
     def from_base64(cls, filename: str, text: str) -> Self:
         """Decode base64 or a data URL."""
-        data: str | bytes = text
-        if text[:5].lower() == "data:":
-            header, comma, payload = text.partition(",")
+        if is_url := text[:5].lower() == "data:":
+            header, comma, text = text.partition(",")
             if not comma:
                 raise InvalidRequest(f"The data URL of {filename!r} has no comma, and so no data.")
-            data = unquote_to_bytes(payload)
             if not header.lower().endswith(";base64"):
-                return cls(filename, data)
+                return cls(filename, unquote_to_bytes(text))
+        with suppress(ValueError):  # the usual form needs none of the copies below, which add up for a large file
+            return cls(filename, binascii.a2b_base64(text, strict_mode=True))
         try:
             # Encoders wrap lines, and some leave the padding off.
-            packed = b"".join((data if isinstance(data, bytes) else data.encode()).split())
+            packed = b"".join((unquote_to_bytes(text) if is_url else text.encode()).split())
             return cls(filename, base64.b64decode(packed + b"=" * (-len(packed) % 4), b"-_", validate=True))
         except binascii.Error as error:
             raise InvalidRequest(f"The data of {filename!r} is neither base64 nor a data URL: {error}.") from None

@@ -31,6 +31,7 @@ class Files:
     def __init__(self, settings: Settings, database: Database, quotas: Quotas) -> None:
         self._settings, self._database, self._quotas = settings, database, quotas
         self.blobs, self.extractor = open_blobs(settings), Extractor(settings)
+        self._bucket_untried = bool(settings.s3_bucket)
 
     async def get(self, owner: str, attachment_id: str) -> Attachment:
         async with self._database.read() as db:
@@ -172,6 +173,12 @@ class Files:
 
     async def sweep(self) -> bool:
         """Remove expired files. Returns whether there may be more."""
+        if self._bucket_untried:  # the first sweep is at start-up, which a store that is down must not stop
+            self._bucket_untried = False
+            try:
+                await self.blobs.check()
+            except Unavailable as error:
+                log.warning("Attachments will fail until this is mended: %s", error)
         async with self._database.transaction() as db:
             condemned = await attachments.condemn_expired(db, micros(), SWEEP_BATCH)
         return await self.remove(condemned) and len(condemned) == SWEEP_BATCH

@@ -105,19 +105,18 @@ class Importer:
         _require(is_name(thread.id), "The thread's id is not a valid name.")
         _require(0 <= thread.message_count <= messages.LAST, "The thread's message_count is out of range.")
         _require(thread.active_run_id is None or _is_id(thread.active_run_id), "The active_run_id is not valid.")
-        async with self.database.read() as db:
-            here = await threads.find(db, owner, thread.id)
-        if not here:
-            async with self.database.transaction() as db:
-                if stored := await threads.insert(db, owner, thread):
-                    arrival = _Arrival(db, stored, self.settings.chunk_retention_seconds)
-                    for line in self.lines.section("thread"):
-                        await arrival.add(line)
-                    await arrival.finish()
-            if stored:
-                self.added, self.cancelled = self.added + 1, self.cancelled + arrival.cancelled
-                return
-        elif here.thread.created_at != thread.created_at or here.thread.message_count < thread.message_count:
+        async with self.database.transaction() as db:
+            if stored := await threads.insert(db, owner, thread):
+                arrival = _Arrival(db, stored, self.settings.chunk_retention_seconds)
+                for line in self.lines.section("thread"):
+                    await arrival.add(line)
+                await arrival.finish()
+            else:
+                here = (await threads.get(db, owner, thread.id)).thread
+        if stored:
+            self.added, self.cancelled = self.added + 1, self.cancelled + arrival.cancelled
+            return
+        if here.created_at != thread.created_at or here.message_count < thread.message_count:
             self.differing.append(thread.id)
         for _ in self.lines.section("thread"):
             pass

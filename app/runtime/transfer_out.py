@@ -103,11 +103,12 @@ class Exporter:
         self.file_ids.add(file.id)
 
     async def _thread(self, db: Session, row: Row) -> bool:
-        """False if it must be read again, since a run slipped in among those of the snapshot."""
+        """False if it must be read again, since it was renamed, or a run slipped in among those of the snapshot."""
         if not (seen := await transfer.snapshot(db, row.uid)):
             return True
-        if not (stored := await threads.find(db, row.owner, row.id)):
-            return True
+        stored = await threads.find(db, row.owner, seen.thread_id)
+        if not stored or stored.uid != row.uid:
+            return False
         thread = stored.thread
         thread.message_count, thread.active_run_id = seen.message_count, seen.active_run_id
         with SpooledTemporaryFile(SPOOL_BYTES) as spool:

@@ -29,6 +29,7 @@ _SNAPSHOT = (
         _EVENTS_HEAD.scalar_subquery().label("events_head"),
         select(func.count(_all_runs.id)).where(_ITS_RUNS).scalar_subquery().label("run_count"),
         select(func.max(_all_runs.id)).where(_ITS_RUNS).scalar_subquery().label("last_run_id"),
+        _threads.id.label("thread_id"),
         _threads.message_count,
         _threads.active_run_id,
     )
@@ -66,6 +67,7 @@ _ADD_USAGE = upsert(schema.usage)
 class Snapshot:
     """All of a thread that can change, as one statement saw it. The rest is only ever added to."""
 
+    thread_id: str
     message_count: int
     active_run_id: str | None
     run_count: int
@@ -78,7 +80,9 @@ async def snapshot(db: Session, uid: str) -> Snapshot | None:
         return None
     unfinished = {row.id: (runs.load(row), row.events_head or 0) for row in rows if row.id}
     one = rows[0]
-    return Snapshot(one.message_count, one.active_run_id, one.run_count, one.last_run_id or "", unfinished)
+    return Snapshot(
+        one.thread_id, one.message_count, one.active_run_id, one.run_count, one.last_run_id or "", unfinished
+    )
 
 
 @cache

@@ -46,7 +46,6 @@ async def test_what_was_put_reads_back_whole_and_in_ranges(blobs, upload):
     await blobs.put("a/original", upload)
 
     assert upload.exists()
-    assert await blobs.read("a/original") == DATA
     ranges = [(0, None), (0, 1), (5, 300_000), (699_999, None), (10, 10**7), (0, 0), (7, 7), (9, 3), (700_000, None)]
     for start, end in ranges:
         assert await download(blobs, "a/original", start, end) == DATA[start:end], (start, end)
@@ -57,7 +56,7 @@ async def test_a_put_replaces_and_may_be_empty(blobs, upload):
     upload.write_bytes(b"")
     await blobs.put("a/original", upload)
 
-    assert await blobs.read("a/original") == await download(blobs, "a/original", 0, 0) == b""
+    assert await download(blobs, "a/original") == await download(blobs, "a/original", 0, 0) == b""
 
 
 async def test_deleting_a_folder_takes_its_files_and_no_others(blobs, upload):
@@ -69,7 +68,7 @@ async def test_deleting_a_folder_takes_its_files_and_no_others(blobs, upload):
     for key in ("a/original", "a/page-1"):
         with pytest.raises(Unavailable):
             await blobs.open(key)
-    assert await blobs.read("ab/original") == DATA
+    assert await download(blobs, "ab/original") == DATA
 
 
 @pytest.mark.parametrize("prefix", ["", ".", "..", "a/../..", "/a"])
@@ -149,7 +148,7 @@ async def test_wrong_credentials_are_named_and_not_shown(s3, monkeypatch):
 
 async def test_every_call_fails_while_the_store_is_down(upload):
     blobs = on_s3(f"http://127.0.0.1:{free_port()}")
-    calls = [blobs.put("a/b", upload), blobs.open("a/b"), blobs.read("a/b"), blobs.delete_folder("a"), blobs.check()]
+    calls = [blobs.put("a/b", upload), blobs.open("a/b"), blobs.delete_folder("a"), blobs.check()]
 
     for outcome in await asyncio.gather(*calls, return_exceptions=True):
         assert isinstance(outcome, Unavailable)

@@ -90,7 +90,7 @@ def test_files_leave_the_bucket_with_their_thread(serve, s3):
     assert s3.keys(bucket) == []
 
 
-def test_with_s3_down_an_upload_gets_503_and_older_threads_go_on(serve):
+def test_with_s3_down_an_upload_gets_503_and_older_threads_go_on(serve, caplog):
     api = serve(Agent(model=ScriptedModel("Seen.")))
     api.run(about(file := upload(api, b"notes")), "old")
     model = ScriptedModel.answering(lambda request: request.messages[0].content)
@@ -107,3 +107,4 @@ def test_with_s3_down_an_upload_gets_503_and_older_threads_go_on(serve):
     refused(down.get("/threads/new"), 404)
     assert unseen.result()["run"]["error"]["retryable"]
     assert "cannot be fetched right now" in later.result()["content"]
+    wait_until(lambda: "Attachments will fail" in caplog.text, "the warning at start-up")

@@ -6,6 +6,7 @@ import pytest
 
 from tests.providers.test_local import extra, starter  # noqa: F401
 from treadle import Agent, Message, Settings, Thread, ThreadStore
+from treadle.main import built_in_assistant
 from treadle.testing import ScriptedModel
 
 from .samples import docx, pdf, writing
@@ -33,7 +34,9 @@ async def test_text_stays_text_and_a_corrupt_pdf_spoils_only_itself(tmp_path):
 
 @pytest.mark.timeout(900)
 def test_the_starter_answers_a_question_about_a_docx(serve, starter):  # noqa: F811
-    api = serve(Agent(model="local:starter"))
+    api = serve(built_in_assistant(), model="local:starter")
     file = upload(api, docx("The spring meeting takes place in Lisbon. The budget is 4200 euros."), "plan.docx")
 
-    assert "Lisbon" in api.run(about(file, text="Where does the spring meeting take place?"))["content"]
+    result = api.run(about(file, text="Where does the spring meeting take place?"))
+
+    assert ("Lisbon" in result["content"], result["execution"]["tool_calls"]) == (True, [])

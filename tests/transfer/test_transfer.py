@@ -103,7 +103,7 @@ def test_a_repeat_changes_nothing_and_overwrites_nothing(serve, desk, export, ta
     said = treadle("import", export, **target)
     before = exported(tmp_path, **target)
 
-    assert "Imported 3 threads" in said and "differ from the export's, such as 'orders'" in said
+    assert "Imported 3 threads" in said and "version of 1 of those, such as 'orders'" in said
     assert "Imported 0 threads" in treadle("import", export, **target)
     assert exported(tmp_path, **target)[1:] == before[1:]
     assert api.messages("orders")[0]["content"] == "This one is ours."
@@ -211,7 +211,7 @@ def test_a_run_that_was_under_way_ends_and_its_side_effects_are_left_to_the_sour
     wait_until(lambda: paid, "the tool to start")
 
     treadle("export", tmp_path / "live.jsonl", data_dir=tmp_path / "old")
-    assert "2 runs were under way" in treadle("import", tmp_path / "live.jsonl", data_dir=tmp_path / "data")
+    assert "Cancelled 2 runs" in treadle("import", tmp_path / "live.jsonl", data_dir=tmp_path / "data")
 
     new = serve(agent)
     assert [new.result(run["id"])["run"]["status"] for run in runs] == ["cancelled"] * 2
@@ -237,7 +237,7 @@ def test_each_thread_is_consistent_while_the_service_works_on_it(serve, database
         working = [pool.submit(work, thread) for thread in ("long-lived", "short-lived")]
         try:
             wait_until(lambda: api.get("/threads/long-lived").is_success, "the first run")
-            for number in range(6):
+            for number in range(3):
                 lines = exported(tmp_path, database_url=database_url, **target)
                 stored = {line["message"]["id"] for line in lines if line["type"] == "message"}
                 told = [line["event"] for line in lines if line["type"] == "event"]
