@@ -1,5 +1,8 @@
 """A refusal names its cause and stores nothing."""
 
+import re
+from urllib.parse import quote
+
 import pytest
 
 from tests.support.service import ok, refused, serving
@@ -63,3 +66,41 @@ def test_probes_and_unknown_routes(api):
     assert "ExecutionEvent" in ok(api.get("/openapi.json"))["components"]["schemas"]
     refused(api.get("/nothing"), 404)
     refused(api.put("/threads"), 405)
+
+
+@pytest.mark.parametrize("content_type", ["application/x-www-form-urlencoded", "text/plain", "multipart/form-data", ""])
+def test_a_body_of_another_type_is_told_how_to_be_sent(api, content_type):
+    headers = {"Content-Type": content_type}
+    assert "--json" in refused(api.post("/threads/t/runs", content=b'{"message": "Hi"}', headers=headers), 415)
+    refused(api.post("/threads/t/fork", headers=headers), 404, "thread_not_found")  # no body, so no type to get wrong
+
+
+def test_an_upload_is_told_how_to_be_sent(api):
+    assert "-F file=@" in refused(api.post("/attachments", json={}), 415)
+    assert "-F file=@" in refused(api.post("/attachments", files={"file": (None, "a.txt")}), 422)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_json_reads_as_windows_saves_it(api, encoding):
+    headers = {"Content-Type": "Application/JSON; charset=utf-8"}
+    response = api.post("/threads/t/runs", content='{"é": 1}'.encode(encoding), headers=headers)
+    assert refused(response, 422).startswith("é: ")
+
+
+def test_an_unknown_query_parameter_is_named_beside_the_known_ones(api):
+    detail = refused(api.get("/threads?limt=5"), 422, "unknown_parameter")
+    assert "'limt'" in detail and "limit, cursor" in detail
+    ok(api.get("/threads?limit=5&metadata.team=a"))
+
+
+@pytest.mark.parametrize("thread_id", ["...", "a\n", "a" * 256])
+def test_a_thread_id_has_one_rule_in_a_body_and_in_a_path(api, thread_id):
+    refused(api.post("/threads", json={"id": thread_id}), 422)
+    refused(api.post_run("Hi", quote(thread_id)), 422)
+
+
+def test_the_reference_needs_no_other_site(api):
+    page = api.get("/docs").text
+    assert "//" not in page
+    for address in re.findall(r'(?:src|href)="(.*?)"', page):
+        assert api.get(address).status_code == 200

@@ -1,0 +1,18 @@
+import pytest
+
+from tests.security.people import KEY, SECRET, desk
+from tests.support.service import serving
+from treadle import Settings, create_app
+
+
+@pytest.fixture(scope="package")
+def app(tmp_path_factory):
+    settings = Settings(data_dir=tmp_path_factory.mktemp("data"), api_keys=KEY, jwt_secret=SECRET, _env_file=None)
+    return create_app([desk()], settings=settings)
+
+
+@pytest.fixture(scope="package")
+def api(app):
+    """A client without credentials, of a service that takes a key and tokens."""
+    with serving(app) as client:
+        yield client

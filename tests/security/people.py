@@ -1,0 +1,63 @@
+"""Callers, and an agent that does as they say."""
+
+import asyncio
+import io
+import time
+
+import jwt
+from PIL import Image
+
+from tests.support.service import Client, ok
+from treadle import Agent, tool
+from treadle.testing import ScriptedModel, call
+
+KEY = "a-service-key-for-these-tests"
+SECRET = "a-signing-secret-of-32-bytes-or-more"
+
+
+def token(key=SECRET, algorithm="HS256", headers=None, **claims):
+    """A claim that is `None` is left out."""
+    claims = {"sub": "ann", "exp": int(time.time()) + 600, **claims}
+    return jwt.encode({name: value for name, value in claims.items() if value is not None}, key, algorithm, headers)
+
+
+def bearer(credentials):
+    return {"Authorization": f"Bearer {credentials}"}
+
+
+def acting_as(api, user):
+    return Client(api.url, headers=bearer(KEY) | {"X-User-Id": user})
+
+
+def upload(client, data, name="file.txt"):
+    return client.post("/attachments", files={"file": (name, data)})
+
+
+def upload_picture(client):
+    Image.new("RGB", (8, 8)).save(picture := io.BytesIO(), "PNG")
+    return ok(upload(client, picture.getvalue(), "picture.png"), 201)
+
+
+@tool(risk="destructive")
+async def refund() -> str:
+    """Needs approval, and then takes until it is cancelled."""
+    await asyncio.sleep(60)
+    return "Refunded."
+
+
+@tool(risk="read_only")
+async def look() -> str:
+    """Returns at once."""
+    return "Nothing."
+
+
+async def _obey(request):
+    said = next(message.content.rpartition("\n")[2] for message in reversed(request.messages) if message.role == "user")
+    if said == "wait":
+        await asyncio.sleep(60)
+    return call(said) if said in ("refund", "look") else "Hello there."
+
+
+def desk():
+    """To `wait` it never answers, and to a tool's name it calls that tool again and again."""
+    return Agent(name="desk", model=ScriptedModel.answering(_obey), tools=[refund, look])

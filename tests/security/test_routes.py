@@ -1,0 +1,167 @@
+"""Every route in the app's table, with no credentials and as another owner. A new route fails until it is listed."""
+
+import json
+import re
+
+import pytest
+from fastapi.routing import iter_route_contexts
+
+from tests.security.people import KEY, acting_as, bearer, desk, token, upload_picture
+from tests.support.service import Client, ok, refused
+from treadle import Settings, create_app
+
+ROUTES = sorted(
+    f"{method} {route.path}"
+    for route in iter_route_contexts(create_app([desk()], settings=Settings(_env_file=None)).routes)
+    for method in (route.methods or {"ANY"}) - {"HEAD"}
+)
+
+PUBLIC = {
+    "GET /",
+    "GET /client.js",
+    "GET /console/{path:path}",
+    "GET /docs",
+    "GET /docs/{name}",
+    "GET /health",
+    "GET /openapi.json",
+    "GET /ready",
+}
+FOR_SERVICE_KEYS = {"GET /metrics"}
+
+# Routes with none of an owner's ids in their path, and a body for each. `<kind>` stands for the id of Ann's object.
+UNADDRESSED = {
+    "GET /agents": None,
+    "GET /agents/{agent}": None,
+    "GET /threads": None,
+    "GET /usage": None,
+    "POST /threads": {"id": "<thread>"},
+    "POST /attachments": None,
+    "POST /console/markdown": {"texts": ["Hi"]},
+    "POST /agents/{agent}/ag-ui": {
+        "threadId": "<thread>",
+        "runId": "<run>",
+        "messages": [{"id": "<message>", "role": "user", "content": "Hi"}],
+    },
+    "POST /agents/{agent}/ai-sdk": {
+        "id": "<thread>",
+        "messages": [{"id": "<message>", "role": "user", "parts": [{"type": "text", "text": "Hi"}]}],
+    },
+}
+# Valid bodies for the routes that have such an id, so that only ownership can be the reason for a refusal.
+BODIES = {
+    "PATCH /threads/{thread_id}": {"title": "Taken"},
+    "POST /threads/{thread_id}/fork": {},
+    "POST /threads/{thread_id}/messages": {"content": "Hi"},
+    "POST /threads/{thread_id}/runs": {"message": "Hi", "on_conflict": "interrupt"},
+    "POST /runs/{run_id}/continue": {"decisions": [{"tool_call_id": "<call>", "action": "deny"}]},
+}
+OWNED_ID = re.compile(r"\{(thread|run|attachment)_id\}")
+WITH_HERS = {"content": "Hi", "attachments": [{"id": "<attachment>"}]}
+AI_SDK_WITH_HERS = {"id": "1", "role": "user", "parts": [{"type": "file", "url": "<attachment>"}]}
+AG_UI_WITH_HERS = {
+    "id": "1",
+    "role": "user",
+    "content": [{"type": "image", "source": {"type": "url", "value": "<attachment>"}}],
+}
+
+
+class Ann:
+    """A user with one of everything."""
+
+    def __init__(self, client):
+        self.client, file = client, upload_picture(client)
+        message = {"content": "refund", "attachments": [{"id": file["id"]}], "metadata": {"note": "confidential"}}
+        ok(client.post("/threads", json={"id": "hers", "title": "confidential"}), 201)
+        run = client.run(message, "hers", headers={"Idempotency-Key": "1"})["run"]
+        self.ids = {
+            "thread": "hers",
+            "run": run["id"],
+            "attachment": file["id"],
+            "message": client.messages("hers")[0]["id"],
+            "call": run["pause"]["pending"][0]["tool_call_id"],
+        }
+
+    def fill(self, text):
+        return re.sub(r"<(\w+)>", lambda match: self.ids[match[1]], text)
+
+    def request(self, client, route, body=None):
+        """Send a route with Ann's ids in it."""
+        method, path = self.fill(re.sub(r"\{\w+\}", "desk", OWNED_ID.sub(r"<\1>", route))).split()
+        if route == "POST /attachments":
+            return client.post(path, files={"file": b"text"})
+        return client.request(method, path, json=json.loads(self.fill(json.dumps(body))))
+
+    def belongings(self):
+        paths = ["/threads", "/threads/hers/messages", "/threads/hers/runs", "/usage", "/attachments/<attachment>"]
+        return [re.sub(r"sig=[^\"]*", "", json.dumps(ok(self.client.get(self.fill(path))))) for path in paths]
+
+
+@pytest.fixture(scope="module")
+def ann(api):
+    with acting_as(api, "Ann") as client:
+        yield Ann(client)
+
+
+@pytest.fixture
+def stranger(api, ann, request):
+    """Whatever this user does, Ann's things stay as they are."""
+    before = ann.belongings()
+    with Client(api.url, headers=bearer(token(sub=request.node.name)) | {"X-User-Id": "Ann"}) as client:
+        yield client
+    assert ann.belongings() == before
+
+
+def test_the_lists_name_only_real_routes():
+    assert PUBLIC | UNADDRESSED.keys() | BODIES.keys() <= set(ROUTES)
+
+
+@pytest.mark.parametrize("route", [route for route in ROUTES if route not in PUBLIC])
+def test_without_credentials(api, ann, route):
+    refused(ann.request(api, route, BODIES.get(route) or UNADDRESSED.get(route)), 401)
+
+
+@pytest.mark.parametrize("route", [route for route in ROUTES if route not in PUBLIC])
+def test_as_another_owner(stranger, ann, route):
+    if route in FOR_SERVICE_KEYS:
+        assert ann.request(stranger, route).status_code in (401, 403)
+    elif route == "GET /agents/{agent}/ai-sdk/{thread_id}/stream":  # which answers so for any chat that is new
+        ok(ann.request(stranger, route), 204)
+    elif OWNED_ID.search(route):
+        response = ann.request(stranger, route, BODIES.get(route))
+        refused(response, 404, f"{OWNED_ID.search(route)[1]}_not_found")
+    else:
+        assert route in UNADDRESSED, "List this route: as public, or with a body that names another's objects."
+        response = ann.request(stranger, route, UNADDRESSED[route])
+        assert response.is_success, response.text
+        assert not any(hers in response.text for hers in ("confidential", ann.ids["attachment"], ann.ids["call"]))
+        assert route not in ("GET /threads", "GET /usage") or response.json()["data"] == []
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "status"),
+    [
+        ("POST /threads", {"messages": [WITH_HERS]}, 404),
+        ("POST /threads/idle/messages", WITH_HERS, 404),
+        ("POST /threads/idle/runs", {"message": WITH_HERS}, 404),
+        ("POST /agents/desk/ai-sdk", {"id": "idle", "messages": [AI_SDK_WITH_HERS]}, 404),
+        ("POST /agents/desk/ag-ui", {"threadId": "idle", "runId": "1", "messages": [AG_UI_WITH_HERS]}, 404),
+        ("POST /threads/idle/fork", {"before_message_id": "<message>"}, 404),
+        ("POST /threads/paused/runs", {"message": WITH_HERS, "on_conflict": "steer"}, 404),
+        ("POST /threads/paused/runs", {"message": WITH_HERS, "on_conflict": "enqueue"}, 404),
+        ("POST /runs/OWN/continue", {"message": WITH_HERS}, 404),
+        ("POST /runs/OWN/continue", BODIES["POST /runs/{run_id}/continue"], 422),
+    ],
+)
+def test_anothers_ids_in_a_body(stranger, ann, route, body, status):
+    ok(stranger.post("/threads", json={"id": "idle"}), 201)
+    own = stranger.run("refund", "paused")["run"]["id"]
+    refused(ann.request(stranger, route.replace("OWN", own), body), status)
+
+
+@pytest.mark.parametrize("name", [None, "ann", "Ann "], ids=["the key itself", "another case", "a space more"])
+def test_thread_ids_and_idempotency_keys_are_each_owners_own(api, ann, name):
+    with Client(api.url, headers=bearer(token(sub=name) if name else KEY)) as other:
+        refused(other.get("/threads/hers"), 404)
+        result = other.run("Hi", "hers", headers={"Idempotency-Key": "1"})
+    assert result["run"]["id"] != ann.ids["run"]
+    assert result["thread"]["message_count"] == 2
