@@ -88,6 +88,7 @@ class _Chat:
                 paused = self._show(loops.wait_for(turn.resume(self._agent, self._store, paused, decisions)))
         except KeyboardInterrupt:
             if paused:
+                print()
                 loops.wait_for(turn.cancel(self._store, paused))
             self._screen.end_line()
             self._screen.write_note("Cancelled.")

@@ -62,11 +62,15 @@ def close_all() -> None:
         _evict(loop)
 
 
+def _running() -> Loop | None:
+    with suppress(RuntimeError):
+        return asyncio.get_running_loop()
+    return None
+
+
 def _helper() -> Loop:
-    try:
-        index = _helpers.index(asyncio.get_running_loop()) + 1
-    except (RuntimeError, ValueError):
-        index = 0
+    blocked = _running()
+    index = _helpers.index(blocked) + 1 if blocked in _helpers else 0
     with _starting:
         if index == len(_helpers):
             _helpers.append(asyncio.new_event_loop())
@@ -74,9 +78,9 @@ def _helper() -> Loop:
     return _helpers[index]
 
 
-def wait_for(work: Coroutine[Any, Any, T]) -> T:
+def wait_for(work: Coroutine[Any, Any, T], on: Loop | None = None) -> T:
     """Block until the work is done. Ctrl-C cancels it, and is raised once it has cleaned up."""
-    loop, done = _helper(), threading.Event()
+    loop, done = on or _helper(), threading.Event()
     started: Future[asyncio.Task[T]] = Future()
 
     def start() -> None:
@@ -103,12 +107,13 @@ def iterate(items: AsyncGenerator[T, None]) -> Iterator[T]:
     async def close() -> None:
         await items.aclose()
 
+    loop = _helper()
     try:
-        while found := wait_for(step()):
+        while found := wait_for(step(), loop):
             yield found[0]
     finally:
-        if _residents:  # or the process is exiting, and the helper may be gone
-            wait_for(close())
+        if loop in _residents and loop is not _running():  # otherwise the loop closes it, or has at exit
+            wait_for(close(), loop)
 
 
 _inherited: list[object] = []

@@ -36,7 +36,7 @@ class ThreadStore:
         stored = await mirror.find()
         new = await mirror.unsaved(stored)
         if new and stored and stored.thread.active_run_id:
-            await host.make_way(mirror.owner, stored.thread.active_run_id)
+            await self._end(host, mirror.owner, stored.thread.active_run_id)
         await mirror.push(stored, new)
         await mirror.pull()
         return thread
@@ -95,8 +95,12 @@ class ThreadStore:
         """Ready a thread for a new run."""
         mirror = self._mirror(host, owner, thread)
         while (stored := await mirror.find()) and stored.thread.active_run_id:
-            await host.make_way(owner, stored.thread.active_run_id)
+            await self._end(host, owner, stored.thread.active_run_id)
         return mirror, stored
+
+    async def _end(self, host: Host, owner: str, run_id: str) -> None:
+        await host.make_way(owner, run_id)
+        self._unfinished.pop(run_id, None)
 
     def _reopen(self, host: Host, owner: str, thread_id: str, thread: Thread | None) -> Mirror:
         """Ready the thread of a run that goes on."""

@@ -151,6 +151,8 @@ async def start(agent: AgentSpec, store: ThreadStore, asked: Any, given: Mapping
             check_input(agent, spoken[-1].content)
         if stored or new or thread.title or thread.metadata:
             await mirror.push(stored, new)
+        if new:
+            await mirror.pull()  # now, in case the run is refused
     elif stored:
         await mirror.pull()
     prompts = [values.as_message(settings, each).content for each in thread.messages if each.role == "system"]

@@ -7,7 +7,21 @@ import pytest
 
 from tests.embedded.models import contents, echo, thread_of
 from tests.support.mock_provider import FORMATS, MockProvider
-from treadle import Agent, File, InvalidRequest, Message, NotFound, Settings, Thread, ThreadStore, tool
+from tests.tools.mcp_server import PIXEL
+from treadle import (
+    Agent,
+    Capabilities,
+    ConfigurationError,
+    File,
+    InvalidRequest,
+    Message,
+    NotFound,
+    Settings,
+    Thread,
+    ThreadStore,
+    ToolContext,
+    tool,
+)
 from treadle.testing import ScriptedModel, call
 
 
@@ -77,6 +91,40 @@ async def test_with_no_store_a_thread_is_just_a_list():
     assert (await agent.run(say(thread, "e"))).content == "B|d|e"
     assert (await agent.run(thread_of("f", id="fixed"))).content == "f"
     assert (await agent.run(say(Thread.model_validate_json(branch.model_dump_json()), "g"))).content == "a|c|g"
+
+
+async def test_a_thread_may_be_corrected_after_its_run_was_refused():
+    agent, thread = Agent(model=echo()), thread_of("wrong", "b")
+    with pytest.raises(InvalidRequest):
+        await agent.run(thread, input_schema={"type": "object"})
+    thread.messages[0].content = "a"
+    assert (await agent.run(thread)).content == "a|b"
+
+
+async def test_a_database_that_cannot_be_opened_is_named_each_time(tmp_path):
+    (tmp_path / "junk.db").write_text("This is no database. " * 10)
+    for _ in range(2):
+        with pytest.raises(ConfigurationError, match="junk"):
+            await ThreadStore(f"sqlite:///{tmp_path}/junk.db").list()
+
+
+async def test_media_reaches_only_a_model_that_takes_it_and_may_be_sent_it():
+    async def size(ctx: ToolContext) -> int:
+        return len(await ctx.read(ctx.attachments[0]))
+
+    message = Message(role="user", content="Look.")
+    message.add_attachment(filename="pixel.png", base64=PIXEL)
+    seeing, blind = (
+        ScriptedModel("Seen."),
+        ScriptedModel(call("size"), ".", ".", capabilities=Capabilities(media=frozenset())),
+    )
+    await Agent(model=seeing).run(message)
+    with pytest.raises(InvalidRequest, match="no text form"):
+        await Agent(model=blind).run(message)
+    result = await Agent(model=blind, tools=[size], send_media_to_model=False).run(message)
+    assert result.execution.tool_calls[0].result == len(base64.b64decode(PIXEL))
+    assert (await Agent(model=blind, enforce_provider_capabilities=False).run(message)).success
+    assert [bool(request.media) for request in seeing.requests + blind.requests] == [True, False, False, False]
 
 
 async def test_system_messages_reach_the_model_also_after_a_reload(store):
