@@ -6,7 +6,7 @@ from pathlib import Path
 
 from treadle import Agent, tool
 
-# With --sabotage the tools claim, falsely, that they are safe to repeat.
+# With --sabotage the tools claim, falsely, that they are safe to repeat; and are slow, so that a fault finds one running.
 IDEMPOTENT = bool(os.environ.get("CHAOS_SABOTAGE"))
 
 
@@ -14,7 +14,7 @@ def side_effect(name, risk):
     async def act(token: str) -> str:
         with Path("ledger").open("a") as ledger:
             ledger.write(f"{name}:{token}\n")
-        await asyncio.sleep(0.1)
+        await asyncio.sleep(1 if IDEMPOTENT else 0.1)
         return "done"
 
     return tool(act, name=name, risk=risk, idempotent=IDEMPOTENT)

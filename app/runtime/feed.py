@@ -105,11 +105,7 @@ class Feed:
             log = self._open_log(run_id)
             floor = log.floor if log else 0  # all up to here was stored before this read
             page = self._pages.setdefault((run_id, cursor), _Page())
-            try:
-                entries, more, at_rest = await asyncio.shield(self._read(run_id, cursor, page))
-            except Unavailable:
-                await asyncio.sleep(RETRY_SECONDS)
-                continue
+            entries, more, at_rest = await asyncio.shield(self._read(run_id, cursor, page))
             if entries:
                 cursor = entries[-1].position
                 yield entries
@@ -122,13 +118,18 @@ class Feed:
                 await self._news(run_id, cursor)
 
     async def _read(self, run_id: str, cursor: int, page: _Page) -> tuple[list[Entry], bool, bool]:
-        last, at_rest = await self.head(run_id)  # first, or the run could end between the two with its end unread
-        if last <= cursor:
-            return [], False, at_rest
-        async with page.loading:
-            if not page.entries:
-                async with self._database.read() as db:
-                    page.entries, _ = await events.page(db, run_id, cursor)
+        """The next entries, whether to read again at once, and whether the run is at rest."""
+        try:
+            last, at_rest = await self.head(run_id)  # first, or the run could end between the two with its end unread
+            if last <= cursor:
+                return [], False, at_rest
+            async with page.loading:
+                if not page.entries:
+                    async with self._database.read() as db:
+                        page.entries, _ = await events.page(db, run_id, cursor)
+        except Unavailable:
+            await asyncio.sleep(RETRY_SECONDS)
+            return [], True, False
         return page.entries, bool(page.entries) and page.entries[-1].position < last, at_rest
 
     async def _news(self, run_id: str, cursor: int) -> None:

@@ -72,7 +72,7 @@ _UPDATE_THREAD = threads.UPDATE.values(
 
 def _fence(dialect: str) -> ClauseElement:
     """Waiting for one run's lock would hold up every other run in the batch."""
-    of_run = _run.id, _run.epoch, _run.version, _run.cancel_requested, _run.watched, _run.mail_count
+    of_run = _run.id, _run.epoch, _run.version, _run.cancel_requested, _run.watched, _run.mail_count, _run.undecided
     found = select(*of_run, _thread.active_run_id, _thread.last_place)
     joined = found.join_from(runs_table, threads_table, _thread.uid == _run.thread_uid)
     return joined.where(one_of(dialect, _run.id, "ids")).with_for_update(skip_locked=True)
@@ -121,6 +121,8 @@ async def _accept(db: Session, write: Write, fence: Row, receipt: Receipt) -> bo
     repeat = write.root is not None and fence.version >= write.version  # its commit went through, unheard
     if write.release:
         receipt.released = repeat or _may_release(write.release, fence)
+        if write.release.status == "running":  # calls that wait for a decision go on waiting through a handover
+            write.release.undecided = fence.undecided
     return not repeat and (receipt.released or not write.release)
 
 

@@ -1,8 +1,17 @@
 """A message for a busy thread, and a run for a full process."""
 
+from pathlib import Path
+
 from tests.durability.agents import FIRST_HALF, STORY
 from tests.durability.scene import assert_whole, until
-from tests.support.service import ok, refused
+from tests.support.service import Replica, ok, refused
+
+AN_HOUR_SLOW = """
+import time
+true_time = time.time_ns
+time.time_ns = lambda: true_time() - 3600 * 10**9
+from tests.durability.agents import clerk
+"""
 
 
 def test_enqueued_runs_go_in_order_and_a_cancelled_one_is_left_out(pair, scene):
@@ -91,3 +100,16 @@ def test_a_full_replica_leaves_its_queue_to_one_with_room(server, replica, scene
     queued = full.start(*scene().say("errand"))
     replica(url)
     assert full.result(queued["id"])["content"] == "Did errand."
+
+
+def test_a_replica_with_a_slow_clock_keeps_its_place_in_line(postgres, tmp_path, replica, scene):
+    url, story, root = postgres.new_database(), scene(), Path(__file__).parents[2]
+    (file := tmp_path / "slow.py").write_text(AN_HOUR_SLOW)
+    api = replica(url)
+    with Replica(tmp_path, file, TREADLE_DATABASE_URL=url, PYTHONPATH=root) as slow:
+        api.start(*story.say("story"))
+        first = api.start("first", story.thread, on_conflict="enqueue")
+        second = slow.client.start("second", story.thread, on_conflict="enqueue")
+        assert second["id"] < first["id"]
+        assert slow.client.run("third", story.thread, on_conflict="interrupt")["content"] == "Did third."
+    assert story.transcript(api)[-4:] == ["first", "second", "third", "Did third."]
