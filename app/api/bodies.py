@@ -1,8 +1,18 @@
 """What clients send. An unknown field is refused, so a typo is never silently ignored."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    ModelWrapValidatorHandler,
+    Tag,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import from_json
 
 from ..core.errors import InvalidRequest
 from ..core.files import File
@@ -18,7 +28,23 @@ ObjectId = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f]{1,255}$")]
 Title = Annotated[str, Field(max_length=1000)]
 
 
-class Body(BaseModel):
+class Bounded(BaseModel):
+    """Reports only the first of very many faults, which FastAPI would take a second to list."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _cut_faults_short(cls, value: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        try:
+            return validate(value)
+        except ValidationError as error:
+            if error.error_count() <= 100:
+                raise
+            first = from_json(error.json(include_url=False, include_input=False)[:1000], allow_partial=True)[0]
+            where = ".".join(map(str, first.get("loc", ())))
+            raise ValueError(f"{error.error_count()} faults, the first at {where}: {first.get('msg')}") from None
+
+
+class Body(Bounded):
     model_config = ConfigDict(extra="forbid")
 
 
@@ -44,7 +70,7 @@ NewAttachment = Annotated[
 
 class UserMessage(Body):
     content: str = ""
-    attachments: list[NewAttachment] = Field(default_factory=list, fail_fast=True)
+    attachments: list[NewAttachment] = Field(default_factory=list)
     metadata: JsonObject = Field(default_factory=dict)
 
     async def build(self, me: Caller, role: Literal["user", "assistant"] = "user") -> Message:
@@ -71,7 +97,7 @@ class NewThread(Body):
     id: ThreadId | None = Field(default=None, description="Your own id for it, unique among your threads.")
     title: Title | None = Field(default=None, description="By default, the start of its first message.")
     metadata: JsonObject = Field(default_factory=dict)
-    messages: list[NewMessage] = Field(default_factory=list, max_length=10_000, fail_fast=True)
+    messages: list[NewMessage] = Field(default_factory=list, max_length=10_000)
 
 
 class ThreadChanges(Body):
@@ -114,4 +140,4 @@ class NewRun(RunDelivery, RunOptions):
 
 
 class Continuation(RunDelivery):
-    decisions: list[Decision] = Field(default_factory=list, max_length=1000, fail_fast=True)
+    decisions: list[Decision] = Field(default_factory=list, max_length=1000)

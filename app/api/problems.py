@@ -50,6 +50,11 @@ def documented(*errors: type[TreadleError]) -> dict[int | str, dict[str, Any]]:
     return {error.status: {"description": error.__doc__, "content": content} for error in errors}
 
 
+def _fault(fault: dict[str, Any]) -> str:
+    where = ".".join(map(str, fault["loc"][1:] or fault["loc"]))
+    return f"{where[:200]}: {fault['msg'].removeprefix('Value error, ')}"
+
+
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(TreadleError)
     async def refused(_request: Request, error: TreadleError) -> Response:
@@ -57,11 +62,7 @@ def handle_errors(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_request: Request, error: RequestValidationError) -> Response:
-        faults = [
-            f"{'.'.join(map(str, fault['loc'][1:] or fault['loc']))[:200]}: {fault['msg']}"
-            for fault in error.errors()[:MAX_FAULTS]
-        ]
-        return problem_of(InvalidRequest("; ".join(faults)))
+        return problem_of(InvalidRequest("; ".join(map(_fault, error.errors()[:MAX_FAULTS]))))
 
     @app.exception_handler(HTTPException)
     async def raised(request: Request, error: HTTPException) -> Response:

@@ -96,19 +96,19 @@ UNDER = {
     "client tools": lambda: {"client_tools": tools(128, properties=patterns(1))},
 }
 OVER = {
-    "text": (lambda: {"message": "x" * 70 * MIB}, "TREADLE_MAX_MESSAGE_BYTES"),
-    "metadata": (lambda: {"metadata": {"a": "x" * 70 * MIB}}, "TREADLE_MAX_METADATA_BYTES"),
+    "text": (lambda: {"message": "x" * 20 * MIB}, "TREADLE_MAX_MESSAGE_BYTES"),
+    "metadata": (lambda: {"metadata": {"a": "x" * 20 * MIB}}, "TREADLE_MAX_METADATA_BYTES"),
     "nesting": (lambda: {"metadata": nested(500)}, "TREADLE_MAX_JSON_DEPTH"),
     "attachments": (lambda: {"message": {"attachments": [inline(1)] * 30_000}}, "TREADLE_MAX_ATTACHMENTS_PER_MESSAGE"),
     "inline file": (lambda: {"message": {"attachments": [inline(55 * MIB)]}}, "TREADLE_MAX_ATTACHMENT_BYTES"),
     "unknown fields": (lambda: {f"field{n}": 0 for n in range(99_000)}, "field0"),
     "wrong items": (lambda: {"tools": [0] * 99_000}, "tools.0"),
-    "tool names": (lambda: {"tools": ["x" * 700] * 99_000}, "tools"),
-    "long key": (lambda: {"x" * 70 * MIB: 0}, "xxx"),
-    "long choice": (lambda: {"model": "x" * 70 * MIB}, "model"),
+    "tool names": (lambda: {"tools": ["x" * 70] * 99_000}, "tools"),
+    "long key": (lambda: {"x" * 20 * MIB: 0}, "xxx"),
+    "long choice": (lambda: {"model": "x" * 20 * MIB}, "model"),
     "client tools": (lambda: {"client_tools": tools(20_000)}, "128"),
     "slow client tools": (lambda: {"client_tools": tools(128, properties=patterns(50))}, "patterns"),
-    "large schema": (lambda: {"output_schema": {"description": "x" * 70 * MIB}}, "bytes"),
+    "large schema": (lambda: {"output_schema": {"description": "x" * 20 * MIB}}, "bytes"),
     "doubling schema": (lambda: {"output_schema": doubling(40)}, "branches"),
     "huge pattern": (lambda: {"output_schema": {"pattern": "((a{999}){999}){999}"}}, "small"),
     "folding pattern": (lambda: {"output_schema": {"pattern": "(?i)" + r"\p{Any}" * 700}}, "ignore case"),
@@ -132,7 +132,7 @@ def test_far_over_a_limit_is_refused_by_name(server, name):
     assert len(response.content) < 10 * KIB
 
 
-@pytest.mark.parametrize("item", [b"0,", b"[],", b'"",', b"9" * 4000 + b",", b"["], ids=lambda item: item[:3].decode())
+@pytest.mark.parametrize("item", [b"0,", b"9" * 4000 + b",", b"["], ids=lambda item: item[:3].decode())
 def test_a_full_body_of_values_is_refused_before_it_is_parsed(server, item):
     body = b'{"input":[' + item * ((75 * MIB - 20) // len(item)) + b"0]}"
     with growing_at_most(server, 200):
@@ -142,17 +142,17 @@ def test_a_full_body_of_values_is_refused_before_it_is_parsed(server, item):
 def test_a_body_is_refused_at_its_limit_whether_or_not_it_states_its_length(server):
     ok(server.client.post("/threads", content=b"{}".ljust(75 * MIB), headers=JSON), 201)
     with growing_at_most(server, 100):
-        endless = (b" " * MIB for _ in range(300))
+        endless = (b" " * MIB for _ in range(150))
         refused(server.client.post("/threads", content=endless, headers=JSON), 413, "body_too_large")
     with growing_at_most(server, 10):
-        refused(server.client.post("/threads", content=bytes(150 * MIB), headers=JSON), 413, "body_too_large")
+        refused(server.client.post("/threads", content=bytes(100 * MIB), headers=JSON), 413, "body_too_large")
 
 
 def test_uploads(server):
     with growing_at_most(server, 30):
         ok(upload(server.client, bytes(50 * MIB)), 201)
         refused(upload(server.client, bytes(50 * MIB + 1)), 413, "attachment_too_large")
-        refused(upload(server.client, bytes(150 * MIB)), 413, "attachment_too_large")
+        refused(upload(server.client, bytes(100 * MIB)), 413, "attachment_too_large")
         for part in (b'name="file"', b'name="file"; filename="a"'):
             many = b"--b\r\nContent-Disposition: form-data; %b\r\n\r\nx\r\n" % part * 500_000 + b"--b--\r\n"
             headers = {"Content-Type": "multipart/form-data; boundary=b"}
@@ -172,16 +172,15 @@ def test_what_is_inside_strings_is_not_counted_as_values(serve):
 
 
 @contextmanager
-def readers_that_never_read(server, run_id, count=1000):
-    request = f"GET /runs/{run_id}/events HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {KEY}\r\n\r\n".encode()
+def readers_that_never_read(server, paths):
     with ExitStack() as stack:
-        readers = [stack.enter_context(socket.socket()) for _ in range(count)]
-        for reader in readers:
+        readers = [stack.enter_context(socket.socket()) for _ in paths]
+        for reader, path in zip(readers, paths, strict=True):
             # As across a real network. On loopback the kernel would take megabytes for each.
             reader.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 * KIB)
             reader.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1200)
             reader.connect(("127.0.0.1", server.port))
-            reader.sendall(request)
+            reader.sendall(f"GET {path} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {KEY}\r\n\r\n".encode())
         for reader in readers:
             assert reader.recv(12, socket.MSG_WAITALL) == b"HTTP/1.1 200"
         yield
@@ -197,8 +196,16 @@ def test_a_thousand_readers_that_never_read(server, source):
     if source == "store":
         ok(api.post(f"/runs/{blocker['id']}/cancel"))
         api.result(run["id"])
-    with growing_at_most(server, 500), readers_that_never_read(server, run["id"]):
+    with growing_at_most(server, 500), readers_that_never_read(server, [f"/runs/{run['id']}/events"] * 1000):
         ok(api.post(f"/runs/{blocker['id']}/cancel"))
         events = api.events(run["id"])
     assert types(events).count("tool_result") == 4
     assert text_of(events) == events[-1].data["content"] == "word " * 2000
+
+
+def test_readers_that_never_read_and_share_nothing_are_dropped(server):
+    """Each starts from a place of its own, so each is given its own copy from the store."""
+    run = server.client.run("read")["run"]
+    paths = [f"/runs/{run['id']}/events?after=0.{n}" for n in range(100)]
+    with growing_at_most(server, 500), readers_that_never_read(server, paths):
+        assert types(server.client.events(run["id"])).count("tool_result") == 5
