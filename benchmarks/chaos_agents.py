@@ -6,7 +6,7 @@ from pathlib import Path
 
 from treadle import Agent, tool
 
-# With --sabotage the tools claim, falsely, that they are safe to repeat; and are slow, so that a fault finds one running.
+# With --sabotage the tools falsely claim to be safe to repeat, and are slow enough for a fault to find one running.
 IDEMPOTENT = bool(os.environ.get("CHAOS_SABOTAGE"))
 
 

@@ -73,7 +73,7 @@ class Runtime:
         finally:
             await self._hand_over()
             self.feed.close(waits=True)
-            await cancel_all(tasks)
+            await cancel_all([self._heartbeat, *tasks])
 
 
 @asynccontextmanager
