@@ -18,7 +18,6 @@ from ..core.records import JsonObject
 from ..core.runs import FINISHED, Decision, Run
 from ..core.schemas import describe, problems_in
 from ..engine.agent import AgentSpec
-from ..engine.terms import check_input
 from ..runtime.admission import RunRequest
 from ..runtime.quotas import OPERATOR
 from . import values
@@ -147,8 +146,6 @@ async def start(agent: AgentSpec, store: ThreadStore, asked: Any, given: Mapping
         new = await mirror.unsaved(stored)
         if new and new[-1].role == "user":
             request.message = new.pop()
-        elif spoken := [message for message in thread.messages if message.role == "user"]:
-            check_input(agent, spoken[-1].content)
         if stored or new or thread.title or thread.metadata:
             await mirror.push(stored, new)
         if new:

@@ -97,7 +97,8 @@ def _exchanges(messages: Sequence[Message]) -> Iterator[tuple[Message, dict[str 
 
 def _group(message: Message, results: dict[str | None, Message], used_ids: set[str]) -> list[Message]:
     """A message and the result of each of its calls, which have objects as arguments and ids of their own."""
-    calls, answers = [], []
+    calls: list[ToolCall] = []
+    answers = []
     for call in message.tool_calls:
         answer = _result_for(call, results.get(call.id))
         if call.id in used_ids:  # in a history that was imported

@@ -79,6 +79,9 @@ async def test_a_pipeline_and_an_input_schema_may_be_for_one_run():
     assert (await agent.run("Draft.", **options)).content == "Parsed."
     with pytest.raises(InvalidRequest, match="due"):
         await agent.run({}, input_schema=Ticket)
+    answered = (await agent.run("{}")).thread
+    with pytest.raises(InvalidRequest, match="due"):
+        await agent.run(answered, input_schema=Ticket)
     with pytest.raises(TypeError, match="no option 'max_rounds'"):
         await agent.run("Hi.", max_rounds=3)
 
