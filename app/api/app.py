@@ -6,6 +6,7 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
+from ..telemetry.logs import keep_signatures_out_of_access_logs
 from . import console, protocols, reference
 from .backlog import Backlog
 from .crowds import Crowds
@@ -13,7 +14,8 @@ from .gate import Gate
 from .openapi import complete
 from .origins import Cors
 from .problems import handle_errors
-from .routes import agents, attachments, health, runs, threads, usage
+from .request_log import RequestLog
+from .routes import agents, attachments, health, metrics, runs, threads, usage
 from .service import Service
 
 
@@ -28,17 +30,20 @@ class TreadleApp(FastAPI):
             docs_url=None,
             redoc_url=None,
             form_limits={"max_files": 1, "max_fields": 0},
+            # Traces only, and only if OTEL_EXPORTER_OTLP_ENDPOINT is set. Its logs would quote bad requests.
+            telemetry={"auto_configure": True, "metrics": False, "logs": False, "operation_spans": False},
         )
         self.state.service, self.state.backlog, self.state.crowds = service, Backlog(), Crowds()
-        for routes in (runs, threads, attachments, agents, protocols, usage, health, reference, console):
+        for routes in (runs, threads, attachments, agents, protocols, usage, health, metrics, reference, console):
             self.include_router(routes.router)
         handle_errors(self)
         self.add_middleware(Gate, service=service)
+        keep_signatures_out_of_access_logs()
 
     def build_middleware_stack(self) -> ASGIApp:
         # Outside all the rest, so that a page can read a 500 too.
         stack, origins = super().build_middleware_stack(), self.state.service.settings.cors_origins
-        return Cors(stack, origins) if origins else stack
+        return RequestLog(Cors(stack, origins) if origins else stack)
 
     def openapi(self) -> dict[str, Any]:
         return self.openapi_schema or complete(super().openapi())

@@ -11,6 +11,7 @@ from ..core.files import Attachment
 from ..core.messages import ToolCall, last_exchange
 from ..core.records import JsonObject, ms_since
 from ..core.runs import Pause, PendingCall
+from ..telemetry import operations
 from ..tools import ToolOutcome
 from ..tools.outcome import OUTCOME_UNKNOWN
 from . import references
@@ -140,9 +141,12 @@ async def _run(ex: Execution, action: Action, call: ToolCall, arguments: JsonObj
     if not action.repeatable:
         await ex.journal.commit()
     started = time.monotonic()
-    outcome = await action.run(ex, call, arguments)
-    if isinstance(outcome, Pause):
-        return outcome
+    with operations.calling_tool(ex.run, call, "client" if action.gate == "client" else call.name) as operation:
+        outcome = await action.run(ex, call, arguments)
+        if isinstance(outcome, Pause):
+            return outcome
+        if outcome.is_error:
+            operation.failed("error")
     duration_ms = ms_since(started)
     outcome, attachments = await _store_files(ex, outcome)
     if ex.is_answered(call):  # the tool went on after a cancel

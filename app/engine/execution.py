@@ -14,6 +14,7 @@ from ..core.ports import Journal, ThreadFiles
 from ..core.records import JsonObject, Record, ms_since, new_id, now
 from ..core.runs import Decision, Pause, RunState, RunStatus
 from ..core.schemas import Schema
+from ..telemetry import operations
 from ..tools import ToolOutcome
 from .agent import AgentSpec, member_tool
 from .debug import debug
@@ -204,6 +205,7 @@ class Execution:
 
     def spend(self, model: str, usage: Usage) -> None:
         self.journal.spend(self.run.agent, model, usage)
+        operations.spent(model, usage)
         for each in self.lineage():
             each.run.usage += usage
             each.save()

@@ -6,6 +6,7 @@ import logging
 from ..core import events
 from ..core.errors import ModelError, TooMany, TreadleError, Unavailable
 from ..core.runs import Pause, RunError
+from ..telemetry import operations
 from ..tools.outcome import OUTCOME_UNKNOWN
 from .calls import settle
 from .execution import Execution
@@ -35,15 +36,16 @@ async def execute(ex: Execution) -> Pause | None:
     """Go on until the run is over or must pause. A failure ends up in `run.error`; only a cancel is raised."""
     limit = ex.agent.max_duration
     deadline = asyncio.timeout(None if limit is None or ex.is_over else limit - ex.elapsed_ms / 1000)
-    try:
-        async with deadline:
-            return await _advance(ex)
-    except Exception as error:
-        if deadline.expired():
-            abandon(ex, "The run reached its time limit")
-            ex.run.stop_reason = "time_limit"
-        else:
-            fail(ex, error)
+    with operations.running(ex.run):
+        try:
+            async with deadline:
+                return await _advance(ex)
+        except Exception as error:
+            if deadline.expired():
+                abandon(ex, "The run reached its time limit")
+                ex.run.stop_reason = "time_limit"
+            else:
+                fail(ex, error)
     return None
 
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 from ..core import events
 from ..core.encoding import clean_text, to_json
@@ -12,6 +13,7 @@ from ..core.log import ChunkType
 from ..core.messages import Backstage, Message, Metrics, Usage
 from ..core.models import Deltas, Finish, Model, ModelRequest
 from ..core.records import ms_since
+from ..telemetry import operations
 from .debug import debug
 from .execution import Draft, Execution
 from .history import leave_out_more
@@ -67,11 +69,13 @@ async def _attempt(ex: Execution, model: Model, request: ModelRequest, shown: bo
     debug(
         ex.agent, ex.run.id, "Request", {"system": request.system, "messages": request.messages, "tools": request.tools}
     )
-    deltas = Deltas(_relay(ex, draft, "llm_stream_chunk"), _relay(ex, draft, "llm_thinking_chunk"))
-    reply = await model.respond(request, deltas)
+    with operations.calling_model(ex.run, model.name) as call:
+        relay = partial(_relay, ex, draft, call.heard)
+        reply = await model.respond(request, Deltas(relay("llm_stream_chunk"), relay("llm_thinking_chunk")))
+        usage = reply.usage or _estimate(request, reply.text + reply.reasoning + to_json(reply.tool_calls).decode())
+        call.replied(usage, reply.finish)
     ex.draft = None
 
-    usage = reply.usage or _estimate(request, reply.text + reply.reasoning + to_json(reply.tool_calls).decode())
     message = Message(
         id=draft.message_id,
         role="assistant",
@@ -92,15 +96,16 @@ async def _attempt(ex: Execution, model: Model, request: ModelRequest, shown: bo
     return message, reply.finish
 
 
-def _relay(ex: Execution, draft: Draft, kind: ChunkType) -> Callable[[str], None]:
-    keep = (draft.text if kind == "llm_stream_chunk" else draft.reasoning).append
-    if not draft.shown:
-        return keep
-    show = ex.chunks(kind, draft.message_id)
+def _relay(ex: Execution, draft: Draft, on_first: Callable[[], None], kind: ChunkType) -> Callable[[str], None]:
+    kept = draft.text if kind == "llm_stream_chunk" else draft.reasoning
+    show = ex.chunks(kind, draft.message_id) if draft.shown else None
 
     def relay(delta: str) -> None:
-        keep(delta)
-        show(delta)
+        if not kept:
+            on_first()
+        kept.append(delta)
+        if show:
+            show(delta)
 
     return relay
 

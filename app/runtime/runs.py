@@ -46,6 +46,10 @@ class Runs:
         async with self.database.read() as db:
             return await _visible(db, owner, run_id)
 
+    async def count_queued(self) -> int:
+        async with self.database.read() as db:
+            return await runs.count_queued(db)
+
     async def newest(self, owner: str, thread_id: str, limit: int, cursor: str | None, members: bool) -> Page[Run]:
         before = read_cursor(cursor, r"\w{1,40}")
         async with self.database.read() as db:

@@ -9,6 +9,7 @@ from ..engine.execution import Execution
 from ..engine.loop import abandon, execute
 from ..store.sql import SECOND, micros
 from ..store.writes import Release
+from ..telemetry import operations
 from .journal import RunJournal
 
 UNWIND_SECONDS = 1  # for a tool that ignores its cancel; after that its result is dropped
@@ -37,7 +38,10 @@ async def hold(ex: Execution, journal: RunJournal, chunk_retention_seconds: floa
             release.undecided = to_json_text(pause.pending)
         else:
             release.prune_after = micros() + int(chunk_retention_seconds * SECOND)
-        if await journal.release(*ex.ending(status, pause), release):
+        state, last_event = ex.ending(status, pause)
+        if await journal.release(state, last_event, release):
+            if not journal.lost:
+                operations.came_to_rest(state.run, state.progress.elapsed_ms)
             return
 
 

@@ -16,6 +16,7 @@ from ..settings import Settings
 from ..store import leases
 from ..store.database import Database, Row, Session
 from ..store.runs import StoredRun
+from ..telemetry import metrics
 from . import tenure
 from .feed import Feed
 from .journal import RunJournal
@@ -141,7 +142,9 @@ class Worker:
                 rows = await leases.lock_free(db, self.id, run_ids)
                 loaded = [claim for row in rows if (claim := await self._load(db, row))]
                 await leases.claim(db, [stored for stored, _, _ in loaded])
+            owners_lost = {row.id for row in rows if row.worker}
             for claim in loaded:
+                metrics.recoveries.inc(claim[0].root_id in owners_lost)
                 self._take_up(*claim)
         return len(loaded)
 

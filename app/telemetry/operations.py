@@ -78,11 +78,10 @@ def _model_attributes(model: str) -> dict[str, AttributeValue]:
 
 
 @contextmanager
-def running(run: Run, model: str) -> Iterator[None]:
-    attributes = {"gen_ai.agent.name": run.agent, **_model_attributes(model)}
+def running(run: Run) -> Iterator[None]:
     with (
         about(thread_id=run.thread_id, run_id=run.id),
-        _operation("invoke_agent", run.agent, run, SpanKind.INTERNAL, attributes) as operation,
+        _operation("invoke_agent", run.agent, run, SpanKind.INTERNAL, {"gen_ai.agent.name": run.agent}) as operation,
     ):
         yield
         operation.span.set_attributes(_usage_attributes(run.usage))
@@ -94,10 +93,13 @@ def running(run: Run, model: str) -> Iterator[None]:
 class ModelCall:
     model: str
     operation: Operation
+    _has_begun: bool = False
 
-    def first_token(self) -> None:
-        metrics.first_token_seconds.labels(self.model).observe(seconds := self.operation.seconds)
-        self.operation.span.set_attribute("gen_ai.response.time_to_first_chunk", seconds)
+    def heard(self) -> None:
+        if not self._has_begun:
+            self._has_begun = True
+            metrics.first_token_seconds.labels(self.model).observe(seconds := self.operation.seconds)
+            self.operation.span.set_attribute("gen_ai.response.time_to_first_chunk", seconds)
 
     def replied(self, usage: Usage, finish: Finish) -> None:
         self.operation.span.set_attributes({**_usage_attributes(usage), "gen_ai.response.finish_reasons": [finish]})
@@ -115,6 +117,7 @@ def calling_model(run: Run, model: str) -> Iterator[ModelCall]:
 
 @contextmanager
 def calling_tool(run: Run, call: ToolCall, label: str) -> Iterator[Operation]:
+    """`label` stands for the tool in metrics, so it must be a name that the agent's author chose."""
     attributes: dict[str, AttributeValue] = {"gen_ai.tool.name": call.name, "gen_ai.tool.call.id": call.id}
     try:
         with _operation("execute_tool", label, run, SpanKind.INTERNAL, attributes) as operation:
@@ -134,6 +137,6 @@ def came_to_rest(run: Run, elapsed_ms: float) -> None:
     if run.finished_at:
         metrics.run_seconds.labels(run.agent).observe(elapsed_ms / 1000)
     why = run.error.code if run.error else run.stop_reason
-    fields = {"thread_id": run.thread_id, "run_id": run.id, "agent": run.agent, "reason": why}
-    fields |= {"duration_ms": elapsed_ms, "total_tokens": run.usage.total_tokens}
+    ids = {"thread_id": run.thread_id, "run_id": run.id, "agent": run.agent}
+    fields = {**ids, "reason": why, "duration_ms": elapsed_ms, "total_tokens": run.usage.total_tokens}
     log.log(logging.WARNING if run.error else logging.INFO, "Run %s", run.status, extra={"fields": fields})

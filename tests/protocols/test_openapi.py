@@ -13,8 +13,8 @@ from tests.support.service import ok, refused
 OPERATIONS = """
     cancel_run continue_run create_message create_run create_thread delete_attachment delete_thread fork_thread
     get_agent get_attachment get_attachment_content get_attachment_preview get_attachment_text get_result get_run
-    get_thread get_usage health list_agents list_messages list_run_messages list_runs list_threads ready
-    resume_ai_sdk run_ag_ui run_ai_sdk stream_events update_thread upload_attachment
+    get_thread get_usage health list_agents list_messages list_run_messages list_runs list_threads metrics
+    ready resume_ai_sdk run_ag_ui run_ai_sdk stream_events update_thread upload_attachment
 """
 
 
