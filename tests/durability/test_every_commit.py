@@ -3,6 +3,8 @@
 import threading
 from itertools import count
 
+import pytest
+
 from tests.durability.agents import clerk_named
 from tests.durability.scene import LEASE, assert_whole
 from tests.support.persistent import Conversation
@@ -11,6 +13,7 @@ from tests.support.service import ok, text_of
 
 TEXT = "Step 0 now. Step 1 now. Step 2 now. Did everything."
 SIDE_EFFECTS = ("book", "email", "refund")
+SWEEP_SECONDS = 300  # the first client waits for the survivor while some thirty replicas are started and cut off
 FEWEST_COMMITS = 12  # the message, the start and result of three side effects, the member, pause, decision, claim, end
 
 
@@ -40,6 +43,7 @@ def check(api, case, conversation):
     return unknown
 
 
+@pytest.mark.timeout(SWEEP_SECONDS)
 def test_another_replica_finishes_the_run(server, proxies, replica, scene, pool):
     url, cases, survivor_is_up = server.new_database(), [], threading.Event()
 
@@ -50,9 +54,10 @@ def test_another_replica_finishes_the_run(server, proxies, replica, scene, pool)
         proxy.cut_at_commit(number, stored=stored)
 
         def choose():
-            return survivor_is_up.wait(100) and survivor if proxy.tripped.is_set() else victim
+            return survivor_is_up.wait(SWEEP_SECONDS) and survivor if proxy.tripped.is_set() else victim
 
-        talk = Conversation(choose, case.thread, case.message("everything"), patience=0.5, agent=agent.name)
+        options = {"patience": 0.5, "seconds": SWEEP_SECONDS, "agent": agent.name}
+        talk = Conversation(choose, case.thread, case.message("everything"), **options)
         finished = pool.submit(talk.finish)
         wait_until(lambda: proxy.tripped.is_set() or finished.done(), "the cut")
         cases.append((case, agent, victim, finished))

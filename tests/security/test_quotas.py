@@ -69,7 +69,7 @@ def test_a_paused_run_is_no_way_round_the_limit(both):
 
 def test_stored_bytes(both):
     answers = race(both, lambda client: upload(client, b"x" * 500))
-    assert [answer.status_code for answer in answers] == [201] * 2 + [413] * 6
+    assert [answer.status_code for answer in answers] == [201] * 2 + [413] * 6, [answer.text for answer in answers]
     inline = {"attachments": [{"filename": "a.txt", "data": "eA=="}]}
     refused(both[0].post_run(inline), 413, "storage_limit")
     ok(both[1].delete(f"/attachments/{answers[0].json()['id']}"), 204)
