@@ -55,9 +55,10 @@ def described_headers(*names: str) -> JsonObject:
 
 
 def event_content(event: str | None = None) -> JsonObject:
-    """A stream's `content`. Generated clients parse a body whole, so its schema can only be text."""
-    typed = {"x-event-schema": {"$ref": SCHEMAS + event}} if event else {}
-    return {"text/event-stream": {"schema": {"type": "string"}, **typed}}
+    """A stream's `content`. `itemSchema` describes each event; generators, which know only `schema`, pass text on."""
+    typed = {"contentMediaType": "application/json", "contentSchema": {"$ref": SCHEMAS + event}} if event else {}
+    item = {"type": "object", "required": ["data"], "properties": {"data": {"type": "string", **typed}}}
+    return {"text/event-stream": {"schema": {}, "itemSchema": item}}
 
 
 def complete(document: dict[str, Any]) -> dict[str, Any]:

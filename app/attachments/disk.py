@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..core.errors import Unavailable
@@ -37,11 +37,9 @@ class DiskBlobs(ThreadedBlobs):
 
     def _delete_folder(self, prefix: str) -> None:
         folder = self._root / prefix
-        try:
-            shutil.rmtree(folder)
-        except FileNotFoundError:
-            if folder.exists():  # another process is deleting it too, and has not finished
-                raise
+        while folder.exists():
+            with suppress(FileNotFoundError):  # another process is deleting it too
+                shutil.rmtree(folder)
 
     def _check(self) -> None:
         _make_folder(self._root)

@@ -15,6 +15,8 @@ from .actions import ClientAction
 from .agent import AgentSpec, is_reserved, member_tool
 from .delivery import native_parts
 
+MAX_TOOL_PATTERNS = 200  # in all of a run's client tools
+
 
 async def agree_terms(agent: AgentSpec, options: RunOptions, model: Model, instructions: str | None) -> Terms:
     if options.model not in (None, model.name):
@@ -34,13 +36,16 @@ async def agree_terms(agent: AgentSpec, options: RunOptions, model: Model, instr
 def _check_tools(options: RunOptions, own: Sequence[str]) -> None:
     if unknown := [name for name in options.tools or () if name not in own]:
         raise InvalidRequest(f"tools: the agent has no tool {unknown[0]!r}. It has {own}.", code="unknown_tool")
-    taken = set(map(wire_name, own))
+    taken, patterns = set(map(wire_name, own)), 0
     for tool in options.client_tools:
         if wire_name(tool.name) in taken or is_reserved(tool.name):
             raise InvalidRequest(f"client_tools: the name {tool.name!r} is taken. Choose another.")
         taken.add(wire_name(tool.name))
         what = f"the parameters of client tool {tool.name!r}"
-        if Schema(ClientAction(tool).spec.parameters, what=what, trusted=False).as_tool_parameters()[1]:
+        schema = Schema(ClientAction(tool).spec.parameters, what=what, trusted=False)
+        if (patterns := patterns + schema.pattern_count) > MAX_TOOL_PATTERNS:
+            raise InvalidRequest(f"client_tools: together they may have {MAX_TOOL_PATTERNS} patterns.")
+        if schema.as_tool_parameters()[1]:
             raise InvalidRequest(f"client_tools: {what} must be one object, with no anyOf, oneOf or $ref at the root.")
 
 
