@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..core.errors import NotFound, StructuredOutputError, Unavailable
+from ..core.log import Entry
 from ..core.messages import Message
 from ..core.pages import Page, read_cursor
 from ..core.results import AgentResult, ExecutionDetails, summarize_calls
@@ -14,6 +15,7 @@ from ..core.runs import FINISHED, Decision, Mail, Run
 from ..store import attachments, events, mail, messages, runs, threads
 from ..store.database import Database, Session
 from ..store.runs import StoredRun
+from ..store.threads import StoredThread
 from .admission import Admission, RunRequest
 from .decisions import still_undecided
 from .feed import Feed
@@ -63,6 +65,11 @@ class Runs:
             stored = await _visible(db, owner, run_id)
             own = stored.state.progress.first_sequence, stored.state.progress.last_sequence
             return await page_of_messages(db, stored.transcript, *own, limit, cursor, backward=False)
+
+    async def lasting_events(self, run_id: str) -> list[Entry]:
+        """A root run's stored events, without chunks. The caller has checked its owner."""
+        async with self.database.read() as db:
+            return await events.lasting(db, run_id)
 
     async def wait(self, run_id: str) -> None:
         """Until a root run pauses or ends. The caller has checked its owner."""
@@ -145,17 +152,32 @@ class Runs:
                 for root in cancelled:
                     await self.feed.wait(root.root_id)
 
+    async def make_way(self, owner: str, thread_id: str) -> None:
+        """Cancel a thread's runs for the sake of a new one, unless the user's limits would refuse that one."""
+        async with self.database.transaction() as db:
+            if not (stored := await threads.find(db, owner, thread_id, lock=True)):
+                return
+            await self.quotas.check_tokens(db, owner)
+            await self.quotas.check_runs(db, owner, replacing=stored.thread.active_run_id)
+            cancelled = await self._cancel_all(db, [stored])
+        await self._see_ended(cancelled)
+
+    async def _cancel_all(self, db: Session, locked: Sequence[StoredThread]) -> list[StoredRun]:
+        unfinished = [root for stored in locked for root in await runs.lock_unfinished(db, stored.uid)]
+        for root in unfinished:
+            await self._request_cancel(db, root)
+        return unfinished
+
     async def delete_thread(self, owner: str, thread_id: str) -> None:
-        """Cancel its runs, so that their usage is counted. Then remove everything that only it holds."""
+        """Cancel its runs, so that their usage is counted. Then remove it, its versions, and what only they hold."""
         async with self.database.transaction() as db:
-            unfinished = await runs.lock_unfinished(db, (await threads.get(db, owner, thread_id, lock=True)).uid)
-            for root in unfinished:
-                await self._request_cancel(db, root)
-        await self._see_ended(unfinished)
+            cancelled = await self._cancel_all(db, await threads.lock_with_versions(db, owner, thread_id))
+        await self._see_ended(cancelled)
         async with self.database.transaction() as db:
-            stored = await threads.get(db, owner, thread_id, lock=True)
-            await threads.delete(db, stored)
-            condemned = await attachments.let_go(db, owner, stored.uid)
+            doomed = await threads.lock_with_versions(db, owner, thread_id)
+            for stored in doomed:
+                await threads.delete(db, stored)
+            condemned = await attachments.let_go(db, owner, [stored.uid for stored in doomed])
         await self.files.remove(condemned)
 
 

@@ -7,17 +7,19 @@ from typing import Any
 from ..core.errors import Conflict, NotFound
 from ..core.messages import Backstage, Message, Thread, last_exchange, unanswered_calls
 from ..core.pages import Page, read_cursor
-from ..core.records import JsonObject, now
+from ..core.records import JsonObject, new_id, now
 from ..settings import Settings
-from ..store import attachments, idempotency, messages, threads
+from ..store import attachments, idempotency, mail, messages, runs, threads
 from ..store.database import Database, Session
 from ..store.idempotency import IdempotencyKey
-from ..store.threads import StoredThread
+from ..store.runs import StoredRun
+from ..store.threads import SUPERSEDED_BY, StoredThread
 from .files import Files
 from .sizes import check_metadata
 
 TITLE_CHARS = 80
 FORK_BATCH = 500
+PAGE = 50
 
 
 def give_title(thread: Thread, new: Sequence[Message]) -> None:
@@ -25,6 +27,34 @@ def give_title(thread: Thread, new: Sequence[Message]) -> None:
     if thread.title is None and (first := next((message for message in new if message.role == "user"), None)):
         words = " ".join(first.content[: 4 * TITLE_CHARS].split())
         thread.title = words[:TITLE_CHARS] or next((file.filename for file in first.attachments), None)
+
+
+@dataclass
+class Outline:
+    """What a thread holds, without the messages themselves."""
+
+    stored: StoredThread
+    active: StoredRun | None
+    mailed: list[Message]  # to the active run, which may not have put them into the thread yet
+    message_ids: list[str]
+
+
+@dataclass
+class Revision:
+    """Changes to a thread that stand or fall with the admission of its next run."""
+
+    seen: StoredThread | None  # the thread that they were worked out from
+    rewind_to: int | None = None  # the number of messages to keep
+    added: Sequence[Message] = ()  # after those, with their files stored
+
+    async def apply(self, db: Session, locked: StoredThread) -> StoredThread:
+        """Returns the thread that now has the id."""
+        expected = (self.seen.uid, self.seen.thread.message_count) if self.seen else (locked.uid, 0)
+        if (locked.uid, locked.thread.message_count) != expected:
+            raise Conflict("Another request has changed the thread.", code="thread_busy")
+        stored = locked if self.rewind_to is None else await _rewind(db, locked, self.rewind_to)
+        await _append(db, stored, self.added)
+        return stored
 
 
 @dataclass
@@ -100,6 +130,29 @@ class Threads:
             stored = await threads.get(db, owner, thread_id)
             return await page_of_messages(db, stored.uid, 1, messages.LAST, limit, cursor, backward)
 
+    async def outline(self, owner: str, thread_id: str) -> Outline | None:
+        async with self.database.read() as db:
+            if not (stored := await threads.find(db, owner, thread_id)):
+                return None
+            # A message moves from a run's mail to the thread, so reading in that order cannot miss it.
+            active = await runs.get(db, owner, run_id) if (run_id := stored.thread.active_run_id) else None
+            letters = await mail.read(db, active.run.id) if active and active.mail_count else []
+            mailed = [letter for letter in letters if isinstance(letter, Message)]
+            return Outline(stored, active, mailed, await messages.ids(db, stored.uid))
+
+    async def between(self, stored: StoredThread, first: int, last: int) -> list[Message]:
+        async with self.database.read() as db:
+            return await messages.between(db, stored.uid, first, last)
+
+    async def last_question(self, owner: str, thread_id: str) -> Message | None:
+        async with self.database.read() as db:
+            if stored := await threads.find(db, owner, thread_id):
+                for last in range(stored.thread.message_count, 0, -PAGE):
+                    for message in await messages.between(db, stored.uid, 1, last, limit=PAGE, backward=True):
+                        if message.role == "user":
+                            return message
+        return None
+
     async def fork(self, owner: str, thread_id: str, before: str | None, key: IdempotencyKey | None = None) -> Thread:
         """A new thread with the messages before one, or with all of them."""
         fork = Thread()
@@ -108,11 +161,9 @@ class Threads:
                 return (await threads.get(db, owner, earlier)).thread
             source = await threads.get(db, owner, thread_id, lock=True)
             fork.title, fork.metadata = source.thread.title, source.thread.metadata
+            fork.metadata.pop(SUPERSEDED_BY, None)  # a fork of a version is a thread in its own right
             fork.message_count = await _sequence_of(db, source, before) - 1 if before else source.thread.message_count
-            stored = await _insert(db, owner, fork)
-            await messages.copy(db, source.uid, stored.uid, fork.message_count)
-            if await attachments.held_by(db, source.uid):
-                await attachments.hold(db, owner, stored.uid, await messages.attachment_ids(db, stored.uid))
+            stored = await _insert_copy(db, source, fork)
             tail = await messages.between(db, stored.uid, limit=FORK_BATCH, backward=True)
             await _append(db, stored, _results_for_cut_calls(tail[::-1]))
         return fork
@@ -138,6 +189,34 @@ async def _insert(db: Session, owner: str, thread: Thread) -> StoredThread:
     if stored := await threads.insert(db, owner, thread):
         return stored
     raise Conflict(f"You already have a thread {thread.id!r}.", code="thread_exists")
+
+
+async def _insert_copy(db: Session, source: StoredThread, thread: Thread) -> StoredThread:
+    """With as many of the source's messages as `thread` counts, and their files."""
+    stored = await _insert(db, source.owner, thread)
+    await messages.copy(db, source.uid, stored.uid, thread.message_count)
+    if await attachments.held_by(db, source.uid):
+        await attachments.hold(db, source.owner, stored.uid, await messages.attachment_ids(db, stored.uid))
+    return stored
+
+
+async def _rewind(db: Session, original: StoredThread, count: int) -> StoredThread:
+    """Give the thread's id to a copy of its first `count` messages. The original is kept whole, under a new id."""
+    if unfinished := await runs.lock_unfinished(db, original.uid):
+        raise Conflict(
+            "The thread has a run that has not ended.", code="thread_busy", active_run_id=unfinished[0].root_id
+        )
+    thread = original.thread
+    successor = thread.model_copy(update={"message_count": count})
+
+    thread.id, thread.metadata = new_id("thread"), {SUPERSEDED_BY: thread.id} | thread.metadata
+    await db.run(threads.UPDATE, thread_uid=original.uid, id=thread.id)
+    await threads.update(db, original, retag=True)
+    moved = [stored.state for stored in await runs.newest(db, original.uid, messages.LAST, None, members=True)]
+    for state in moved:
+        state.run.thread_id = thread.id
+    await db.run_each(runs.UPDATE, [{"run_id": state.run.id, **runs.step_columns(state)} for state in moved])
+    return await _insert_copy(db, original, successor)
 
 
 async def _sequence_of(db: Session, stored: StoredThread, message_id: str) -> int:

@@ -89,10 +89,10 @@ async def held_by(db: Session, thread_uid: str) -> list[str]:
     return [row.attachment_id for row in await db.all(_HELD, thread_uid=thread_uid)]
 
 
-async def let_go(db: Session, owner: str, thread_uid: str) -> list[str]:
-    """Drop a thread's holds. Returns the files that it alone held, now condemned."""
-    ids = await lock(db, owner, await held_by(db, thread_uid))
-    await db.run(_LET_GO, thread_uid=thread_uid)
+async def let_go(db: Session, owner: str, thread_uids: Collection[str]) -> list[str]:
+    """Drop some threads' holds. Returns the files that they alone held, now condemned."""
+    ids = await lock(db, owner, {file_id for uid in thread_uids for file_id in await held_by(db, uid)})
+    await db.run_each(_LET_GO, [{"thread_uid": uid} for uid in thread_uids])
     return [file_id for file_id in ids if await condemn(db, file_id)]
 
 

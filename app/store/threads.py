@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from sqlalchemy import BigInteger, ClauseElement, String, and_, bindparam, exists, or_, select
+from sqlalchemy import BigInteger, ClauseElement, ColumnElement, String, and_, bindparam, exists, or_, select
 
 from ..core.encoding import from_json, to_json, to_json_text
 from ..core.errors import NotFound
@@ -16,6 +16,11 @@ from . import schema
 from .database import Row, Session
 from .schema import runs, thread_tags, threads
 from .sql import micros, moment, upsert
+
+SUPERSEDED_BY = "treadle.superseded_by"
+"""The metadata key that makes a thread an earlier version of the one whose id it holds."""
+
+_SUPERSEDED = "superseded"  # the tag of every such version
 
 
 @dataclass
@@ -33,6 +38,8 @@ _INSERT = upsert(threads, unique=("owner", "id"))
 UPDATE = threads.update().where(_BY_UID)
 _UNTAG = thread_tags.delete().where(thread_tags.c.thread_uid == bindparam("thread_uid"))
 _TAG = thread_tags.insert()
+_TAGGED = select(threads.c.id).join(thread_tags, thread_tags.c.thread_uid == threads.c.uid)
+_TAGGED = _TAGGED.where(thread_tags.c.tag == bindparam("tag")).order_by(threads.c.uid)
 
 _ITS_RUNS = select(runs.c.id).where(runs.c.thread_uid == bindparam("thread_uid"))
 _LOCK_ITS_RUNS = _ITS_RUNS.with_for_update()
@@ -129,7 +136,18 @@ async def next_place(db: Session, stored: StoredThread) -> int:
 
 async def _add_tags(db: Session, stored: StoredThread) -> None:
     tags = [_tag(stored.owner, name, value) for name, value in stored.thread.metadata.items()]
+    if SUPERSEDED_BY in stored.thread.metadata:
+        tags.append(_SUPERSEDED)
     await db.run_each(_TAG, [{"thread_uid": stored.uid, "tag": tag} for tag in tags])
+
+
+async def lock_with_versions(db: Session, owner: str, thread_id: str) -> list[StoredThread]:
+    """A thread, and then its earlier versions."""
+    found = [await get(db, owner, thread_id, lock=True)]
+    for row in await db.all(_TAGGED, tag=_tag(owner, SUPERSEDED_BY, thread_id)):
+        if row.id != thread_id and (version := await find(db, owner, row.id, lock=True)):
+            found.append(version)
+    return found
 
 
 async def delete(db: Session, stored: StoredThread) -> None:
@@ -139,8 +157,12 @@ async def delete(db: Session, stored: StoredThread) -> None:
         await db.run(statement, thread_uid=stored.uid)
 
 
+def _has_tag(tag: Any) -> ColumnElement[bool]:
+    return exists().where(thread_tags.c.thread_uid == threads.c.uid, thread_tags.c.tag == tag)
+
+
 @cache
-def _recent(search: bool, tags: int) -> ClauseElement:
+def _recent(search: bool, tags: int, versions: bool) -> ClauseElement:
     at, uid = bindparam("before_at", type_=BigInteger), bindparam("before_uid", type_=String)
     query = select(threads).where(
         threads.c.owner == bindparam("owner"),
@@ -148,20 +170,20 @@ def _recent(search: bool, tags: int) -> ClauseElement:
     )
     if search:
         query = query.where(threads.c.folded_title.like(bindparam("pattern"), escape="!"))
-    for n in range(tags):
-        tagged = thread_tags.c.thread_uid == threads.c.uid, thread_tags.c.tag == bindparam(f"tag{n}")
-        query = query.where(exists().where(*tagged))
+    query = query.where(*(_has_tag(bindparam(f"tag{n}")) for n in range(tags)))
+    if not versions:
+        query = query.where(~_has_tag(_SUPERSEDED))
     return query.order_by(threads.c.updated_at.desc(), threads.c.uid.desc()).limit(bindparam("limit"))
 
 
 async def recent(
     db: Session, owner: str, limit: int, before: tuple[int, str] | None, title: str, metadata: Mapping[str, Any]
 ) -> list[StoredThread]:
-    """Most recently active first, after the thread whose `sort_key` is `before`."""
+    """Most recently active first, after the thread whose `sort_key` is `before`. Versions only if asked for."""
     at, uid = before or (2**62, "")
     pattern = "%" + _fold(title).replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%"
     tags = {f"tag{n}": _tag(owner, *entry) for n, entry in enumerate(metadata.items())}
-    query = _recent(bool(title), len(tags))
+    query = _recent(bool(title), len(tags), SUPERSEDED_BY in metadata)
     rows = await db.all(query, owner=owner, before_at=at, before_uid=uid, pattern=pattern, limit=limit, **tags)
     return [_load(row) for row in rows]
 
