@@ -6,12 +6,16 @@ from typing import Any
 
 from fastapi import Request
 
-from ..core.encoding import from_json, nests_deeper
+from ..core.encoding import from_json, nests_deeper, to_json
 from ..core.errors import InvalidRequest, TooLarge
 from ..settings import Settings
 
 SLICE_BYTES = 128 * 1024
 NUMBER_BYTES = 32  # a longer number counts as several values, since its cost grows with the square of its length
+HISTORY_FACTOR = 10
+
+TAKES_HISTORY = {"x-takes-history": True}
+"""As a route's `openapi_extra`: its `messages` are a whole chat, and may have `HISTORY_FACTOR` times the values."""
 
 
 class JsonRequest(Request):
@@ -24,10 +28,7 @@ class JsonRequest(Request):
         try:
             if (encoding := json.detect_encoding(body)) != "utf-8":
                 body = body.decode(encoding).encode()
-            if await _has_more_values(body, most := self._settings.max_json_values):
-                detail = f"The body has more than {most} JSON values (TREADLE_MAX_JSON_VALUES)."
-                raise TooLarge(detail, code="too_many_values")
-            value = from_json(body)
+            value = await self._parse(body)
         except ValueError as error:
             if "recursion limit" not in str(error):
                 raise InvalidRequest(f"The body is not valid JSON: {error}.", code="invalid_json") from None
@@ -35,6 +36,19 @@ class JsonRequest(Request):
             if not nests_deeper(value, depth):
                 return value
         raise InvalidRequest(f"The body nests more than {depth} levels (TREADLE_MAX_JSON_DEPTH).", code="json_too_deep")
+
+    async def _parse(self, body: bytes) -> Any:
+        most = self._settings.max_json_values
+        if not await _has_more_values(body, most):
+            return from_json(body)
+        if TAKES_HISTORY.items() <= (self.scope["route"].openapi_extra or {}).items():
+            if await _has_more_values(body, in_history := most * HISTORY_FACTOR):
+                limit = f"{in_history} JSON values ({HISTORY_FACTOR} times TREADLE_MAX_JSON_VALUES)"
+                raise TooLarge(f"The history has more than {limit}. Send only its end.", code="too_many_values")
+            value = from_json(body)
+            if isinstance(value, dict) and not await _has_more_values(to_json(value | {"messages": None}), most):
+                return value
+        raise TooLarge(f"The body has more than {most} JSON values (TREADLE_MAX_JSON_VALUES).", code="too_many_values")
 
 
 async def _has_more_values(body: bytes, limit: int) -> bool:

@@ -1,6 +1,6 @@
 """AG-UI's `RunAgentInput`, as far as it is read."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, StrictBool, ValidationError
 
@@ -10,6 +10,7 @@ from ...core.records import JsonObject
 from ...core.runs import ClientTool, Decision
 from ...core.schemas import describe, problems_in
 from ..bodies import ObjectId, ThreadId
+from .history import MAX_PARTS, History
 from .turn import PAUSE_PREFIX, Foreign, Question, SentFile, Turn, as_object, tool_result
 
 
@@ -37,7 +38,7 @@ class AgUiPart(Foreign):
 class AgUiMessage(Foreign):
     id: ObjectId
     role: str
-    content: str | list[AgUiPart] | JsonObject | None = None
+    content: str | Annotated[list[AgUiPart], Field(max_length=MAX_PARTS, fail_fast=True)] | JsonObject | None = None
     tool_call_id: str | None = None
     error: str | None = None
     metadata: Any = None
@@ -91,7 +92,7 @@ class AgUiResume(Foreign):
         return Decision(tool_call_id=self.interrupt_id, action="deny", reason=approval.reason)
 
 
-class AgUiInput(Foreign):
+class AgUiInput(History):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
@@ -119,7 +120,7 @@ class AgUiInput(Foreign):
             thread_id=self.thread_id,
             questions=[message.question() for message in spoken if message.role == "user"],
             is_answered=bool(self.resume or (spoken and spoken[-1].role != "user")),
-            is_whole=True,
+            is_whole=not self.unread,
             attempt=self.run_id,
             decisions={decision.tool_call_id: decision for decision in decisions},
             tools=[

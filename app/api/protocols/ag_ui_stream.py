@@ -11,6 +11,7 @@ from ..deps import Caller
 from .ag_ui_input import AgUiInput, Approval
 from .chat import Answer
 from .translator import Draft, Kind, Translator
+from .turn import as_object
 
 REASONING_SUFFIX = "-reasoning"
 MEDIA = ("image", "audio", "video")
@@ -29,6 +30,7 @@ class AgUiStream(Translator):
     def __init__(self, me: Caller, answer: Answer, request: AgUiInput) -> None:
         super().__init__(me, answer)
         self._ids = {"threadId": request.thread_id, "runId": request.run_id}
+        self._unread = request.unread
         self._held = {m.id: m.model_dump(by_alias=True, exclude_none=True) for m in request.messages}
         self._result_ids = {m.tool_call_id: m.id for m in request.messages if m.role == "tool"}
         self._calls: set[str] = set()
@@ -75,9 +77,9 @@ class AgUiStream(Translator):
                 if said:
                     self._held[_part_id(draft.id, kind)]["content"] = "".join(said)
         # A snapshot with no reasoning in it leaves the client's reasoning alone, so there it can only be emptied.
-        if not any(message["role"] == "reasoning" for message in self._held.values()):
+        if not any(as_object(m).get("role") == "reasoning" for m in (*self._unread, *self._held.values())):
             self._held |= {m["id"]: m | {"content": ""} for m in removed if m["role"] == "reasoning"}
-        self.send("MESSAGES_SNAPSHOT", messages=list(self._held.values()))
+        self.send("MESSAGES_SNAPSHOT", messages=[*self._unread, *self._held.values()])
 
     def _by(self, run_id: str | None) -> JsonObject:
         return {"subagentRunId": run_id} if run_id in self._members else {}

@@ -8,6 +8,7 @@ from ...core.errors import Conflict
 from ...core.records import JsonObject, new_id
 from ...core.runs import ClientTool, Decision
 from ..bodies import ObjectId, ThreadId
+from .history import MAX_PARTS, History
 from .turn import Foreign, Question, SentFile, Turn, as_object, tool_result
 
 
@@ -42,7 +43,7 @@ class AiSdkPart(Foreign):
 class AiSdkMessage(Foreign):
     id: ObjectId
     role: Literal["system", "user", "assistant"]
-    parts: list[AiSdkPart] = Field(fail_fast=True)
+    parts: list[AiSdkPart] = Field(max_length=MAX_PARTS, fail_fast=True)
     metadata: Any = None
 
     def question(self) -> Question:
@@ -56,7 +57,7 @@ class AiSdkTool(Foreign):
     parameters: JsonObject = Field(default_factory=dict)
 
 
-class AiSdkInput(Foreign):
+class AiSdkInput(History):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [

@@ -6,6 +6,7 @@ from fastapi import Response
 
 from ...core.errors import Conflict, TooMany
 from ..deps import Me, guarded_router
+from ..json_body import TAKES_HISTORY
 from ..openapi import described_headers, event_content
 from ..problems import documented
 from ..routes.agents import choose_agent
@@ -25,14 +26,14 @@ _STREAM = {
 _ANSWERS: dict[int | str, dict[str, Any]] = {200: _STREAM, **documented(Conflict, TooMany)}
 
 
-@router.post("/agents/{agent}/ag-ui", response_class=Response, responses=_ANSWERS)
+@router.post("/agents/{agent}/ag-ui", response_class=Response, responses=_ANSWERS, openapi_extra=TAKES_HISTORY)
 async def run_ag_ui(agent: str, body: AgUiInput, me: Me) -> Response:
     """A run in the AG-UI 1.0 protocol."""
     answer = await Chat(me, choose_agent(me.runtime, agent), body.turn()).answer()
     return AgUiStream(me, answer, body).response()
 
 
-@router.post("/agents/{agent}/ai-sdk", response_class=Response, responses=_ANSWERS)
+@router.post("/agents/{agent}/ai-sdk", response_class=Response, responses=_ANSWERS, openapi_extra=TAKES_HISTORY)
 async def run_ai_sdk(agent: str, body: AiSdkInput, me: Me) -> Response:
     """A run as the Vercel AI SDK's UI message stream."""
     answer = await Chat(me, choose_agent(me.runtime, agent), body.turn()).answer()

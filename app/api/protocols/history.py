@@ -1,0 +1,41 @@
+"""A body with a chat's whole history, of which only the end is read."""
+
+from typing import Any, Self
+
+from pydantic import ModelWrapValidatorHandler, PrivateAttr, model_validator
+
+from .turn import Foreign, as_object
+
+READ_ITEMS = 2000  # messages and their parts
+MAX_PARTS = 50_000  # of the last message, which is always read
+
+
+class History(Foreign):
+    """The stored thread has the older messages, and checking them would make each turn dearer than the last."""
+
+    _unread: list[Any] = PrivateAttr(default_factory=list)
+
+    @property
+    def unread(self) -> list[Any]:
+        """The messages before `messages`, as they came."""
+        return self._unread
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _read_only_the_end(cls, body: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(messages := as_object(body).get("messages"), list):
+            return validate(body)
+        first = _first_to_read(messages)
+        history = validate(body | {"messages": messages[first:]})
+        history._unread = messages[:first]
+        return history
+
+
+def _first_to_read(messages: list[Any]) -> int:
+    items = 0
+    for index in reversed(range(len(messages))):
+        message = as_object(messages[index])
+        items += 1 + sum(len(parts) for key in ("parts", "content") if isinstance(parts := message.get(key), list))
+        if items > READ_ITEMS:
+            return min(index + 1, len(messages) - 1)
+    return 0
