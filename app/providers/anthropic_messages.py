@@ -81,7 +81,8 @@ class _Conversation:
             return
         blocks = [*map(_media_block, media), *_text(message.content)] if media else _text(message.content)
         if message.role == "tool":
-            result = {"type": "tool_result", "tool_use_id": wire_id(message.tool_call_id), "is_error": message.is_error}
+            is_error = message.is_error and not media  # a result with this mark may hold only text
+            result = {"type": "tool_result", "tool_use_id": wire_id(message.tool_call_id), "is_error": is_error}
             blocks = [{**result, "content": blocks or _text("(empty)")}]
         if len(self.turns) > self._digested and self.turns[-1]["role"] == "user":
             self.turns[-1]["content"] += blocks

@@ -58,11 +58,17 @@ def storable(replay: JsonObject) -> JsonObject | None:
     return None if nests_deeper(replay, MAX_DEPTH) else dict(json.loads(clean_text(as_json_text(replay))))
 
 
+def value_at(value: Any, *path: str) -> Any:
+    """What stands at that place in a provider's JSON, whatever its shape, or `None`."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
 def count(report: Any, *path: str) -> int:
     """The number of tokens at that place in a usage report; 0 where there is none that makes sense."""
-    for key in path:
-        report = report.get(key) if isinstance(report, dict) else None
-    return int(report) if isinstance(report, int | float) and 0 <= report <= _MAX_TOKENS else 0
+    tokens = value_at(report, *path)
+    return int(tokens) if isinstance(tokens, int | float) and 0 <= tokens <= _MAX_TOKENS else 0
 
 
 def usage_of(prompt: int, completion: int, *, cached: int, reasoning: int, total: int = 0) -> Usage | None:

@@ -10,18 +10,20 @@ from typing import Any
 
 from ..core.encoding import clean_text
 from ..core.errors import ModelError, ModelFault
+from .draft import value_at
 
 _MAX_DETAIL = 600
 _SHORTEST_SECRET = 8
 
 _OVERFLOW = re.compile(
     r"context[ _](length|window|size|limit)|(prompt|input) (is )?too long|maximum prompt length|input token count"
-    r"|reduce the length|request.too.large"
+    r"|reduce the length|request.too.large|json_values_limit"
 )
 _MEDIA = re.compile(r"image|audio|pdf|\bfile|document|media|vision|multi-?modal|mmproj|content.{0,20} must be a string")
 _STALE = re.compile(r"reasoning|thinking|signature|encrypted|extra_content|different conversation|'rs_\w+'")
 _BAD_KEY = re.compile(r"api.key not valid|(incorrect|invalid).api.key")
-_NO_CREDIT = re.compile(r"insufficient_quota|credit balance")
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance|spend_limit_reached")
+_OVER_ANY_MINUTE = "tokens must be reduced"  # OpenAI's 429 for one request that is larger than a minute's allowance
 # An error inside a stream has no status, only a name.
 _STATUS_BY_NAME = {
     "rate_limit": 429,
@@ -48,7 +50,7 @@ class StaleReplay(ModelError):
 def classify(who: str, refusal: Refused, *, wait: float | None, has_media: bool, secrets: Iterable[str]) -> ModelError:
     status, error = refusal.status, _unwrap(refusal.body)
     message = _message(error)
-    names = f"{error.get('type')} {error.get('code')}".lower()
+    names = f"{error.get('type')} {error.get('code')} {value_at(error, 'details', 'error_code')}".lower()
     words = f"{names} {message[:4000].lower()}"
     fault = _fault(status or _status_within(error, names), words, has_media)
     for secret in secrets:
@@ -63,7 +65,7 @@ def _fault(status: int, words: str, has_media: bool) -> ModelFault:
     if _NO_CREDIT.search(words):
         return "provider_rejected"
     if status == 429:
-        return "provider_rate_limited"
+        return "context_overflow" if _OVER_ANY_MINUTE in words else "provider_rate_limited"
     if status in (401, 403) or _BAD_KEY.search(words):
         return "provider_auth"
     if status == 413:
@@ -97,8 +99,7 @@ def _unwrap(body: Any) -> dict[str, Any]:
 
 def _message(error: dict[str, Any]) -> str:
     message = error.get("message") or error.get("error") or error.get("detail") or ""
-    metadata = error.get("metadata")
-    upstream = metadata.get("raw") if isinstance(metadata, dict) else None  # OpenRouter
+    upstream = value_at(error, "metadata", "raw")  # OpenRouter
     return f"{message}: {upstream}" if upstream else str(message)
 
 

@@ -20,7 +20,8 @@ from .writing import data_url, hashed_id, parameters_of, replay_of, wire_id
 if TYPE_CHECKING:
     from .client import Client
 
-_NO_TOOLS_WHILE_REASONING = re.compile(r"gpt-(5\.([4-9]|\d\d)|[6-9])")
+# Astra cannot stop reasoning. Left alone, it answers with the remedy: to use Responses.
+_NO_TOOLS_WHILE_REASONING = re.compile(r"gpt-(5\.([4-9]|\d\d)|[6-9])(?!.*astra)")
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _FINISHES: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
 _DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
@@ -170,7 +171,7 @@ class _ChatReader(Reader):
             if reason := choice.get("finish_reason"):
                 if _FAILED.search(reason):
                     raise Refused(choice.get("error") or f"The answer ended with {reason!r}.")
-                self._reason = reason
+                self._reason = reason.partition(":")[0]  # Gemini adds why, as in "content_filter: RECITATION"
 
     def _read_whole(self, answer: Any) -> None:
         choice = answer["choices"][0]

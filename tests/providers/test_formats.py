@@ -15,6 +15,7 @@ from treadle.core.errors import ModelError
 from treadle.core.messages import Message, ToolCall, Usage
 from treadle.core.models import Capabilities, Media, Reply
 from treadle.testing import call
+from treadle.tools import Tool
 
 IMAGE = Media("image", "image/png", "a.png", "aGk=")
 PDF = Media("pdf", "application/pdf", "a.pdf", "aGk=")
@@ -88,6 +89,15 @@ async def test_a_schema_gets_a_plain_object_at_its_root(mock, model):
     assert '"properties": {"a": {"type": "string"}, "b": {"type": "integer"}}' in json.dumps(mock.requests[0].body)
 
 
+async def test_a_tuple_or_a_bare_array_gets_items(mock, model):
+    def draw(line: list[tuple[int, int]] | None, type: str, items: tuple[str, float]) -> None: ...
+
+    listed = {"properties": {"tags": {"type": "array"}}, "not": {"required": ["a"]}}
+    await ask(model, tools=[Tool(draw).spec, spec("listed", listed)])
+    assert '"tags": {"type": "array", "items": {}}' in json.dumps(mock.requests[0].body)
+    assert listed["properties"] == {"tags": {"type": "array"}}
+
+
 async def test_a_closing_call_lists_the_tools_and_gets_no_call(mock, model):
     mock.script(Reply("Done.", [call("add")]))
     reply = await ask(model, tools=[spec("add")], allow_tool_calls=False)
@@ -128,6 +138,13 @@ async def test_files_go_with_users_and_tools_messages(mock, model):
     history = [user(""), *stored(Reply(tool_calls=[call("shot"), call("shot")]))]
     await ask(model, *history, media={history[0].id: [IMAGE, PDF], history[2].id: [IMAGE]})
     assert ["image" in kind for kind in mock.requests[0].media] == [True, False, True]
+
+
+async def test_a_failed_tool_may_return_a_picture(mock, model):
+    asked, result = stored(Reply(tool_calls=[call("shot")]))
+    result.is_error = True
+    await ask(model, user(), asked, result, media={result.id: [IMAGE]})
+    assert len(mock.requests[0].media) == 1
 
 
 async def test_blank_text_is_no_obstacle(mock, model):
@@ -184,6 +201,9 @@ async def test_statuses_and_messages_are_classified(mock, model):
         (Fail(408), "provider_unavailable"),
         (Fail(429, "Request too large for this minute"), "provider_rate_limited"),
         (whole({"error": {"code": "insufficient_quota"}}, 429), "provider_rejected"),
+        (Fail(429, "Limit 30000, Requested 38324. The input or output tokens must be reduced."), "context_overflow"),
+        (whole({"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}, 429), "provider_rejected"),
+        (whole({"error": {"details": {"error_code": "request_json_values_limit_exceeded"}}}, 400), "context_overflow"),
         (Fail(403), "provider_auth"),
         (whole([{"error": {"message": "API key not valid."}}], 400), "provider_auth"),
         (whole({"error": "Incorrect API key provided"}, 400), "provider_auth"),

@@ -51,8 +51,9 @@ async def test_calls_are_told_apart_without_an_index_or_without_an_id(mock, plac
     assert (calls_of(reply), reply.finish) == ([("f", {"n": 2**70 + 1}), ("f", {"n": 2**70 + 2})], "tool_calls")
 
 
-async def test_a_content_filter_is_a_refusal_and_an_error_finish_is_a_failure(mock):
-    mock.script(events(chunk("content_filter", content="Well")), events(chunk("error", content="Well"), "[DONE]"))
+@pytest.mark.parametrize("filtered", ["content_filter", "content_filter: PROHIBITED_CONTENT"])
+async def test_a_content_filter_is_a_refusal_and_an_error_finish_is_a_failure(mock, filtered):
+    mock.script(events(chunk(filtered, content="Well")), events(chunk("error", content="Well"), "[DONE]"))
     assert (await ask(mock.model())).finish == "refusal"
     assert (await failure(mock.model())).retryable
 
@@ -94,7 +95,9 @@ async def test_openrouter_gets_its_reasoning_details_back_whole(mock):
     assert turn["reasoning_details"] == [{**block, "text": "ab", "signature": "s"}, sealed]
 
 
-@pytest.mark.parametrize(("name", "effort"), [("gpt-5.6-sol", "none"), ("gpt-6-luna", "none"), ("gpt-4.1", None)])
+@pytest.mark.parametrize(
+    ("name", "effort"), [("gpt-5.6-sol", "none"), ("gpt-6-luna", "none"), ("gpt-6.2-astra", None), ("gpt-4.1", None)]
+)
 async def test_new_openai_models_take_tools_on_chat_only_without_reasoning(mock, name, effort):
     await ask(mock.model("chat", name), tools=[spec("f")])
     assert mock.requests[0].body.get("reasoning_effort") == effort

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 
 import pytest
 
@@ -139,3 +140,9 @@ async def test_a_kept_connection_that_the_server_drops_costs_no_attempt(mock):
     mock.script("First.", drop, "Second.")
     model = mock.model()
     assert [(await ask(model)).text for _ in range(2)] == ["First.", "Second."]
+
+
+@pytest.mark.parametrize(("sdk", "models"), [("openai", "ChatModel"), ("anthropic", "Model")])
+def test_a_default_model_is_one_that_its_sdk_lists(monkeypatch, sdk, models):
+    monkeypatch.setenv(f"{sdk.upper()}_API_KEY", "key")
+    assert repr(default_model_name().removeprefix(f"{sdk}:")) in str(getattr(import_module(f"{sdk}.types"), models))

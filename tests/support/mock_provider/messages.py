@@ -38,6 +38,8 @@ def read(request):
             require(not results or turns[index - 1]["role"] == "assistant", "all results must be in the next turn")
             for result in results:
                 text, failed = text_of(result["content"], media), result.get("is_error", False)
+                if failed:
+                    text_of(result["content"])  # an error may hold only text
                 request.messages.append(
                     Message(role="tool", tool_call_id=result["tool_use_id"], content=text, is_error=failed)
                 )

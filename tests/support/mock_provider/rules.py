@@ -42,8 +42,13 @@ def check_conversation(request):
 
 def add_tool(request, name, schema):
     require(schema.get("type") == "object", "a tool's schema must be of type object")
-    require(not {"oneOf", "anyOf", "allOf"} & set(schema), "a tool's schema must have no combinator at its root")
+    require(not {"oneOf", "anyOf", "allOf", "not", "enum"} & set(schema), "a tool's schema must be plain at its root")
+    json.loads(json.dumps(schema), object_hook=_check_array)
     request.tools.append(name)
+
+
+def _check_array(part):
+    require(part.get("type") != "array" or "items" in part, "an array's schema must have items")
 
 
 def text_in(request, content, text_type, media_types=()):
