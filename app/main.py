@@ -26,7 +26,8 @@ def create_app(
         settings: By default, read from the environment and `.env`.
         authenticate: Your own authentication: from a request to its user's id, or `None`.
     """
-    settings = settings or Settings()
+    if not isinstance(settings := settings or Settings(), Settings):
+        raise ConfigurationError(f"create_app takes settings=Settings(...), not a {type(settings).__name__}.")
     served = _by_name([built_in_assistant()] if agents is None else agents)
     return TreadleApp(Service(settings, served, Access(settings, authenticate)))
 
@@ -40,6 +41,8 @@ def built_in_assistant() -> AgentSpec:
 
 
 def _by_name(agents: Iterable[AgentSpec]) -> dict[str, AgentSpec]:
+    if isinstance(agents, AgentSpec | str):
+        raise ConfigurationError(f"create_app takes a list of Agent objects, not {agents!r}.")
     served: dict[str, AgentSpec] = {}
     for agent in agents:
         if not isinstance(agent, AgentSpec):

@@ -1,6 +1,7 @@
 """Settings, from the environment or `.env`. `.env.example` says what each one does."""
 
 import logging
+import os
 import re
 from collections.abc import Collection
 from difflib import get_close_matches
@@ -8,6 +9,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from dotenv import dotenv_values
 from pydantic import (
     AfterValidator,
     AnyHttpUrl,
@@ -30,6 +32,7 @@ log = logging.getLogger("treadle")
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 
 _PREFIX = "treadle_"
+_FILE, _ENCODING = ".env", "utf-8-sig"
 # Our tests' variables, and those that Kubernetes sets for a Service whose name begins with ours.
 _NOT_SETTINGS = re.compile(r"test_.*|(.*_)?(service_(host|port).*|port_\d+_.*)|.+_port")
 
@@ -46,6 +49,8 @@ def _split(value: Any) -> Any:
 def _key(key: str) -> str:
     if not re.fullmatch(r"[!#-&(-~]+", key):
         raise ValueError("a key must be ASCII, with no spaces or quotes")
+    if len(key) < 16:  # nothing limits the rate of guesses, and a key acts for every user
+        raise ValueError("a key must have at least 16 characters. `openssl rand -hex 32` makes one")
     return key
 
 
@@ -84,11 +89,22 @@ _COMMAS = BeforeValidator(_split)
 _ANY_CASE = BeforeValidator(lambda value: str(value).lower())
 
 
+def share_env_file() -> None:
+    """Add the rest of `.env` to the environment, where providers, boto3 and tools look for their keys."""
+    try:
+        variables = dotenv_values(_FILE, encoding=_ENCODING)
+    except UnicodeDecodeError:
+        raise ConfigurationError(f"{_FILE}: save it as UTF-8.") from None
+    for name, value in variables.items():
+        if value and not name.lower().startswith(_PREFIX):
+            os.environ.setdefault(name, value)
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix=_PREFIX.upper(),
-        env_file=".env",
-        env_file_encoding="utf-8-sig",
+        env_file=_FILE,
+        env_file_encoding=_ENCODING,
         env_ignore_empty=True,
         extra="ignore",
         allow_inf_nan=False,
@@ -143,14 +159,14 @@ class Settings(BaseSettings):
     log_format: Annotated[Literal["auto", "text", "json"], _ANY_CASE] = "auto"
 
     def __init__(self, **values: Any) -> None:
+        if "_env_file" not in values:
+            share_env_file()
         try:
             super().__init__(**values)
         except ValidationError as error:
             fault = error.errors()[0]
             cause = fault["msg"].removeprefix("Value error, ")
             raise ConfigurationError(f"{_variable(str(fault['loc'][0]))}: {cause}.") from None
-        except UnicodeDecodeError:
-            raise ConfigurationError(".env: save it as UTF-8.") from None
         self._check_together()
 
     def _check_together(self) -> None:

@@ -3,9 +3,9 @@
 import sys
 
 import typer
-from dotenv import load_dotenv
 
 from ..core.errors import TreadleError
+from ..settings import share_env_file
 from .chat import chat
 from .data import export, import_, migrate
 from .serve import serve
@@ -21,7 +21,7 @@ app.command()(migrate)
 @app.callback()
 def _load_environment() -> None:
     """A self-hosted agent service."""
-    load_dotenv(".env", encoding="utf-8-sig")  # providers' keys and boto3's, as well as our own settings
+    share_env_file()  # ahead of the agents' file, which may read the environment as it loads
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.embedded.models import echo
+from tests.support.mock_provider import MockProvider
 from treadle import Agent, Settings, ThreadStore
 
 PRELUDE = """
@@ -95,3 +96,14 @@ def test_a_thread_whose_program_died_accepts_its_next_message(request, tmp_path,
     result = asyncio.run(Agent(model=echo(), session_store=store).run("Two.", session_id="s"))
     assert result.content == "One.|Two."
     assert "outcome is unknown" in result.thread.messages[2].content
+
+
+def test_a_providers_key_may_be_in_the_env_file_and_the_environment_comes_first(tmp_path):
+    code = """
+        Path(".env").write_text(f"OPENAI_API_KEY={os.environ.pop('OPENAI_API_KEY')}\\nOPENAI_BASE_URL=unused")
+        print(Agent().run_sync("Hi").content)
+    """
+    with MockProvider("Hello.") as mock:
+        environment = {name: value for name, value in mock.env.items() if name.startswith("OPENAI_")}
+        with running(tmp_path, code, **environment) as process:
+            assert process.communicate() == ("Hello.\n", "")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from treadle import Settings
+from treadle import Agent, Settings, create_app
 from treadle.core.errors import ConfigurationError
 
 ROOT = Path(__file__).parents[2]
@@ -17,7 +17,7 @@ def read(request, monkeypatch, tmp_path):
         monkeypatch.chdir(tmp_path)
         if request.param == "file":
             lines = [f'TREADLE_{name}="{value}"\r\n' for name, value in values.items()]
-            Path(".env").write_text("".join(lines) + "OTHER=1", "utf-8-sig")
+            Path(".env").write_text("".join(lines) + "OTHER=", "utf-8-sig")
         else:
             for name, value in values.items():
                 monkeypatch.setenv(f"TREADLE_{name}", value)
@@ -31,6 +31,7 @@ def read(request, monkeypatch, tmp_path):
     [
         ({"API_KEYS": " , "}, "API_KEYS: give one or more"),
         ({"API_KEYS": "hunter2 hunter3"}, "API_KEYS: .*no spaces"),
+        ({"API_KEYS": "hunter2"}, "API_KEYS: .*at least 16"),
         ({"API_KEY": "hunter2"}, "API_KEY is not a setting. Did you mean TREADLE_API_KEYS"),
         ({"DB_URL": "hunter2"}, "DB_URL .* TREADLE_DATABASE_URL"),
         ({"JWT_SECRET": "hunter2"}, "JWT_SECRET: .*32 bytes"),
@@ -55,7 +56,7 @@ def test_an_unsafe_or_contradictory_setting_is_named_in_one_line(read, values, c
 
 def test_values_are_read_as_people_type_them(read):
     origins = "https://App.Example:443/, localhost:5173,b.example/chat, https://bücher.example,tauri://localhost"
-    settings = read(CORS_ORIGINS=origins, API_KEYS="a, b,", LOG_LEVEL="DEBUG", JWT_SECRET="")
+    settings = read(CORS_ORIGINS=origins, API_KEYS=f"{'a' * 16}, {'b' * 16},", LOG_LEVEL="DEBUG", JWT_SECRET="")
     assert settings.cors_origins == [
         "https://app.example",
         "http://localhost:5173",
@@ -63,7 +64,14 @@ def test_values_are_read_as_people_type_them(read):
         "https://xn--bcher-kva.example",
         "tauri://localhost",
     ]
-    assert (settings.api_keys, settings.log_level, settings.jwt_secret) == (["a", "b"], "debug", None)
+    assert (settings.api_keys, settings.log_level, settings.jwt_secret) == (["a" * 16, "b" * 16], "debug", None)
+
+
+def test_create_app_says_what_it_takes():
+    with pytest.raises(ConfigurationError, match=r"settings=Settings\(...\), not a dict"):
+        create_app(settings={"link_seconds": 60})
+    with pytest.raises(ConfigurationError, match="a list of Agent objects, not Agent"):
+        create_app(Agent(), settings=Settings(_env_file=None))
 
 
 def test_a_name_that_resembles_no_setting_is_only_reported(read, caplog):
