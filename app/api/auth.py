@@ -3,12 +3,11 @@
 import asyncio
 import hmac
 import inspect
-import logging
 from collections.abc import Awaitable, Callable
 
 from fastapi import Request
 
-from ..core.errors import ConfigurationError, InvalidRequest, Unauthorized
+from ..core.errors import ConfigurationError, Forbidden, InvalidRequest, Unauthorized
 from ..core.records import is_name
 from ..runtime.quotas import OPERATOR
 from ..settings import Settings
@@ -19,9 +18,6 @@ Authenticate = Callable[[Request], str | Awaitable[str | None] | None]
 """Gives the id of the user that a request is from, or `None`."""
 
 READS = ("GET", "HEAD")
-SHORTEST_SAFE_KEY = 16
-
-log = logging.getLogger("treadle")
 
 
 class Access:
@@ -38,8 +34,6 @@ class Access:
         self.is_on = bool(self._keys or self._tokens or hook)
         if "*" in self._origins and not self.is_on:
             raise ConfigurationError("TREADLE_CORS_ORIGINS: without authentication, * would let in every website.")
-        if any(len(key) < SHORTEST_SAFE_KEY for key in self._keys):
-            log.warning("TREADLE_API_KEYS has a key that is short enough to guess. `openssl rand -hex 32` makes one.")
 
     def has_service_key(self, request: Request) -> bool:
         offered = _bearer(request).encode("latin-1")
@@ -47,6 +41,7 @@ class Access:
 
     async def owner(self, request: Request) -> str:
         if not self.is_on:
+            _refuse_named_users(request)
             return OPERATOR
         if self.has_service_key(request):
             return _named_user(request)
@@ -55,7 +50,7 @@ class Access:
             return _checked(user)
         if not (token := _bearer(request)):
             raise Unauthorized("Sign in, or send a key or token as `Authorization: Bearer ...`.")
-        if self._tokens and token.count(".") == 2:
+        if self._tokens and _is_jwt(token):
             return _checked(await self._tokens.subject(token))
         raise Unauthorized("That is not a key or token of this service.")
 
@@ -81,6 +76,21 @@ async def _ask(hook: Authenticate, request: Request) -> str | None:
 def _bearer(request: Request) -> str:
     scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
     return credentials.strip() if scheme.lower() == "bearer" else ""
+
+
+def _is_jwt(token: str) -> bool:
+    return token.count(".") == 2
+
+
+def _refuse_named_users(request: Request) -> None:
+    """With authentication off, users that the caller takes to be apart would all share one's threads."""
+    if "x-user-id" in request.headers:
+        needs = "X-User-Id needs TREADLE_API_KEYS"
+    elif _is_jwt(_bearer(request)):
+        needs = "a JWT needs TREADLE_JWT_SECRET or TREADLE_JWKS_URL"
+    else:
+        return
+    raise Forbidden(f"Authentication is off, so there is only the local user: {needs}.", code="local_only")
 
 
 def _named_user(request: Request) -> str:

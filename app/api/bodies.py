@@ -57,14 +57,20 @@ class InlineFile(Body):
     data: str = Field(description="Base64, or a data URL.")
 
 
-def _kind_of_file(value: Any) -> str:
+def _kind_of_file(value: Any) -> str | None:
     """Asked of JSON on the way in, and of a model on the way out."""
-    return "uploaded" if isinstance(value, dict | Body) and "id" in dict(value) else "inline"
+    if not isinstance(value, dict | Body):
+        return None
+    return "uploaded" if "id" in dict(value) else "inline"
 
 
 NewAttachment = Annotated[
     Annotated[UploadedFile, Tag("uploaded")] | Annotated[InlineFile, Tag("inline")],
-    Discriminator(_kind_of_file),
+    Discriminator(
+        _kind_of_file,
+        custom_error_type="attachment_type",
+        custom_error_message="An attachment is an object: an upload's id, or a filename and data",
+    ),
 ]
 
 

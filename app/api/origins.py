@@ -1,5 +1,6 @@
 """Which other sites' pages may use the service."""
 
+import logging
 from collections.abc import Collection
 
 from starlette.datastructures import Headers
@@ -9,6 +10,8 @@ from starlette.types import ASGIApp
 
 from ..core.errors import Forbidden
 from .problems import problem_of
+
+log = logging.getLogger("treadle")
 
 EXPOSED_HEADERS = [
     "X-Run-Id",
@@ -38,7 +41,9 @@ class Cors(CORSMiddleware):
         )
 
     def preflight_response(self, request_headers: Headers) -> Response:
-        if not self.is_allowed_origin(request_headers["origin"]):
+        if not self.is_allowed_origin(origin := request_headers["origin"]):
+            # A browser keeps this answer from the page, so its developer can learn the cause only here.
+            log.warning("A page at %.200r was refused: that origin is not in TREADLE_CORS_ORIGINS.", origin)
             return problem_of(foreign_origin())
         return super().preflight_response(request_headers)
 

@@ -52,7 +52,9 @@ def documented(*errors: type[TreadleError]) -> dict[int | str, dict[str, Any]]:
 
 def _fault(fault: dict[str, Any]) -> str:
     where = ".".join(map(str, fault["loc"][1:] or fault["loc"]))
-    return f"{where[:200]}: {fault['msg'].removeprefix('Value error, ')}"
+    is_unknown = fault["type"] == "extra_forbidden"
+    cause = "There is no such field; /docs lists them" if is_unknown else fault["msg"].removeprefix("Value error, ")
+    return f"{where[:200]}: {cause}"
 
 
 def handle_errors(app: FastAPI) -> None:

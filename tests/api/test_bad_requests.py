@@ -20,7 +20,8 @@ def api(tmp_path_factory):
 @pytest.mark.parametrize(
     ("body", "status", "cause"),
     [
-        ({"mesage": "Hi"}, 422, "mesage"),
+        ({"mesage": "Hi"}, 422, "mesage: There is no such field"),
+        ({"message": {"attachments": ["file_1"]}}, 422, "An attachment is an object"),
         ({"message": " "}, 422, "text or an attachment"),
         ({"message": {"contnt": "Hi"}}, 422, "contnt"),
         ({}, 422, "nothing to answer"),

@@ -81,6 +81,20 @@ def test_another_origin_imports_the_client_and_approves_a_call(page, site, mount
     ]
 
 
+def test_another_origin_gets_links_that_work_and_a_hint_if_it_is_not_listed(page, site, mounted):
+    script = """async ([url, token]) => {
+        const { Treadle } = await import(url);
+        const treadle = new Treadle({ token, patienceMs: 0 });
+        const read = async (file) => (await fetch(treadle.link(file.url))).text();
+        return treadle.upload(new File(["Teapot"], "note.txt")).then(read, (error) => error.message);
+    }"""
+    arguments = [f"{mounted.url}/agents/v1/client.js", KEY]
+    page.goto(site)
+    assert page.evaluate(script, arguments) == "Teapot"
+    page.goto(unlisted := site.replace("127.0.0.1", "localhost"))
+    assert f"{unlisted} is not in its TREADLE_CORS_ORIGINS" in page.evaluate(script, arguments)
+
+
 def test_the_client_waits_out_a_gateway_and_a_stream_cut_inside_a_frame(page, site, mounted):
     run = mounted.post(
         "/agents/v1/threads/cut/runs", json={"message": "say é one two three", "create_thread": True, "stream": False}

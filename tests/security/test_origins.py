@@ -34,6 +34,13 @@ def test_a_hook_names_the_user_or_refuses_in_its_own_words(serve):
     assert (refused(banned, 400), banned.headers["x-why"]) == ("You are banned.", "spam")
 
 
+def test_without_authentication_users_are_refused_and_not_merged(serve):
+    api = serve(desk())
+    assert "TREADLE_API_KEYS" in refused(api.post("/threads", headers={"X-User-Id": "ann"}), 403, "local_only")
+    assert "TREADLE_JWT_SECRET" in refused(api.post("/threads", headers=bearer(token())), 403, "local_only")
+    assert ok(api.get("/threads", headers=bearer("a-placeholder")))["data"] == []
+
+
 def test_another_sites_page_cannot_write_with_a_users_cookie(serve):
     api = serve(desk(), authenticate=by_cookie, cors_origins=APP)
     for page in ({"Origin": OTHER}, {"Origin": "null"}, {"Origin": api.url, "Sec-Fetch-Site": "cross-site"}):
@@ -56,10 +63,11 @@ def test_any_origin_means_tokens_but_never_cookies(serve):
         serve(desk(), cors_origins="*")
 
 
-def test_an_allowed_page_can_read_every_answer(serve):
+def test_an_allowed_page_can_read_every_answer(serve, caplog):
     api = serve(desk(), authenticate=by_cookie, cors_origins="App.Example/", max_body_bytes=100)
     asks = {"Access-Control-Request-Method": "PATCH", "Access-Control-Request-Headers": "idempotency-key"}
     refused(api.options("/threads/t", headers=asks | {"Origin": OTHER}), 403, "origin_not_allowed")
+    assert f"A page at {OTHER!r} was refused" in caplog.text
     api.headers["Origin"] = APP
     answers = [
         api.options("/threads/t", headers=asks),

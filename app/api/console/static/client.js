@@ -62,6 +62,11 @@ export class Treadle {
     return this.request("POST", "attachments", { ...options, body });
   }
 
+  /** The whole address of an `events_url`, `url` or `preview_url`. Those are paths, and your page may be elsewhere. */
+  link(path) {
+    return path && new URL(path, this.#options.base).href;
+  }
+
   /** Call any route and return its JSON. Every attempt of a POST has the same `key`, so a retry makes nothing twice. */
   async request(method, path, { body, query, signal, key = randomId() } = {}) {
     const isJson = body !== undefined && !(body instanceof FormData);
@@ -114,7 +119,9 @@ export class Treadle {
     const headers = identify(new Headers(present(init.headers)), { token: bearer, userId });
     const response = await send(new URL(path.replace(/^\//, ""), base), { ...init, headers }).catch((cause) => {
       init.signal?.throwIfAborted();
-      unreachable(cause);
+      // To a script, a browser's refusal looks the same as a lost connection.
+      const isElsewhere = globalThis.location && location.origin !== base.origin;
+      unreachable(cause, isElsewhere ? `, or ${location.origin} is not in its TREADLE_CORS_ORIGINS` : "");
     });
     if (response.ok) return response;
     const problem = await response.json().catch(() => ({})); // a proxy's error page is not JSON
@@ -245,8 +252,8 @@ async function backOff(failures, signal) {
   await new Promise((resolve) => setTimeout(resolve, ms));
 }
 
-function unreachable(cause) {
-  throw Object.assign(new TreadleError("The server cannot be reached.", 0, "unreachable"), { cause });
+function unreachable(cause, alternative = "") {
+  throw Object.assign(new TreadleError(`The server cannot be reached${alternative}.`, 0, "unreachable"), { cause });
 }
 
 function present(fields) {
