@@ -2,19 +2,25 @@
 
 import asyncio
 import contextvars
+import signal
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
-
-from sse_starlette.sse import AppStatus
 
 from ..engine.agent import AgentSpec
 from ..runtime.service import Runtime, open_runtime
 from ..settings import Settings
 from ..store import secrets
 from .auth import Access
+from .collector import short_pauses
 from .links import Signer
 
 SIGNAL_POLL_SECONDS = 0.1
+
+
+def _server_is_stopping() -> bool:
+    """uvicorn ends the lifespan only after its last request, and requests wait for runs. So we go by its signal."""
+    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
+    return bool(getattr(server, "should_exit", False))
 
 
 class Service:
@@ -43,11 +49,10 @@ class Service:
                 async with self.runtime.database.transaction() as db:
                     self.signer = Signer(await secrets.get_or_create(db, "links"), self.settings.link_seconds)
                 self._started.set()
-                # uvicorn ends the lifespan only after its last request, and requests wait for runs. So the handover
-                # begins at the signal, which sse-starlette notes.
-                while not (AppStatus.should_exit or self._stop.is_set()):
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(self._stop.wait(), SIGNAL_POLL_SECONDS)
+                with short_pauses():
+                    while not (_server_is_stopping() or self._stop.is_set()):
+                        with suppress(TimeoutError):
+                            await asyncio.wait_for(self._stop.wait(), SIGNAL_POLL_SECONDS)
                 await self.runtime.drain()
                 await self._stop.wait()
         finally:

@@ -1,21 +1,22 @@
 """Server-sent events."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sse_starlette import EventSourceResponse
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from ..core.log import EPOCH, Entry
 from .backlog import Backlog
 from .crowds import Crowds
 from .links import Links
 
+PING_SECONDS = 15
 SEND_SECONDS = 30  # after which a client that does not read is dropped; it can resume
 WRITE_BYTES = 32 * 1024  # the server copies whatever it is given and the client does not take
-OPENING = b": open\n\n"
+OPENING, PING = b": open\n\n", b": ping\n\n"
 # JSON allows these raw, and line readers split on them.
 LINE_BREAKS = [(character.encode(), b"\\u%04x" % ord(character)) for character in "\x85\u2028\u2029"]
 
@@ -69,20 +70,31 @@ def _texts(entries: list[Entry], links: Links) -> Iterator[bytes]:
 class _EventStream(EventSourceResponse):
     def __init__(self, frames: AsyncIterator[bytes | Bulk], headers: dict[str, str]) -> None:
         # On shutdown the feed ends each stream cleanly, before this grace runs out.
-        super().__init__(
-            self._writes(frames), headers=headers, sep="\n", send_timeout=SEND_SECONDS, shutdown_grace_period=2
-        )
+        super().__init__(self._writes(frames), headers=headers, ping=PING_SECONDS, shutdown_grace_period=2)
+        self._is_inside_event = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._backlog: Backlog = scope["app"].state.backlog
         crowds: Crowds = scope["app"].state.crowds
         # A time-out is a client that did not read, which is no fault of ours.
         with suppress(TimeoutError), crowds.joining(self.headers["X-Run-Id"]) as self._pause:
+            self.ping_message_factory = self._next_ping
             try:
                 async with asyncio.timeout(None) as self._deadline:
                     await super().__call__(scope, receive, send)
             finally:
                 self._backlog.release(self._drop)
+                self.ping_message_factory = None  # a cycle, which would keep the request until a full collection
+
+    def _send_with_timeout(self, send: Send, message: Message) -> Awaitable[None]:  # type: ignore[override]
+        """A timer for each write would cost more than the rest of its delta, so pings are timed in their place."""
+        return send(message)
+
+    def _next_ping(self) -> Any:
+        """A ping waits while the client does not read, and then no later one comes to put the deadline off."""
+        if not self._deadline.expired():
+            self._deadline.reschedule(asyncio.get_running_loop().time() + SEND_SECONDS)
+        return b"" if self._is_inside_event else PING
 
     def _drop(self) -> None:
         if not self._deadline.expired():
@@ -93,10 +105,12 @@ class _EventStream(EventSourceResponse):
             if isinstance(data, bytes) and len(data) <= WRITE_BYTES:
                 yield _escaped(data)
             else:
+                self._is_inside_event = True
                 for piece in self._pieces(data):
                     yield _escaped(piece)
                     self._backlog.note_progress(self._drop)
                     await asyncio.sleep(0)  # a client that keeps up never makes us wait, and others need their turn
+                self._is_inside_event = False
                 self._backlog.release(self._drop)
             if seconds := self._pause():
                 await asyncio.sleep(seconds)

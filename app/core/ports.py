@@ -30,7 +30,7 @@ class Journal(Protocol):
     def chunks(self, kind: ChunkType, run_id: str, message_id: str) -> Callable[[str], None]:
         """A fast `emit` for one message's deltas."""
 
-    def spend(self, agent: str, model: str, usage: Usage, runs: int = 0) -> None: ...
+    def spend(self, agent: str, model: str, usage: Usage, runs: int) -> None: ...
 
     async def commit(self) -> None:
         """Wait until every change is stored. Cancels the caller if the run must not go on in this process."""

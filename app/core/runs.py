@@ -121,6 +121,7 @@ class Progress(Record):
     iterations: int = 0
     elapsed_ms: float = 0  # time spent running, so not queued or paused
     mail_read: int = 0
+    is_counted: bool = False  # in its owner's daily usage
     started_calls: list[str] = Field(default_factory=list)  # open calls that are not safe to repeat
     pause_reason: str | None = None
     closing: Literal["iteration_limit", "tool_call_limit"] | None = None  # the next model call is the last

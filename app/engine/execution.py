@@ -138,7 +138,6 @@ class Execution:
 
     def begin(self) -> None:
         self.run.status, self.run.started_at = "running", now()
-        self.journal.spend(self.run.agent, self.model.name, Usage(), runs=1)
         self.save()
         self.emit(events.ExecutionStart(run=self.run))
         for message in self.tasks:
@@ -204,7 +203,9 @@ class Execution:
         self.answer(call, ToolOutcome(why, is_error=True))
 
     def spend(self, model: str, usage: Usage) -> None:
-        self.journal.spend(self.run.agent, model, usage)
+        # A run is not counted as it begins, since all admissions would then queue for one row's lock.
+        self.journal.spend(self.run.agent, model, usage, runs=0 if self.progress.is_counted else 1)
+        self.progress.is_counted = True
         operations.spent(model, usage)
         for each in self.lineage():
             each.run.usage += usage

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 from ..core.errors import Unavailable
-from ..core.log import Entry
+from ..core.log import EPOCH, Entry
 from ..core.runs import ACTIVE
 from ..store import events
 from ..store.database import Database
@@ -68,6 +68,7 @@ class Feed:
 
     def follow(self, run_id: str, cursor: int) -> AsyncGenerator[list[Entry], None]:
         """Everything after the cursor, in batches, until the run pauses or ends. The caller has checked its owner."""
+        cursor = max(cursor, EPOCH)  # where the first owner's log starts, so a new run is read from memory alone
         return self._follow(run_id, cursor, self._open_log(run_id))  # a quick run may be gone before the first read
 
     async def wait(self, run_id: str) -> None:

@@ -82,7 +82,7 @@ class RunJournal:
         self._entries.append(entry)
         self.log.append(entry)
 
-    def spend(self, agent: str, model: str, usage: Usage, runs: int = 0) -> None:
+    def spend(self, agent: str, model: str, usage: Usage, runs: int) -> None:
         tokens, count = self._spent[agent, model]
         self._spent[agent, model] = tokens + usage, count + runs
 

@@ -3,6 +3,7 @@
 from datetime import date
 from typing import Any
 
+from pydantic import Field
 from sqlalchemy import bindparam, func, select
 
 from ..core.messages import Usage
@@ -16,7 +17,7 @@ class DailyUsage(Record):
     day: date
     agent: str
     model: str
-    runs: int
+    runs: int = Field(description="Those whose first tokens were spent on this day and model.")
     prompt_tokens: int
     completion_tokens: int
     total_tokens: int

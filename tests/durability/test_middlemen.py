@@ -2,7 +2,9 @@
 
 from tests.durability.scene import approval, assert_whole, until
 from tests.support.servers import IS_ROOT, free_port, require, running, scratch_folder
-from tests.support.service import Client, ok
+from tests.support.service import Client, ok, text_of
+from treadle import Agent
+from treadle.testing import ScriptedModel
 
 NGINX = """
 daemon off; master_process off; pid {folder}/pid; error_log stderr;
@@ -26,13 +28,18 @@ default_pool_size = 3
 """
 
 
-def test_through_nginx_events_arrive_at_once_and_pings_fill_a_silence(tmp_path, replica, scene):
+def test_through_nginx_events_arrive_at_once_and_pings_fill_only_silences(tmp_path, replica, scene, serve):
     """nginx drops a stream after 60 s of silence. This waits for the first ping, which is due at 15 s."""
     nginx, port, job = require("nginx"), free_port(), scene()
     upstream = replica(f"sqlite:///{tmp_path / 'runs.db'}").url
     (config := tmp_path / "nginx.conf").write_text(NGINX.format(folder=tmp_path, port=port, upstream=upstream))
     command = [nginx, "-e", "stderr", "-c", config]
-    with running(command, port, tmp_path / "log"), Client(f"http://127.0.0.1:{port}") as api:
+    talker = serve(Agent(model=ScriptedModel(speech := "x" * 6_000_000)))
+    with (
+        running(command, port, tmp_path / "log"),
+        Client(f"http://127.0.0.1:{port}") as api,
+        talker.streaming("Go on.") as stalled_in_a_large_event,
+    ):
         body = {"message": job.message("search"), "create_thread": True}
         with api.stream("POST", f"/threads/{job.thread}/runs", json=body, timeout=55) as response:
             lines = response.iter_lines()
@@ -40,6 +47,8 @@ def test_through_nginx_events_arrive_at_once_and_pings_fill_a_silence(tmp_path, 
             assert any(line.startswith(": ping") for line in lines)
             job.go()
             assert "event: execution_complete" in lines
+        events = list(stalled_in_a_large_event)
+        assert text_of(events) == events[-1].data["content"] == speech
 
 
 def test_replicas_work_through_pgbouncer_in_transaction_mode(postgres, replica, scene, pool):

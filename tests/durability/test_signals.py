@@ -1,10 +1,11 @@
 """Real processes that are killed, frozen and told to stop."""
 
 import signal
+from pathlib import Path
 
 from tests.durability.agents import FIRST_HALF, STORY
 from tests.durability.scene import assert_whole, until
-from tests.support.service import refused, text_of, types
+from tests.support.service import Replica, refused, text_of, types
 
 NEVER = 3600  # a lease that no test outlasts
 
@@ -128,3 +129,19 @@ def test_the_last_replica_stops_on_time_and_names_the_run_that_it_leaves(postgre
     result = replica(url).result(answer.result().headers["x-run-id"])
     assert "not run again" in result["execution"]["tool_calls"][1]["error"]
     assert (result["content"], charge.calls["charge"]) == ("Did charge.", 1)
+
+
+def test_plain_uvicorn_hands_over_at_the_signal_too(tmp_path, replica, scene):
+    (tmp_path / "site_app.py").write_text(
+        "from tests.durability.agents import clerk\nfrom treadle import create_app\napp = create_app([clerk])"
+    )
+    url, story = f"sqlite:///{tmp_path / 'runs.db'}", scene()
+    environment = {"TREADLE_DATABASE_URL": url, "TREADLE_LEASE_SECONDS": NEVER, "PYTHONPATH": Path(__file__).parents[2]}
+    with Replica(tmp_path, "site_app:app", command=["uvicorn"], **environment) as old:
+        with old.client.streaming(*story.say("story")) as events:
+            run_id = until(events, "llm_stream_chunk")[0].run_id
+            old.process.terminate()
+            assert "execution_complete" not in [event.type for event in events]
+        old.process.wait(15)
+    story.go()
+    assert replica(url).result(run_id)["content"] == STORY
