@@ -187,11 +187,13 @@ class Connection:
 
 
 async def _list_tools(client: Client) -> list[types.Tool]:
-    tools, cursor = [], None
+    tools, cursor, asked = [], None, set[str | None]()
     for _ in range(MAX_PAGES):
+        asked.add(cursor)
         page = await client.list_tools(cursor=cursor)
         tools += page.tools
-        if not (cursor := page.next_cursor):
+        # Only `None` is the end. A server that means its empty cursor as one leads back to a page that was read.
+        if (cursor := page.next_cursor) in asked:
             return tools
     raise ValueError(f"its list of tools does not end after {MAX_PAGES:,} pages")
 

@@ -1,13 +1,16 @@
 """An MCP tool's result as our outcome. Importing this module imports `mcp`."""
 
 import base64
+import json
 import mimetypes
+from contextlib import suppress
 from pathlib import PurePosixPath
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from mcp import types
 
-from ..core.encoding import clean_text, to_json_text
+from ..core.encoding import clean_text, from_json, to_json_text
 from ..core.files import File
 from .outcome import ToolOutcome, mention
 
@@ -25,11 +28,25 @@ def outcome_from(result: types.CallToolResult) -> ToolOutcome:
             files.append(_file(block, f"{block.type}-{len(files) + 1}"))
             notes.append(mention(files[-1]))
 
-    # Structured content restates the text. Servers also wrap a plain string as {"result": ...}, which adds nothing.
     structured = result.structured_content
-    is_json = structured not in (None, {"result": "\n".join(texts)}) and not (result.is_error and texts)
-    lines = [to_json_text(structured)] if is_json else texts
-    return ToolOutcome("\n".join(lines + notes), is_json and not notes, result.is_error, tuple(files))
+    if structured in (None, {"result": "\n".join(texts)}):  # servers wrap a plain string so, which adds nothing
+        return ToolOutcome("\n".join(texts + notes), False, result.is_error, tuple(files))
+    lines = [*_not_restating(texts, structured), to_json_text(structured), *notes]
+    return ToolOutcome("\n".join(lines), len(lines) == 1, result.is_error, tuple(files))
+
+
+def _not_restating(texts: list[str], structured: Any) -> list[str]:
+    """Text often repeats the structured content, a field of it or a list's items. But it may be the real answer."""
+    fields = list(structured.values()) if isinstance(structured, dict) else [structured]
+    items = [item for field in fields if isinstance(field, list) for item in field]
+    known = {json.dumps(value, sort_keys=True) for value in (structured, *fields, *items)}
+
+    def restates(text: str) -> bool:
+        with suppress(ValueError):
+            return json.dumps(text) in known or json.dumps(from_json(text), sort_keys=True) in known
+        return False
+
+    return [text for text in texts if not restates(text)]
 
 
 def _file(block: types.ImageContent | types.AudioContent | types.EmbeddedResource, name: str) -> File:

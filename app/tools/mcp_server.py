@@ -15,7 +15,7 @@ from ..core.records import JsonObject
 from ..core.schemas import Schema, describe
 from .context import ToolContext
 from .definition import AnyTool, Risk, Tool, ToolSource, check_risk, check_timeout
-from .outcome import ToolOutcome
+from .outcome import OUTCOME_UNKNOWN, ToolOutcome
 from .signature import InvalidArguments, refuse_unknown
 
 if TYPE_CHECKING:
@@ -125,8 +125,12 @@ class MCPServer(ToolSource):
             from .mcp_results import outcome_from
 
             connection = await self._connection()
-            result = await connection.call(listed.name, arguments, context, repeatable=tool.repeatable, vet=vet)
-            return outcome_from(result)
+            try:
+                result = await connection.call(listed.name, arguments, context, repeatable=tool.repeatable, vet=vet)
+                return outcome_from(result)
+            except ValueError as error:  # told only that it failed, a model would repeat a write that was made
+                text = "The MCP server's answer is malformed."
+                raise ToolError(text if tool.repeatable else f"{text} {OUTCOME_UNKNOWN}") from error
 
         def vet() -> None:
             if not (current := self._tools.get(listed.name)):

@@ -15,6 +15,7 @@ import sys
 from pathlib import Path
 
 PAGE = 3
+CURSORS = [None, "a", "", "b", "c"]  # an empty one is not the end
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
 
@@ -28,8 +29,8 @@ def build(folder):
     class Paged(MCPServer):
         async def _handle_list_tools(self, ctx, params):
             tools = (await super()._handle_list_tools(ctx, params)).tools
-            start = int((params and params.cursor) or 0)
-            more = str(start + PAGE) if start + PAGE < len(tools) else None
+            start = CURSORS.index(params and params.cursor) * PAGE
+            more = CURSORS[start // PAGE + 1] if start + PAGE < len(tools) else None
             return types.ListToolsResult(tools=tools[start : start + PAGE], next_cursor=more)
 
     async def watch(ctx, call_next):
@@ -101,6 +102,11 @@ def build(folder):
     def whoami(ctx: Context) -> dict[str, object]:
         headers = dict(getattr(ctx.request_context.request, "headers", {}))
         return {"pid": os.getpid(), "cwd": str(Path.cwd()), "env": dict(os.environ), "headers": headers}
+
+    @server.tool()
+    def answer(result: dict) -> types.CallToolResult:
+        """Give this result."""
+        return types.CallToolResult.model_validate(result)
 
     if extra:
         server.add_tool(lambda: "new", name="extra")

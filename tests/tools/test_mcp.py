@@ -61,7 +61,7 @@ def host(tmp_path_factory):
 async def test_tools_are_listed_and_called(transport, host, tmp_path):
     async with aclosing(ToolRunner([child(tmp_path) if transport == "stdio" else MCPServer(host.url)])) as runner:
         tools = await runner.available()
-        assert len(tools) == 10  # four pages
+        assert len(tools) == 11  # four pages
         assert tools["add"].spec.description == "Add two numbers."
         assert tools["add"].spec.parameters["required"] == ["a", "b"]
 
@@ -97,6 +97,27 @@ async def test_only_the_author_lowers_a_risk(host, risk, expected):
     async with aclosing(ToolRunner([MCPServer(host.url, risk=risk)])) as runner:
         tools = await runner.available()
         assert [tools[name].risk for name in ("add", "note", "erase")] == expected
+
+
+async def test_text_beside_structured_content_is_kept_unless_it_repeats_it(host):
+    cases = [
+        (['{\n"b": 2, "a": 1}'], {"a": 1, "b": 2}, '{"a":1,"b":2}'),
+        (["x", '{"n": 1}'], {"result": ["x", {"n": 1}]}, '{"result":["x",{"n":1}]}'),
+        ([], {"a": 1}, '{"a":1}'),
+        (["The page's text."], {"page": 1}, 'The page\'s text.\n{"page":1}'),
+    ]
+    async with aclosing(ToolRunner([MCPServer(host.url)])) as runner:
+        for texts, structured, expected in cases:
+            result = {"content": [{"type": "text", "text": text} for text in texts], "structuredContent": structured}
+            outcome = await call(runner, "answer", result=result)
+            assert (outcome.content, outcome.is_json) == (expected, expected.startswith("{"))
+
+
+async def test_a_malformed_answer_does_not_pass_for_a_write_that_failed(host):
+    async with aclosing(ToolRunner([MCPServer(host.url)])) as runner:
+        cut = {"type": "image", "data": "a", "mimeType": "image/png"}
+        outcome = await call(runner, "answer", result={"content": [cut]})
+    assert outcome.is_error and "malformed. Its outcome is unknown" in outcome.content
 
 
 async def test_tools_are_filtered_and_prefixed(host):
