@@ -18,6 +18,7 @@ class DiskBlobs(ThreadedBlobs):
 
     def _put(self, key: str, path: Path) -> None:
         target = self._root / key
+        self._make_root()
         _make_folder(target.parent)
         handle, draft = tempfile.mkstemp(dir=target.parent, prefix=".")
         try:
@@ -42,8 +43,14 @@ class DiskBlobs(ThreadedBlobs):
                 shutil.rmtree(folder)
 
     def _check(self) -> None:
-        _make_folder(self._root)
+        self._make_root()
         tempfile.TemporaryFile(dir=self._root).close()
+
+    def _make_root(self) -> None:
+        if not (data_folder := self._root.parent).exists():
+            _make_folder(data_folder)
+            (data_folder / ".gitignore").write_text("*\n")  # users' files must not end up in a commit
+        _make_folder(self._root)
 
     @contextmanager
     def _explaining_failures(self) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Files in an S3-compatible bucket. boto3 is slow to import, so that waits for the first call, in a thread."""
 
 import io
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ CAUSES = {
     "AccessDenied": "the credentials are not allowed to do this",
     "InvalidAccessKeyId": "the credentials are wrong",
     "SignatureDoesNotMatch": "the credentials are wrong",
+    "AuthorizationHeaderMalformed": "the store is in another region than AWS_REGION names",
     "ExpiredToken": "the credentials have expired",
     "NoCredentialsError": "no credentials were found",
     "PartialCredentialsError": "the credentials are incomplete",
@@ -74,10 +76,11 @@ class S3Blobs(ThreadedBlobs):
     @contextmanager
     def _explaining_failures(self) -> Iterator[None]:
         from botocore.exceptions import BotoCoreError, ClientError
+        from urllib3.exceptions import SSLError  # which boto3 lets through in the middle of a download
 
         try:
             yield
-        except (BotoCoreError, ClientError, OSError) as error:
+        except (BotoCoreError, ClientError, OSError, SSLError) as error:
             code = error.response["Error"].get("Code", "") if isinstance(error, ClientError) else type(error).__name__
             cause = CAUSES.get(code, "the request failed")
             raise Unavailable(f"The S3 store (bucket {self._bucket!r}) failed: {cause} ({code}).") from None
@@ -88,12 +91,17 @@ def _connect(endpoint: str | None) -> "S3Client":
     from botocore.config import Config
 
     config = Config(
-        connect_timeout=3,
-        read_timeout=5,
+        connect_timeout=5,  # also the longest stall in sending
+        read_timeout=30,  # a store answers an upload only once it is on its disks
         retries={"mode": "standard", "total_max_attempts": 3},  # enough to outlast a SeaweedFS that has just started
         max_pool_connections=THREADS,
         # Several S3-compatible stores refuse the checksums that boto3 sends by default.
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
     )
-    return boto3.Session().client("s3", endpoint_url=endpoint, config=config)
+    # AWS's other tools, and the hosts that set it, use this name. boto3 reads only AWS_DEFAULT_REGION.
+    session = boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
+    try:
+        return session.client("s3", endpoint_url=endpoint, config=config)
+    except ValueError:
+        raise Unavailable("The S3 store's region or endpoint is not valid. A host's name cannot hold `_`.") from None

@@ -84,6 +84,7 @@ async def test_the_disk_store_is_made_on_first_use_for_its_owner_alone(tmp_path,
     await blobs.put("a/original", upload)
 
     modes = {path.name: path.stat().st_mode & 0o777 for path in [data, *data.rglob("*")]}
+    del modes[".gitignore"]
     assert modes == {"data": 0o700, "attachments": 0o700, "a": 0o700, "original": 0o600}
 
 
@@ -144,6 +145,23 @@ async def test_wrong_credentials_are_named_and_not_shown(s3, monkeypatch):
         await on_s3(s3.endpoint, s3.new_bucket()).check()
 
     assert "hush" not in caught.value.detail
+
+
+async def test_an_endpoint_that_boto3_refuses_is_explained():
+    with pytest.raises(Unavailable, match="cannot hold `_`"):
+        await on_s3("http://my_store.localhost:9").check()
+
+
+async def test_requests_are_signed_for_the_region_in_aws_region(monkeypatch):
+    class Echoes(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + self.headers["authorization"].encode())
+
+    monkeypatch.setenv("AWS_REGION", "eu-west-3")
+    with http.server.HTTPServer(("127.0.0.1", 0), Echoes) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+
+        assert b"/eu-west-3/s3/" in await download(on_s3(f"http://127.0.0.1:{server.server_port}"), "a/b")
 
 
 async def test_every_call_fails_while_the_store_is_down(upload):

@@ -79,7 +79,9 @@ class SQLiteDriver(Driver):
         self._first_process = FileLock(f"{self._path}.lock", thread_local=False)
 
     async def open(self) -> None:
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            self._path.parent.mkdir(mode=0o700, parents=True)
+            self._path.with_name(".gitignore").write_text("*\n")  # users' messages must not end up in a commit
         if not self._path.exists():
             self._path.touch(0o600)
         self._writer = _Writer(await self._open_connection(timeout=0))
