@@ -1,6 +1,7 @@
 """MySQL and MariaDB."""
 
 import asyncio
+import re
 import ssl
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -10,15 +11,19 @@ import asyncmy
 from sqlalchemy import URL, NullPool
 from sqlalchemy.dialects.mysql.base import MySQLDialect
 
-from ...core.errors import TreadleError
+from ...core.errors import ConfigurationError, TreadleError
 from .base import CLOSE_SECONDS, QUERY_SECONDS, SPARE_CONNECTIONS, Connection, Driver
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection
 
 IDLE_SECONDS = 28_800
-# Too many connections, shutdown, lock timeout, deadlock, read-only (a failover), killed, lost, and idle too long
-OUTAGE_CODES = {1040, 1053, 1205, 1213, 1290, 1317, 1927, 2002, 2003, 2006, 2013, 2055, 4031}
+OUTAGE_CODES = {
+    *(1040, 1203, 1226),  # too many connections
+    *(1205, 1213),  # a lock timeout, a deadlock
+    *(1047, 1053, 1290, 1792, 1836),  # not ready, shutting down or read-only, as in a failover
+    *(1158, 1159, 1160, 1161, 1317, 1927, 2002, 2003, 2006, 2013, 2055, 4031),  # lost, killed or idle too long
+}
 
 
 class _Connection(Connection):
@@ -43,12 +48,20 @@ class _Connection(Connection):
 
 
 def _tls(url: URL) -> ssl.SSLContext | None:
-    """By `?ssl-mode=` and `?ssl-ca=`, as MySQL's own clients read them."""
+    """By `?ssl-mode=` and `?ssl-ca=`, as MySQL's own clients read them.
+
+    Other clients have words of their own, such as `ssl=true` and `sslaccept=strict`. None may end in plain text.
+    """
     query = {name.lower().replace("-", "").replace("_", ""): str(value) for name, value in url.query.items()}
-    mode = query.get("sslmode", "verify_ca" if "sslca" in query else "disabled").lower()
+    asked = any(re.search("ssl|tls", name) and value.lower() not in ("false", "0") for name, value in query.items())
+    usual = "verify_ca" if "sslca" in query else "verify_identity" if asked else "disabled"
+    mode = query.get("sslmode", usual).lower()
     if mode.startswith(("disable", "prefer")):
         return None
-    context = ssl.create_default_context(cafile=query.get("sslca"))
+    try:
+        context = ssl.create_default_context(cafile=query.get("sslca"))
+    except OSError as error:
+        raise ConfigurationError(f"The ssl-ca file of TREADLE_DATABASE_URL cannot be used: {error}") from None
     context.check_hostname = not mode.startswith("require") and mode not in ("verify_ca", "verify-ca")
     if mode.startswith("require"):
         context.verify_mode = ssl.CERT_NONE
@@ -70,8 +83,9 @@ class MySQLDriver(Driver):
         self._address: dict[str, Any] = {
             "host": url.host or "localhost",
             "port": url.port or 3306,
+            "unix_socket": url.query.get("unix_socket") or url.query.get("socket"),
             "user": url.username,
-            "password": url.password or "",
+            "password": (url.password or "").encode(),  # the driver would encode text as Latin-1
             "database": url.database,
             "charset": "utf8mb4",
             "ssl": _tls(url),
@@ -125,5 +139,5 @@ class MySQLDriver(Driver):
 
         engine = create_async_engine("mysql+asyncmy://", poolclass=NullPool, connect_args=self._address)
         async with engine.begin() as connection:
-            await connection.exec_driver_sql("SELECT GET_LOCK(MD5(CONCAT('treadle.', DATABASE())), 3600)")
+            await connection.exec_driver_sql("SELECT GET_LOCK(SHA2(CONCAT('treadle.', DATABASE()), 224), 3600)")
             yield connection
