@@ -1,9 +1,12 @@
 """Small files of each format, made from scratch."""
 
+import hashlib
 import io
 import struct
 import zipfile
 
+from cryptography.hazmat.decrepit.ciphers.algorithms import ARC4
+from cryptography.hazmat.primitives.ciphers import Cipher
 from PIL import Image
 
 OFFICE = "http://schemas.openxmlformats.org"
@@ -58,6 +61,21 @@ def pdf(*pages, annotations=()):
         table += f"{len(body):010} 00000 n \n"
         body += f"{number} 0 obj\n{content}\nendobj\n"
     return f"{body}{table}trailer <</Root 1 0 R /Size {len(objects) + 1}>>\nstartxref\n{len(body)}\n%%EOF".encode()
+
+
+def encrypted_pdf(text, password):
+    """One page under PDF's oldest cipher, with an owner's password. `password` is the one that opens it."""
+
+    def rc4(key, data):
+        return Cipher(ARC4(key), None).encryptor().update(data)
+
+    padding = bytes.fromhex("28bf4e5e4e758a4164004e56fffa01082e2e00b6d0683e802f0ca9fe6453697a")
+    owner, allowed, content = b"o" * 32, -64, writing(text).encode()
+    key = hashlib.md5((password + padding)[:32] + owner + struct.pack("<i", allowed) + b"id").digest()[:5]
+    content_key = hashlib.md5(key + b"\4\0\0\0\0").digest()[:10]  # the content is object 4
+    lock = f"/Filter /Standard /V 1 /R 2 /P {allowed} /O <{owner.hex()}> /U <{rc4(key, padding).hex()}>"
+    data = pdf(writing(text)).replace(content, rc4(content_key, content))
+    return data.replace(b"trailer <<", f"trailer <</Encrypt <<{lock}>> /ID [(id) (id)] ".encode())
 
 
 def archive(entries):

@@ -5,7 +5,7 @@ import wave
 
 import pytest
 
-from .samples import SCAN, archive, compound, docx, odt, pdf, picture_of, pptx, text_of, writing, xls
+from .samples import SCAN, archive, compound, docx, encrypted_pdf, odt, pdf, picture_of, pptx, text_of, writing, xls
 
 
 def test_pdf_text_is_marked_by_page(extract):
@@ -130,3 +130,8 @@ def test_a_bad_file_is_unreadable_with_its_reason(extract, name):
 
 def test_a_zip_bomb_is_too_large_when_unpacked(extract):
     assert "too large when unpacked" in extract(docx("a" * 140_000_000)).reason
+
+
+def test_a_pdf_is_unreadable_only_if_it_needs_a_password_to_open(extract):
+    assert "needs a password" in extract(encrypted_pdf("The total is 7.", b"hush")).reason
+    assert "The total is 7." in text_of(extract(encrypted_pdf("The total is 7.", b"")))
