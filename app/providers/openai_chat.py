@@ -130,7 +130,7 @@ def _media_part(media: Media) -> JsonObject:
         return {"type": "image_url", "image_url": {"url": data_url(media)}}
     if media.modality == "pdf":
         return {"type": "file", "file": {"filename": media.filename, "file_data": data_url(media)}}
-    subtype = media.mime_type.partition("/")[2].removeprefix("x-")
+    subtype = media.mime_type.partition("/")[2]
     return {"type": "input_audio", "input_audio": {"data": media.base64, "format": subtype.replace("mpeg", "mp3")}}
 
 
