@@ -1,7 +1,6 @@
 import os
 import re
-from contextlib import ExitStack
-from pathlib import Path
+from contextlib import ExitStack, chdir
 
 import pytest
 from hypothesis import settings
@@ -28,12 +27,18 @@ os.environ.update(
 )
 
 
+@pytest.fixture(scope="session", autouse=True)
+def away_from_the_developers_env_file(tmp_path_factory):
+    with chdir(tmp_path_factory.mktemp("cwd")):
+        yield
+
+
 @pytest.fixture(scope="session")
-def corpus():
+def corpus(request):
     """The folder of real provider responses and real attachments."""
     if not (folder := os.environ.get("TREADLE_TEST_CORPUS")):
         pytest.skip("TREADLE_TEST_CORPUS is not set")
-    return Path(folder).resolve()
+    return (request.config.invocation_params.dir / folder).resolve()
 
 
 @pytest.fixture(scope="session")

@@ -44,7 +44,8 @@ class Gate:
         """Without authentication, nothing may reach us through the network, a proxy, or another site's page."""
         if not is_loopback((scope.get("client") or [None])[0]):
             cause = "it comes from another machine"
-        elif any(name in headers for name in FORWARDING_HEADERS):
+        # A bare nginx adds no header, but unlike any browser it speaks HTTP/1.0.
+        elif scope["http_version"] == "1.0" or any(name in headers for name in FORWARDING_HEADERS):
             cause = "it came through a proxy"
         elif not is_loopback(_hostname(headers.get("host", ""))):
             cause = "its Host is not a loopback address"

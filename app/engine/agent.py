@@ -122,6 +122,7 @@ class AgentSpec:
 
     def __post_init__(self) -> None:
         self._settle_options()
+        self._require(isinstance(self.members, Mapping), "members is a dict, as in {'name': Agent(...)}")
         # A copy that nobody can add to, so members are defined before their delegator and cannot form a cycle.
         self.members = MappingProxyType(dict(self.members))
         self.runner = ToolRunner()

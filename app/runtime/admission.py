@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..core.encoding import to_json_text
-from ..core.errors import Conflict, InvalidRequest, TooMany
+from ..core.errors import Conflict, InvalidRequest, NotFound, TooMany
 from ..core.messages import Message, Thread
 from ..core.records import JsonObject, now
 from ..core.runs import Mail, OnConflict, Progress, Run, RunOptions, RunState
@@ -22,7 +22,7 @@ from .files import Files
 from .journal import Lease, RunJournal
 from .loader import Loader
 from .quotas import Quotas
-from .threads import give_title
+from .threads import Revision, give_title
 from .worker import Worker
 from .writer import Writer
 
@@ -42,6 +42,7 @@ class RunRequest:
     metadata: JsonObject = field(default_factory=dict)
     streamed: bool = False
     key: IdempotencyKey | None = None
+    revision: Revision | None = None
 
 
 class _Join(Exception):
@@ -115,12 +116,17 @@ class Admission:
         await self.quotas.lock(db, owner)
         if request.create_thread:
             stored = await threads.lock_or_insert(db, owner, Thread(id=request.thread_id))
+        elif found := await threads.find(db, owner, request.thread_id, lock=True):
+            stored = found
         else:
-            stored = await threads.get(db, owner, request.thread_id, lock=True)
+            detail = f"There is no thread {request.thread_id!r}. To make it, set create_thread."
+            raise NotFound(detail, code="thread_not_found")
         active = stored.thread.active_run_id
         if active and request.on_conflict == "reject":
             detail = f"Run {active} has the thread. Wait for it, continue or cancel it, or set on_conflict."
             raise Conflict(detail, code="thread_busy", active_run_id=active)
+        if request.revision:
+            stored = await request.revision.apply(db, stored)
         if not (message or active or stored.thread.message_count):
             raise InvalidRequest("The thread is empty, so there is nothing to answer. Send a message or an input.")
         await self.quotas.check_tokens(db, owner)
@@ -169,11 +175,12 @@ class Admission:
             ex.begin()
         first_writes = journal.take()
         self.writer.forget(journal)
-        await runs.insert(db, state, stored.uid, stored.owner, self.worker.id if owned else None)
-        await writes.add_rows(db, first_writes)
         thread.active_run_id, thread.message_count = state.run.id, state.progress.last_sequence
         thread.updated_at = now()
-        await threads.update(db, stored)
+        async with db.batch() as batch:
+            await runs.insert(batch, state, stored.uid, stored.owner, self.worker.id if owned else None)
+            await writes.add_rows(batch, first_writes)
+            await threads.update(batch, stored)
         if not owned:
             await db.notify("runs")
         return ex, journal

@@ -15,7 +15,7 @@ from sqlalchemy import ClauseElement, Dialect, Select, literal_column, select
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from ..core.errors import Unavailable
-from .drivers.base import Connection, Driver, Topic
+from .drivers.base import Bound, Connection, Driver, Topic
 from .sql import Statement
 
 Row = Any
@@ -33,7 +33,7 @@ class _Compiled:
         columns = clause.selected_columns.keys() if isinstance(clause, Select) else []
         self.row: Any = namedtuple("Row", columns, rename=True)  # type: ignore[misc]
 
-    def bind(self, values: Mapping[str, Any]) -> tuple[str, Sequence[Any]]:
+    def bind(self, values: Mapping[str, Any]) -> Bound:
         if self._compiler.post_compile_params:
             expanded = self._compiler.construct_expanded_state(dict(values))
             return expanded.statement, expanded.positional_parameters
@@ -49,8 +49,7 @@ class Session:
     """A connection, in a transaction or not."""
 
     def __init__(self, driver: Driver, connection: Connection) -> None:
-        self._dialect = driver.dialect
-        self._connection = connection
+        self._driver, self._dialect, self._connection = driver, driver.dialect, connection
 
     async def all(self, statement: Statement, /, **values: Any) -> list[Row]:
         compiled = _compile(statement, self._dialect, tuple(values))
@@ -76,6 +75,12 @@ class Session:
             compiled = _compile(statement, self._dialect, tuple(rows[0]))
             await self._connection.execute_many(compiled.bind(rows[0])[0], [compiled.bind(row)[1] for row in rows])
 
+    @asynccontextmanager
+    async def batch(self) -> AsyncIterator["Session"]:
+        """Saves round trips, for writes that touch different rows. They count no rows, and no read here sees them."""
+        yield (batch := _Batch(self._driver, self._connection))
+        await self._connection.execute_together(batch.writes)
+
     async def evict_frozen(self) -> None:
         """End the transactions of processes that froze where the database's own timeouts do not notice."""
         await self._connection.evict_frozen()
@@ -83,6 +88,16 @@ class Session:
     async def notify(self, topic: Topic) -> None:
         """Wake other processes when this commits, where the database can."""
         await self._connection.notify(topic)
+
+
+class _Batch(Session):
+    def __init__(self, driver: Driver, connection: Connection) -> None:
+        super().__init__(driver, connection)
+        self.writes: list[Bound] = []
+
+    async def run(self, statement: Statement, /, **values: Any) -> int:
+        self.writes.append(_compile(statement, self._dialect, tuple(values)).bind(values))
+        return 0
 
 
 class Database:

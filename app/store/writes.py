@@ -101,10 +101,11 @@ async def apply(db: Session, writes: Sequence[Write]) -> dict[str, Receipt]:
             accepted.append(write)
 
     last_states = {write.run_id: write for write in accepted if write.root}.values()
-    await db.run_each(runs.UPDATE, [_root_columns(write) for write in last_states if not write.release])
-    await db.run_each(runs.UPDATE, [_root_columns(write) for write in last_states if write.release])
-    await add_rows(db, accepted)
-    await _update_threads(db, accepted, fences, receipts)
+    async with db.batch() as batch:
+        await batch.run_each(runs.UPDATE, [_root_columns(write) for write in last_states if not write.release])
+        await batch.run_each(runs.UPDATE, [_root_columns(write) for write in last_states if write.release])
+        await add_rows(batch, accepted)
+        await _update_threads(batch, accepted, fences, receipts)
     handed_over = any(write.release and write.release.status == "running" for write in accepted)
     if handed_over or any(receipt.next_is_ready for receipt in receipts.values()):
         await db.notify("runs")

@@ -1,8 +1,11 @@
 """nginx in front of the service, and PgBouncer behind it."""
 
+from contextlib import contextmanager
+
 from tests.durability.scene import approval, assert_whole, until
+from tests.security.people import KEY, bearer
 from tests.support.servers import IS_ROOT, free_port, require, running, scratch_folder
-from tests.support.service import Client, ok, text_of
+from tests.support.service import Client, ok, refused, text_of
 from treadle import Agent
 from treadle.testing import ScriptedModel
 
@@ -28,20 +31,28 @@ default_pool_size = 3
 """
 
 
+@contextmanager
+def nginx(folder, upstream):
+    port, config = free_port(), folder / "nginx.conf"
+    config.write_text(NGINX.format(folder=folder, port=port, upstream=upstream))
+    command = [require("nginx"), "-e", "stderr", "-c", config]
+    with running(command, port, folder / "log"), Client(f"http://127.0.0.1:{port}") as api:
+        yield api
+
+
+def test_a_bare_proxy_does_not_make_strangers_look_local(tmp_path, serve):
+    with nginx(tmp_path, serve(Agent(model=ScriptedModel())).url) as api:
+        assert "proxy" in refused(api.get("/threads"), 403, "local_only")
+
+
 def test_through_nginx_events_arrive_at_once_and_pings_fill_only_silences(tmp_path, replica, scene, serve):
     """nginx drops a stream after 60 s of silence. This waits for the first ping, which is due at 15 s."""
-    nginx, port, job = require("nginx"), free_port(), scene()
-    upstream = replica(f"sqlite:///{tmp_path / 'runs.db'}").url
-    (config := tmp_path / "nginx.conf").write_text(NGINX.format(folder=tmp_path, port=port, upstream=upstream))
-    command = [nginx, "-e", "stderr", "-c", config]
+    job = scene()
+    upstream = replica(f"sqlite:///{tmp_path / 'runs.db'}", api_keys=[KEY]).url
     talker = serve(Agent(model=ScriptedModel(speech := "x" * 6_000_000)))
-    with (
-        running(command, port, tmp_path / "log"),
-        Client(f"http://127.0.0.1:{port}") as api,
-        talker.streaming("Go on.") as stalled_in_a_large_event,
-    ):
+    with nginx(tmp_path, upstream) as api, talker.streaming("Go on.") as stalled_in_a_large_event:
         body = {"message": job.message("search"), "create_thread": True}
-        with api.stream("POST", f"/threads/{job.thread}/runs", json=body, timeout=55) as response:
+        with api.stream("POST", f"/threads/{job.thread}/runs", json=body, headers=bearer(KEY), timeout=55) as response:
             lines = response.iter_lines()
             assert "event: tool_executing" in lines
             assert any(line.startswith(": ping") for line in lines)

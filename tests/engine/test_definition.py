@@ -29,6 +29,7 @@ def chain(length):
         ({"mode": "delegator"}, "needs members"),
         ({"mode": "delegator", "members": {"me": Agent()}}, "cycle"),
         ({"mode": "delegator", "members": {"deep": chain(5)}}, "at most 5 deep"),
+        ({"mode": "delegator", "members": [Agent(name="a")]}, "members is a dict"),
         ({"mode": "boss"}, "mode is one of"),
         ({"tools": [add], "tool_policy": {"ad": "ask"}}, "its tools are"),
         ({"tools": [add], "tool_policy": {"add": "maybe"}}, "allow, ask or deny"),

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection
 
 Topic = Literal["events", "runs"]
+Bound = tuple[str, Sequence[Any]]  # a statement and its values
 
 SPARE_CONNECTIONS = 2  # beyond the pool's size: the heartbeat's and the writer's
 CLOSE_SECONDS = 2
@@ -26,6 +27,11 @@ class Connection(ABC):
 
     @abstractmethod
     async def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None: ...
+
+    async def execute_together(self, writes: Sequence[Bound]) -> None:
+        """In any order, and perhaps without one seeing what another did."""
+        for sql, values in writes:
+            await self.execute(sql, values)
 
     async def notify(self, topic: Topic) -> None:  # noqa: B027
         pass

@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import asyncpg
@@ -12,7 +13,7 @@ from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
 
 from ...core.errors import TreadleError
 from ...core.records import new_id
-from .base import CLOSE_SECONDS, QUERY_SECONDS, SPARE_CONNECTIONS, Connection, Driver, Topic
+from .base import CLOSE_SECONDS, QUERY_SECONDS, SPARE_CONNECTIONS, Bound, Connection, Driver, Topic
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection
@@ -49,11 +50,30 @@ class _Connection(Connection):
     async def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         await self._raw.executemany(sql, rows)
 
+    async def execute_together(self, writes: Sequence[Bound]) -> None:
+        if writes:
+            whole = _as_one(tuple([(sql, len(values)) for sql, values in writes]))
+            await self._raw.execute(whole, *[value for _, values in writes for value in values])
+
     async def notify(self, topic: Topic) -> None:
         await self._raw.execute(f"NOTIFY {CHANNEL}, '{topic}'")
 
     async def evict_frozen(self) -> None:
         await self._raw.execute(EVICT_FROZEN)
+
+
+@lru_cache(maxsize=256)
+def _as_one(writes: tuple[tuple[str, int], ...]) -> str:
+    """Statements, each with its count of parameters, as the parts of one WITH."""
+    parts, before = [], 0
+    for index, (sql, count) in enumerate(writes):
+        parts.append(f"write_{index} AS ({_renumbered(sql, before)})")
+        before += count
+    return f"WITH {', '.join(parts)} SELECT"
+
+
+def _renumbered(sql: str, offset: int) -> str:
+    return re.sub(r"\$(\d+)", lambda parameter: f"${int(parameter[1]) + offset}", sql)
 
 
 def _dsn(url: URL) -> str:
