@@ -15,7 +15,6 @@ from ..core.runs import FINISHED, Decision, Mail, Run
 from ..store import attachments, events, mail, messages, runs, threads
 from ..store.database import Database, Session
 from ..store.runs import StoredRun
-from ..store.threads import StoredThread
 from .admission import Admission, RunRequest
 from .decisions import still_undecided
 from .feed import Feed
@@ -152,27 +151,21 @@ class Runs:
                 for root in cancelled:
                     await self.feed.wait(root.root_id)
 
-    async def make_way(self, owner: str, thread_id: str) -> None:
-        """Cancel a thread's runs for the sake of a new one, unless the user's limits would refuse that one."""
-        async with self.database.transaction() as db:
-            if not (stored := await threads.find(db, owner, thread_id, lock=True)):
-                return
+    async def make_way(self, owner: str, run_id: str) -> None:
+        """Cancel a run for the sake of a new one, unless the user's limits would refuse that one."""
+        async with self.database.read() as db:
             await self.quotas.check_tokens(db, owner)
-            await self.quotas.check_runs(db, owner, replacing=stored.thread.active_run_id)
-            cancelled = await self._cancel_all(db, [stored])
-        await self._see_ended(cancelled)
-
-    async def _cancel_all(self, db: Session, locked: Sequence[StoredThread]) -> list[StoredRun]:
-        unfinished = [root for stored in locked for root in await runs.lock_unfinished(db, stored.uid)]
-        for root in unfinished:
-            await self._request_cancel(db, root)
-        return unfinished
+            await self.quotas.check_runs(db, owner, replacing=run_id)
+        await self.cancel(owner, run_id)
 
     async def delete_thread(self, owner: str, thread_id: str) -> None:
         """Cancel its runs, so that their usage is counted. Then remove it, its versions, and what only they hold."""
         async with self.database.transaction() as db:
-            cancelled = await self._cancel_all(db, await threads.lock_with_versions(db, owner, thread_id))
-        await self._see_ended(cancelled)
+            doomed = await threads.lock_with_versions(db, owner, thread_id)
+            unfinished = [root for stored in doomed for root in await runs.lock_unfinished(db, stored.uid)]
+            for root in unfinished:
+                await self._request_cancel(db, root)
+        await self._see_ended(unfinished)
         async with self.database.transaction() as db:
             doomed = await threads.lock_with_versions(db, owner, thread_id)
             for stored in doomed:

@@ -20,6 +20,14 @@ def pending_call(chat):
     return ok(chat.api.get(f"/threads/{chat.thread}/runs"))["data"][0]["pause"]["pending"][0]["tool_call_id"]
 
 
+def versions(chat):
+    return ok(chat.api.get("/threads", params={"metadata.treadle.superseded_by": chat.thread}))["data"]
+
+
+def listed(api):
+    return [thread["id"] for thread in ok(api.get("/threads"))["data"]]
+
+
 def test_a_request_sent_many_times_at_once_acts_once(serve, database_url):
     api = serve(support())
     for chat in (AgUi(api), AiSdk(api)):
@@ -78,11 +86,69 @@ def test_an_edit_keeps_the_old_thread_whole_with_its_runs_and_files(api, chat):
     before = api.messages(chat.thread)
     assert chat.ask(file, chat.message("dos", id="two")).endswith("|*|dos")
 
-    [old] = ok(api.get("/threads", params={"metadata.superseded_by": chat.thread}))["data"]
+    [old] = versions(chat)
     assert [message["content"] for message in api.messages(old["id"])] == [message["content"] for message in before]
     assert api.result(run_id)["thread"]["id"] == old["id"]
     ok(api.delete(f"/threads/{old['id']}"), 204)
     assert api.get(f"/attachments/{before[0]['attachments'][0]['id']}/content").text == "figures"
+
+
+def test_earlier_versions_are_not_listed_and_go_with_their_chat(serve, database_url):
+    chat = AiSdk(api := serve(support()))
+    run_id = chat.post(chat.with_file("data:text/plain,figures")).headers["x-run-id"]
+    file_id = api.messages(chat.thread)[0]["attachments"][0]["id"]
+    chat.send(edited := chat.message("no file", id="file"))
+    chat.send(edited, again=True)
+    assert listed(api) == [chat.thread]
+
+    newer, older = versions(chat)
+    fork = ok(api.post(f"/threads/{newer['id']}/fork"), 201)
+    ok(api.delete(f"/threads/{chat.thread}"), 204)
+    assert (versions(chat), listed(api)) == ([], [fork["id"]])
+    for path in (f"/threads/{older['id']}", f"/runs/{run_id}", f"/attachments/{file_id}"):
+        refused(api.get(path), 404)
+
+
+def test_a_refused_request_changes_nothing(serve, protocol):
+    chat = protocol(api := serve(support(), user_daily_tokens=1))
+    chat.send(asked := chat.message("refund"))  # it spends the budget, and waits for approval
+    before = api.messages(chat.thread), pending_call(chat)
+    for history in ([asked], [chat.message("edited", id="refund")], [asked, chat.message("a"), chat.message("b")]):
+        refused(chat.post(*history, again=len(history) == 1), 429, "token_budget_spent")
+        assert (api.messages(chat.thread), pending_call(chat), versions(chat)) == (*before, [])
+
+    ok(api.post(f"/runs/{before[0][0]['run_id']}/cancel"))
+    before = api.messages(chat.thread)
+    refused(chat.post(chat.message("edited", id="refund"), chat.message("more")), 429, "token_budget_spent")
+    assert (api.messages(chat.thread), versions(chat)) == (before, [])
+
+
+def test_an_edit_with_messages_after_it_is_one_rewind(chat):
+    chat.send(one := chat.message("one"))
+    chat.send(one, chat.message("two"))
+    assert (
+        chat.ask(chat.message("uno", id="one"), chat.message("dos", id="two"), chat.message("3")) == "Heard uno|dos|3"
+    )
+    assert len(versions(chat)) == 1
+
+
+def test_a_history_may_have_more_values_than_other_bodies(chat):
+    chat.send(one := chat.message("one"))
+    answers = [chat.message("Noted.", "assistant", f"answer{n}") | {"metadata": {"a": [0] * 40}} for n in range(3000)]
+    events = chat.send(one, *answers, chat.message("stumble"))
+    assert chat.stored() == ["one", "stumble"]
+    if isinstance(chat, AgUi):  # whose client keeps only what a snapshot has
+        [snapshot] = [event["messages"] for event in events if event["type"] == "MESSAGES_SNAPSHOT"]
+        assert [message["id"] for message in snapshot[:3001]] == [message["id"] for message in (one, *answers)]
+
+    refused(chat.post(one, unknown=[0] * 100_000), 413, "too_many_values")
+    refused(chat.post(one | {"metadata": [0] * 1_000_000}), 413, "too_many_values")
+
+
+def test_ag_ui_context_reaches_the_model_and_state_does_not(api):
+    chat, context = AgUi(api), [{"description": "The open page", "value": "Invoices"}]
+    system = chat.ask(chat.message("system"), context=context, state={"draft": "unsent"})
+    assert "Invoices" in system and "unsent" not in system
 
 
 def test_messages_from_the_native_routes_stay(api, chat):
