@@ -1,0 +1,39 @@
+"""What each feature costs, at an ordinary size and at ten times that: python -m benchmarks.wide [SECTION ...]
+
+Needs Linux, the development dependencies, PostgreSQL and MariaDB.
+"""
+
+import argparse
+import time
+
+from . import wide_auth, wide_runs, wide_scale, wide_threads
+from .wide_stage import stage
+
+SECTIONS = {
+    "interfaces": wide_runs.by_interface,
+    "backends": wide_runs.by_store_and_format,
+    "autoresearch": wide_runs.autoresearch,
+    "threads": wide_threads.by_store,
+    "scale": wide_scale.listing,
+    "auth": wide_auth.by_credential,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=", ".join(SECTIONS))
+    chosen = parser.parse_args().sections
+    if unknown := set(chosen) - SECTIONS.keys():
+        parser.error(f"there is no section {min(unknown)!r}")
+
+    began = time.monotonic()
+    print("Medians in milliseconds: the CPU time of Treadle's processes, and in brackets the wall time, which includes")
+    print("the client, the mock provider and the database.\n")
+    with stage() as on:
+        for name in chosen:
+            print(SECTIONS[name](on), end="\n\n", flush=True)
+    print(f"Measured in {time.monotonic() - began:.0f} s.")
+
+
+if __name__ == "__main__":
+    main()
