@@ -45,18 +45,22 @@ class Service:
 
     async def _live(self) -> None:
         try:
-            async with open_runtime(self.settings, self.agents) as self.runtime:
-                async with self.runtime.database.transaction() as db:
-                    self.signer = Signer(await secrets.get_or_create(db, "links"), self.settings.link_seconds)
-                self._started.set()
-                with short_pauses():
-                    while not (_server_is_stopping() or self._stop.is_set()):
-                        with suppress(TimeoutError):
-                            await asyncio.wait_for(self._stop.wait(), SIGNAL_POLL_SECONDS)
-                await self.runtime.drain()
-                await self._stop.wait()
+            with short_pauses() as set_aside:
+                async with open_runtime(self.settings, self.agents) as self.runtime:
+                    async with self.runtime.database.transaction() as db:
+                        self.signer = Signer(await secrets.get_or_create(db, "links"), self.settings.link_seconds)
+                    set_aside()
+                    self._started.set()
+                    await self._until_stopping()
+                    await self.runtime.drain()
+                    await self._stop.wait()
         finally:
             self._started.set()
+
+    async def _until_stopping(self) -> None:
+        while not (_server_is_stopping() or self._stop.is_set()):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stop.wait(), SIGNAL_POLL_SECONDS)
 
     @asynccontextmanager
     async def lifespan(self, _app: object) -> AsyncIterator[None]:

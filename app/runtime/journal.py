@@ -158,7 +158,7 @@ class RunJournal:
     def _new_write(self, entries: list[Entry]) -> Write:
         self._version += 1
         write = Write(self._run_id, self.lease.thread_uid, self.lease.epoch, self._version, len(self.mail))
-        write.events = events.columns(self._run_id, entries) if entries else None
+        write.events = events.rows(self._run_id, entries)
         return write
 
     def _changes(self) -> Write:
@@ -211,4 +211,4 @@ class RunJournal:
             if write.root:
                 self.log.release()
             if write.events:
-                self.log.trim(write.events["last_position"])
+                self.log.trim(write.events[-1]["last_position"])

@@ -218,7 +218,7 @@ class _Arrival:
 
     def _pack_events(self) -> None:
         if self._run and self._entries:
-            self._events.append(events.columns(self._run.run.id, self._entries))
+            self._events += events.rows(self._run.run.id, self._entries)
             self._bytes += self._entry_bytes
             self._entries, self._entry_bytes = [], 0
 

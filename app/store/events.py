@@ -12,6 +12,7 @@ from .schema import events, runs
 from .sql import one_of, upsert
 
 PAGE_ROWS = 32
+ROW_BYTES = 2**20  # unless one event is larger; MariaDB takes no statement over 16 MiB
 
 INSERT = upsert(events)  # a write is tried again when its commit may or may not have happened
 _OF_RUN = events.c.run_id == bindparam("of_run")
@@ -49,7 +50,14 @@ def _unpack(*texts: str | None) -> list[Entry]:
     return sorted(Entry(int(position), json[9 : json.index(b'"', 9)].decode(), json) for position, json in lines)
 
 
-def columns(run_id: str, entries: Sequence[Entry]) -> dict[str, Any]:
+def rows(run_id: str, entries: Sequence[Entry]) -> list[dict[str, Any]]:
+    if len(entries) > 1 and sum([len(entry.json) for entry in entries]) > ROW_BYTES:
+        half = len(entries) // 2
+        return rows(run_id, entries[:half]) + rows(run_id, entries[half:])
+    return [_columns(run_id, entries)] if entries else []
+
+
+def _columns(run_id: str, entries: Sequence[Entry]) -> dict[str, Any]:
     return {
         "run_id": run_id,
         "last_position": entries[-1].position,
@@ -60,8 +68,8 @@ def columns(run_id: str, entries: Sequence[Entry]) -> dict[str, Any]:
 
 async def page(db: Session, run_id: str, after: int) -> tuple[list[Entry], bool]:
     """The next entries after a position, and whether there may be more."""
-    rows = await db.all(_AFTER, of_run=run_id, after=after, limit=PAGE_ROWS)
-    return [entry for row in rows for entry in _unpack(*row) if entry.position > after], len(rows) == PAGE_ROWS
+    found = await db.all(_AFTER, of_run=run_id, after=after, limit=PAGE_ROWS)
+    return [entry for row in found for entry in _unpack(*row) if entry.position > after], len(found) == PAGE_ROWS
 
 
 async def lasting(db: Session, run_id: str) -> list[Entry]:
@@ -76,14 +84,14 @@ async def heads(db: Session, run_ids: Collection[str]) -> dict[str, Row]:
 
 async def watch(db: Session, run_ids: Collection[str]) -> None:
     """Ask the runs' owners to notify us of what they store. A locked run is left for the next time."""
-    rows = await db.all(_watchable, ids=list(run_ids))
-    await db.run_each(UPDATE, [{"run_id": row.id, "watched": True} for row in rows])
+    found = await db.all(_watchable, ids=list(run_ids))
+    await db.run_each(UPDATE, [{"run_id": row.id, "watched": True} for row in found])
 
 
 async def prune(db: Session, now: int, limit: int) -> int:
     """Drop the chunks of up to `limit` runs that finished long enough ago. Returns how many."""
-    rows = await db.all(_PRUNABLE, now=now, limit=limit)
-    await db.run_each(UPDATE, [{"run_id": row.id, "prune_after": None} for row in rows])
-    await db.run_each(_DROP_CHUNK_ROWS, [{"of_run": row.id} for row in rows])
-    await db.run_each(_DROP_CHUNKS, [{"of_run": row.id, "chunks": None} for row in rows])
-    return len(rows)
+    found = await db.all(_PRUNABLE, now=now, limit=limit)
+    await db.run_each(UPDATE, [{"run_id": row.id, "prune_after": None} for row in found])
+    await db.run_each(_DROP_CHUNK_ROWS, [{"of_run": row.id} for row in found])
+    await db.run_each(_DROP_CHUNKS, [{"of_run": row.id, "chunks": None} for row in found])
+    return len(found)

@@ -40,7 +40,7 @@ class Write:
     root: Columns | None = None  # present in every write that changes state
     messages: list[Columns] = field(default_factory=list)
     message_count: int | None = None  # of its thread; present with new messages, and with a release
-    events: Columns | None = None
+    events: list[Columns] = field(default_factory=list)
     usage: list[Columns] = field(default_factory=list)
     release: Release | None = None
 
@@ -145,7 +145,7 @@ async def add_rows(db: Session, writes: Sequence[Write]) -> None:
     await db.run_each(runs.INSERT, [row for write in writes for row in write.new_members])
     await db.run_each(runs.UPDATE, [row for write in writes for row in write.members])
     await db.run_each(messages.INSERT, [row for write in writes for row in write.messages])
-    await db.run_each(events.INSERT, [write.events for write in writes if write.events])
+    await db.run_each(events.INSERT, [row for write in writes for row in write.events])
     await db.run_each(usage.ADD, [row for write in writes for row in write.usage])
 
 

@@ -191,3 +191,15 @@ def test_awkward_text_is_stored_and_streamed_whole(serve):
     assert api.messages("t")[0]["metadata"] == {awkward: 10**30}
     lone = api.post("/threads/t/runs", content=rb'{"message": "\ud800"}', headers={"content-type": "application/json"})
     refused(lone, 422, "invalid_json")
+
+
+def test_results_larger_than_a_database_takes_at_once_are_kept(serve, database_url):
+    @tool(risk="read_only")
+    async def dump(megabytes: int) -> str:
+        return "line 'one'\n" * (megabytes * 2**20 // 11)
+
+    sizes = [5, 5, 17]
+    api = serve(Agent(model=ScriptedModel([call("dump", megabytes=size) for size in sizes], "Done."), tools=[dump]))
+    results = [message for message in api.run("Go.")["new_messages"] if message["role"] == "tool"]
+    kept = [api.get(each["attachments"][0]["url"]).text if each["attachments"] else each["content"] for each in results]
+    assert [text.count("line 'one'\n") for text in kept] == [size * 2**20 // 11 for size in sizes]

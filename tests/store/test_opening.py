@@ -126,6 +126,8 @@ async def test_tls_is_insisted_on_where_the_address_asks_for_it(postgres):
     certify(Path(folder))
     try:
         set_tls(postgres, "on")
+        with pytest.raises(ConfigurationError, match="certificate verify failed"):
+            await open_database(settings(f"{url}?sslmode=verify-full&sslrootcert=system"))
         for query in queries:
             async with opened(f"{url}?{query}") as database, database.driver.connect(transaction=False) as connection:
                 [(encrypted,)] = await connection.fetch("SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()", ())
@@ -146,3 +148,11 @@ def set_tls(postgres, state):
     postgres.sql(f"ALTER SYSTEM SET ssl = {state}")
     postgres.sql("SELECT pg_reload_conf()")
     wait_until(lambda: postgres.sql("SHOW ssl") == state, "PostgreSQL to reload")
+
+
+async def test_tables_go_in_the_schema_that_was_asked_for_or_nowhere(postgres):
+    postgres.sql("CREATE SCHEMA mine", url := postgres.new_database())
+    with pytest.raises(ConfigurationError, match="search_path"):
+        await open_database(settings(f"{url}?schema=mine"))
+    async with opened(f"{url}?search_path=mine"):
+        assert postgres.sql("SELECT DISTINCT schemaname FROM pg_tables WHERE tablename ~ '^treadle'", url) == "mine"

@@ -1,11 +1,13 @@
 """What the store needs from a database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 from sqlalchemy import Dialect
+
+from ...core.errors import TreadleError
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection
@@ -38,6 +40,39 @@ class Connection(ABC):
 
     async def evict_frozen(self) -> None:  # noqa: B027
         pass
+
+
+class PooledConnection(Connection):
+    """One to a server, which goes back to its pool only if it is known to be sound."""
+
+    @abstractmethod
+    async def begin(self) -> None: ...
+
+    @abstractmethod
+    async def end(self, how: Literal["COMMIT", "ROLLBACK"]) -> None: ...
+
+    @abstractmethod
+    def discard(self) -> None:
+        """Rolls back, without waiting on a server that may not answer."""
+
+    @asynccontextmanager
+    async def in_use(self, transaction: bool) -> AsyncIterator[Connection]:
+        sound = False
+        try:
+            if transaction:
+                await self.begin()
+            yield self
+            if transaction:
+                await self.end("COMMIT")
+            sound = True
+        except TreadleError:  # a refusal, which comes between statements
+            if transaction:
+                await self.end("ROLLBACK")
+            sound = True
+            raise
+        finally:
+            if not sound:
+                self.discard()
 
 
 class Driver(ABC):

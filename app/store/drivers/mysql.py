@@ -11,8 +11,8 @@ import asyncmy
 from sqlalchemy import URL, NullPool
 from sqlalchemy.dialects.mysql.base import MySQLDialect
 
-from ...core.errors import ConfigurationError, TreadleError
-from .base import CLOSE_SECONDS, QUERY_SECONDS, SPARE_CONNECTIONS, Connection, Driver
+from ...core.errors import ConfigurationError
+from .base import CLOSE_SECONDS, QUERY_SECONDS, SPARE_CONNECTIONS, Connection, Driver, PooledConnection
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection
@@ -26,9 +26,9 @@ OUTAGE_CODES = {
 }
 
 
-class _Connection(Connection):
-    def __init__(self, cursor: Any) -> None:
-        self._cursor = cursor
+class _Connection(PooledConnection):
+    def __init__(self, raw: Any, limits: str) -> None:
+        self._raw, self._cursor, self._limits = raw, raw.cursor(), limits
 
     async def fetch(self, sql: str, values: Sequence[Any]) -> list[Any]:
         await self.execute(sql, values)
@@ -42,9 +42,16 @@ class _Connection(Connection):
         async with asyncio.timeout(QUERY_SECONDS):
             await self._cursor.executemany(sql, [tuple(row) for row in rows])
 
+    async def begin(self) -> None:
+        await self.execute(self._limits, ())
+        await self.execute("BEGIN", ())
+
     async def end(self, how: str) -> None:
         await self.execute(how, ())
         await self.execute(f"SET wait_timeout = {IDLE_SECONDS}", ())
+
+    def discard(self) -> None:
+        self._raw.close()
 
 
 def _tls(url: URL) -> ssl.SSLContext | None:
@@ -109,23 +116,10 @@ class MySQLDriver(Driver):
     async def connect(self, transaction: bool) -> AsyncIterator[Connection]:
         async with asyncio.timeout(QUERY_SECONDS):
             raw = await self._pool.acquire()
-        connection, sound = _Connection(raw.cursor()), False
         try:
-            if transaction:
-                await connection.execute(self._limits, ())
-                await connection.execute("BEGIN", ())
-            yield connection
-            if transaction:
-                await connection.end("COMMIT")
-            sound = True
-        except TreadleError:  # a refusal, which comes between statements
-            if transaction:
-                await connection.end("ROLLBACK")
-            sound = True
-            raise
+            async with _Connection(raw, self._limits).in_use(transaction) as connection:
+                yield connection
         finally:
-            if not sound:
-                raw.close()  # rolls back, and no half-read answer is left for the next user
             self._pool.release(raw)
 
     def is_outage(self, error: Exception) -> bool:

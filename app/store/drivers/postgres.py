@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import ssl
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
@@ -11,9 +12,9 @@ import asyncpg
 from sqlalchemy import URL, NullPool
 from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
 
-from ...core.errors import TreadleError
+from ...core.errors import ConfigurationError
 from ...core.records import new_id
-from .base import CLOSE_SECONDS, QUERY_SECONDS, SPARE_CONNECTIONS, Bound, Connection, Driver, Topic
+from .base import CLOSE_SECONDS, QUERY_SECONDS, SPARE_CONNECTIONS, Bound, Connection, Driver, PooledConnection, Topic
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection
@@ -35,9 +36,19 @@ EVICT_FROZEN = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     - CAST(current_setting('idle_in_transaction_session_timeout') AS interval) * 0.75"""
 
 
-class _Connection(Connection):
-    def __init__(self, raw: Any) -> None:
-        self._raw = raw
+class _Connection(PooledConnection):
+    def __init__(self, raw: Any, begin: str) -> None:
+        self._raw, self._begin = raw, begin
+
+    async def begin(self) -> None:
+        await self._raw.execute(self._begin)
+
+    async def end(self, how: str) -> None:
+        await self._raw.execute(how)
+
+    def discard(self) -> None:
+        with suppress(asyncpg.InterfaceError):  # it is closed already
+            self._raw.terminate()
 
     async def fetch(self, sql: str, values: Sequence[Any]) -> list[Any]:
         rows: list[Any] = await self._raw.fetch(sql, *values)
@@ -76,13 +87,20 @@ def _renumbered(sql: str, offset: int) -> str:
     return re.sub(r"\$(\d+)", lambda parameter: f"${int(parameter[1]) + offset}", sql)
 
 
-def _dsn(url: URL) -> str:
+def _address(url: URL) -> dict[str, Any]:
+    """asyncpg's arguments."""
+    if url.query.get("schema", "public") != "public":
+        raise ConfigurationError("TREADLE_DATABASE_URL: in place of `schema=NAME`, write `search_path=NAME`.")
     query = {name: value for name, value in url.query.items() if not FOREIGN_OPTIONS.fullmatch(name)}
     if tls := url.query.get("ssl"):  # as SQLAlchemy and Node spell it
         query.setdefault("sslmode", {"true": "require", "false": "disable"}.get(str(tls), tls))
     if url.query.get("channel_binding") == "require":  # asyncpg cannot bind, but it can insist on the channel
         query.setdefault("sslmode", "require")
-    return url.set(drivername="postgresql", query=query).render_as_string(hide_password=False)
+    options = {}
+    if query.get("sslrootcert") == "system":  # which asyncpg would take for a file's name
+        options["ssl"] = ssl.create_default_context()
+        del query["sslrootcert"]
+    return {"dsn": url.set(drivername="postgresql", query=query).render_as_string(hide_password=False), **options}
 
 
 async def _keep_as_is(_connection: object) -> None:
@@ -94,7 +112,8 @@ class PostgresDriver(Driver):
     tables_query = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
 
     def __init__(self, url: URL, pool_size: int, lock_seconds: int) -> None:
-        self._dsn, self.label, self.pool_size = _dsn(url), url.set(query={}).render_as_string(), pool_size
+        self._address = _address(url)
+        self.label, self.pool_size = url.set(query={}).render_as_string(), pool_size
         self._max_connections = pool_size + SPARE_CONNECTIONS
         # Set in each transaction, because a pooler carries no session settings.
         self._begin = (
@@ -102,8 +121,8 @@ class PostgresDriver(Driver):
             f"SET LOCAL lock_timeout = '{lock_seconds + 2}s'"
         )
 
-    async def _connect_alone(self) -> "asyncpg.Connection[Any]":
-        return await asyncpg.connect(self._dsn, timeout=CONNECT_SECONDS, statement_cache_size=0)
+    async def _connect_alone(self) -> Any:
+        return await asyncpg.connect(**self._address, timeout=CONNECT_SECONDS, statement_cache_size=0)
 
     async def open(self) -> None:
         probe = await self._connect_alone()
@@ -113,7 +132,7 @@ class PostgresDriver(Driver):
         finally:
             await probe.close()
         self._pool = await asyncpg.create_pool(
-            self._dsn,
+            **self._address,
             min_size=0,
             max_size=self._max_connections,
             timeout=CONNECT_SECONDS,
@@ -129,24 +148,8 @@ class PostgresDriver(Driver):
 
     @asynccontextmanager
     async def connect(self, transaction: bool) -> AsyncIterator[Connection]:
-        async with self._pool.acquire() as raw:
-            sound = False
-            try:
-                if transaction:
-                    await raw.execute(self._begin)
-                yield _Connection(raw)
-                if transaction:
-                    await raw.execute("COMMIT")
-                sound = True
-            except TreadleError:  # a refusal, which comes between statements
-                if transaction:
-                    await raw.execute("ROLLBACK")
-                sound = True
-                raise
-            finally:
-                if not sound:
-                    with suppress(asyncpg.InterfaceError):  # it is closed already
-                        raw.terminate()  # rolls back, without waiting on a server that may not answer
+        async with self._pool.acquire() as raw, _Connection(raw, self._begin).in_use(transaction) as connection:
+            yield connection
 
     def is_outage(self, error: Exception) -> bool:
         if isinstance(error, asyncpg.PostgresError):
