@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from sqlalchemy import BigInteger, ClauseElement, ColumnElement, String, and_, bindparam, exists, or_, select
+from sqlalchemy import BigInteger, ClauseElement, ColumnElement, String, bindparam, exists, or_, select
 
 from ..core.encoding import from_json, to_json, to_json_text
 from ..core.errors import NotFound
@@ -162,12 +162,11 @@ def _has_tag(tag: Any) -> ColumnElement[bool]:
 
 
 @cache
-def _recent(search: bool, tags: int, versions: bool) -> ClauseElement:
-    at, uid = bindparam("before_at", type_=BigInteger), bindparam("before_uid", type_=String)
-    query = select(threads).where(
-        threads.c.owner == bindparam("owner"),
-        and_(threads.c.updated_at <= at, or_(threads.c.updated_at < at, threads.c.uid < uid)),
-    )
+def _recent(paged: bool, search: bool, tags: int, versions: bool) -> ClauseElement:
+    query = select(threads).where(threads.c.owner == bindparam("owner"))
+    if paged:
+        at, uid = bindparam("before_at", type_=BigInteger), bindparam("before_uid", type_=String)
+        query = query.where(threads.c.updated_at <= at, or_(threads.c.updated_at < at, threads.c.uid < uid))
     if search:
         query = query.where(threads.c.folded_title.like(bindparam("pattern"), escape="!"))
     query = query.where(*(_has_tag(bindparam(f"tag{n}")) for n in range(tags)))
@@ -180,10 +179,10 @@ async def recent(
     db: Session, owner: str, limit: int, before: tuple[int, str] | None, title: str, metadata: Mapping[str, Any]
 ) -> list[StoredThread]:
     """Most recently active first, after the thread whose `sort_key` is `before`. Versions only if asked for."""
-    at, uid = before or (2**62, "")
+    at, uid = before or (None, None)
     pattern = "%" + _fold(title).replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%"
     tags = {f"tag{n}": _tag(owner, *entry) for n, entry in enumerate(metadata.items())}
-    query = _recent(bool(title), len(tags), SUPERSEDED_BY in metadata)
+    query = _recent(bool(before), bool(title), len(tags), SUPERSEDED_BY in metadata)
     rows = await db.all(query, owner=owner, before_at=at, before_uid=uid, pattern=pattern, limit=limit, **tags)
     return [_load(row) for row in rows]
 

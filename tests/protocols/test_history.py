@@ -134,15 +134,22 @@ def test_an_edit_with_messages_after_it_is_one_rewind(chat):
 
 def test_a_history_may_have_more_values_than_other_bodies(chat):
     chat.send(one := chat.message("one"))
-    answers = [chat.message("Noted.", "assistant", f"answer{n}") | {"metadata": {"a": [0] * 40}} for n in range(3000)]
+    answers = [chat.message("Noted.", "assistant", f"answer{n}") | {"metadata": {"a": [0] * 9}} for n in range(10_000)]
     events = chat.send(one, *answers, chat.message("stumble"))
     assert chat.stored() == ["one", "stumble"]
     if isinstance(chat, AgUi):  # whose client keeps only what a snapshot has
         [snapshot] = [event["messages"] for event in events if event["type"] == "MESSAGES_SNAPSHOT"]
-        assert [message["id"] for message in snapshot[:3001]] == [message["id"] for message in (one, *answers)]
+        assert [message["id"] for message in snapshot[:10_001]] == [message["id"] for message in (one, *answers)]
 
     refused(chat.post(one, unknown=[0] * 100_000), 413, "too_many_values")
     refused(chat.post(one | {"metadata": [0] * 1_000_000}), 413, "too_many_values")
+
+
+def test_a_long_history_stores_its_last_questions_once(chat):
+    history = [chat.message(str(number)) for number in range(151)]
+    chat.send(*history[:-1])
+    chat.send(*history)
+    assert chat.stored() == [str(number) for number in range(49, 151)]
 
 
 def test_ag_ui_context_reaches_the_model_and_state_does_not(api):

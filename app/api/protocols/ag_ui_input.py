@@ -10,7 +10,7 @@ from ...core.records import JsonObject
 from ...core.runs import ClientTool, Decision
 from ...core.schemas import describe, problems_in
 from ..bodies import ObjectId, ThreadId
-from .history import MAX_PARTS, History
+from .history import MAX_PARTS, READ_QUESTIONS, History
 from .turn import PAUSE_PREFIX, Foreign, Question, SentFile, Turn, as_object, tool_result
 
 
@@ -116,11 +116,12 @@ class AgUiInput(History):
         ]
         decisions += [entry.decision() for entry in self.resume or ()]
         context = [{"description": entry.description, "value": entry.value} for entry in self.context or ()]
+        questions = [message.question() for message in spoken if message.role == "user"]
         return Turn(
             thread_id=self.thread_id,
-            questions=[message.question() for message in spoken if message.role == "user"],
+            questions=questions,
             is_answered=bool(self.resume or (spoken and spoken[-1].role != "user")),
-            is_whole=not self.unread,
+            is_whole=not self.unread or len(questions) == READ_QUESTIONS,  # a huge answer may hide a shared one
             attempt=self.run_id,
             decisions={decision.tool_call_id: decision for decision in decisions},
             tools=[

@@ -1,5 +1,6 @@
 """A run as AG-UI 1.0 events."""
 
+from functools import cache
 from typing import Any
 
 from ...core import events
@@ -31,7 +32,7 @@ class AgUiStream(Translator):
         super().__init__(me, answer)
         self._ids = {"threadId": request.thread_id, "runId": request.run_id}
         self._unread = request.unread
-        self._held = {m.id: m.model_dump(by_alias=True, exclude_none=True) for m in request.messages}
+        self._held = {m["id"]: {name: value for name, value in m.items() if value is not None} for m in request.read}
         self._result_ids = {m.tool_call_id: m.id for m in request.messages if m.role == "tool"}
         self._calls: set[str] = set()
         self._members: dict[str, Run] = {}  # those at work, parents first
@@ -189,7 +190,7 @@ class AgUiStream(Translator):
             "reason": "tool_call",
             "message": f"Allow {call.tool_name}?",
             "toolCallId": call.tool_call_id,
-            "responseSchema": Approval.model_json_schema(),
+            "responseSchema": _approval_schema(),
             **self._by(call.run_id),
         }
 
@@ -199,6 +200,11 @@ class AgUiStream(Translator):
     def _usage(self, run: Run) -> list[JsonObject]:
         """To AG-UI each continuation is a run of its own, so it counts from the pause."""
         return [{theirs: run.usage[ours] - self._usage_before[ours] for theirs, ours in TOKENS.items()}]
+
+
+@cache
+def _approval_schema() -> JsonObject:
+    return Approval.model_json_schema()
 
 
 def _part_id(message_id: str, kind: Kind) -> str:

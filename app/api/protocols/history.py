@@ -4,9 +4,11 @@ from typing import Any, Self
 
 from pydantic import ModelWrapValidatorHandler, PrivateAttr, model_validator
 
+from ...core.records import JsonObject
 from .turn import Foreign, as_object
 
-READ_ITEMS = 2000  # messages and their parts
+READ_QUESTIONS = 101
+READ_ITEMS = 10_000  # messages and their parts
 MAX_PARTS = 50_000  # of the last message, which is always read
 
 
@@ -14,11 +16,17 @@ class History(Foreign):
     """The stored thread has the older messages, and checking them would make each turn dearer than the last."""
 
     _unread: list[Any] = PrivateAttr(default_factory=list)
+    _read: list[JsonObject] = PrivateAttr(default_factory=list)
 
     @property
     def unread(self) -> list[Any]:
         """The messages before `messages`, as they came."""
         return self._unread
+
+    @property
+    def read(self) -> list[JsonObject]:
+        """`messages` as they came, with the fields that we do not know."""
+        return self._read
 
     @model_validator(mode="wrap")
     @classmethod
@@ -27,15 +35,17 @@ class History(Foreign):
             return validate(body)
         first = _first_to_read(messages)
         history = validate(body | {"messages": messages[first:]})
-        history._unread = messages[:first]
+        history._unread, history._read = messages[:first], messages[first:]
         return history
 
 
 def _first_to_read(messages: list[Any]) -> int:
-    items = 0
+    items = questions = 0
     for index in reversed(range(len(messages))):
         message = as_object(messages[index])
         items += 1 + sum(len(parts) for key in ("parts", "content") if isinstance(parts := message.get(key), list))
         if items > READ_ITEMS:
             return min(index + 1, len(messages) - 1)
+        if (questions := questions + (message.get("role") == "user")) == READ_QUESTIONS:
+            return index
     return 0

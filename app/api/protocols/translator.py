@@ -27,6 +27,7 @@ CHUNKS: dict[str, tuple[Kind, str]] = {
     "llm_thinking_chunk": ("reasoning", "thinking_chunk"),
 }
 UNTOLD = {"iteration_start", "llm_response", "tool_selected"}
+RECALLED = {"execution_start", "message_created", "execution_paused", "execution_complete"}
 CUT = RunError(
     code="stream_interrupted",
     message="The stream was cut before the run ended. The run goes on: resume the stream for the rest.",
@@ -59,7 +60,7 @@ class Translator(ABC):
 
     @abstractmethod
     def begin(self, past: list[Record]) -> None:
-        """Open the stream. `past` is what happened in the run before the part that is told."""
+        """Open the stream. `past` has the `RECALLED` events of the run from before the part that is told."""
 
     @abstractmethod
     def open_part(self, draft: Draft, kind: Kind) -> JsonObject:
@@ -100,7 +101,7 @@ class Translator(ABC):
         return event_stream(self._frames(batches), {"X-Run-Id": self.run_id, **self.headers})
 
     async def _frames(self, batches: AsyncIterator[list[Entry]]) -> AsyncIterator[bytes]:
-        self.begin([entry.event().data for entry in self.answer.past])
+        self.begin([entry.event().data for entry in self.answer.past if entry.type in RECALLED])
         yield self._flush()
         is_news = False
         async for entries in batches:

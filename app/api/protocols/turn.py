@@ -27,7 +27,7 @@ _OUR_FILE = re.compile(r"(?:[^?]*/attachments/)?(file_\w{1,35})(?:/content)?(?:\
 class Foreign(BaseModel):
     """JSON of another project's design, which may hold fields that we do not know."""
 
-    model_config = ConfigDict(extra="allow", alias_generator=to_camel)
+    model_config = ConfigDict(extra="ignore", alias_generator=to_camel)
 
 
 class SentFile(NamedTuple):
