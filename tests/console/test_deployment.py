@@ -158,3 +158,12 @@ def test_the_console_and_a_native_event_source_carry_on_across_a_restart(page, c
             expect(page.get_by_text("Reconnecting…")).to_be_hidden()
             other.wait_for_function("source.readyState === EventSource.CLOSED")
             expect(other.locator("output")).to_have_text(WHOLE_STORY)
+
+
+def test_a_sign_in_that_outlived_authentication_can_be_left(page, client):
+    console = Console(page, client.url).open()
+    page.evaluate("import('./console/storage.js').then((s) => s.deviceStore.set('credentials', { userId: 'ann' }))")
+    page.reload()
+    expect(console.alert.first).to_contain_text("Authentication is off")
+    console.button("Sign out").click()
+    expect(console.box).to_be_visible()
