@@ -78,10 +78,10 @@ async def _settle_call(ex: Execution, actions: Actions, call: ToolCall, held: bo
     if arguments is None:
         return None
 
-    if not (ex.decision(call) or call.id in ex.members):
-        if action.gate != "allow":
+    if call.id not in ex.members:
+        if action.gate != "allow" and not ex.decision(call):
             return _ask(ex, action, call, arguments)
-        if held:
+        if held and action.gate != "client":  # an approved call keeps its place; a client's has already been made
             return None
     if action.repeatable:
         return await _run(ex, action, call, arguments)

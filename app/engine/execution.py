@@ -219,7 +219,7 @@ class Execution:
         for item in unread:
             if isinstance(item, Message):
                 if self.run.stop_reason in ANSWERED and not self.progress.closing:
-                    self.run.stop_reason = self.run.termination_reason = None
+                    self.run.stop_reason = self.run.termination_reason = self.progress.structured_data = None
                 self.add(item)
 
     def ending(self, status: RunStatus, pause: Pause | None = None) -> tuple[RunState, Record]:

@@ -35,7 +35,7 @@ async def _advance(ex: Execution) -> Pause | None:
 async def execute(ex: Execution) -> Pause | None:
     """Go on until the run is over or must pause. A failure ends up in `run.error`; only a cancel is raised."""
     limit = ex.agent.max_duration
-    deadline = asyncio.timeout(None if limit is None or ex.is_over else limit - ex.elapsed_ms / 1000)
+    deadline = asyncio.timeout(None if limit is None else limit - ex.elapsed_ms / 1000)
     with operations.running(ex.run):
         try:
             async with deadline:

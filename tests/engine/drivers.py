@@ -1,5 +1,6 @@
 """One way to drive an agent, over HTTP or in process, and ways to read what comes back."""
 
+import asyncio
 import uuid
 
 from pydantic_core import to_jsonable_python
@@ -37,6 +38,10 @@ class OverHttp:
 
     def resume(self, result, *decisions, **options):
         return self._answer(self.client.decide(result["run"]["id"], *decisions, **options))
+
+    async def steer(self, text):
+        """For a model's step, which runs on the server's loop."""
+        await asyncio.to_thread(self.client.start, text, self.thread, agent=self.agent.name, on_conflict="steer")
 
     def cancel(self, run_id):
         ok(self.client.post(f"/runs/{run_id}/cancel"))

@@ -55,6 +55,18 @@ def test_the_time_limit_stops_a_tool_and_leaves_the_thread_usable(use, ignored):
     assert [message["role"] for message in driver.messages()] == ["user", "assistant", "tool"]
 
 
+def test_the_time_limit_holds_after_a_late_message_has_kept_the_run_going(over_http):
+    async def answer_then_stall(request):
+        if len(request.messages) > 1:
+            return await asyncio.sleep(5, "Too late.")
+        await asyncio.sleep(0.15)  # past the run's last write, which would have brought the message
+        await driver.steer("One more thing.")
+        return "Done."
+
+    driver = over_http(model=ScriptedModel.answering(answer_then_stall), max_duration=0.6)
+    assert driver.run()["run"]["stop_reason"] == "time_limit"
+
+
 def test_a_client_may_only_lower_a_limit(over_http):
     with pytest.raises(Refused, match="only lower"):
         over_http(model=ScriptedModel()).run(max_iterations=11)

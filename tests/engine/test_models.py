@@ -79,6 +79,16 @@ class Async(CustomModel):
         return "abcdefgh"
 
 
+@pytest.mark.parametrize("streaming", [True, False])
+def test_reasoning_is_streamed_apart_from_the_answer(use, streaming):
+    model = ScriptedModel(Reply("It is 4.", reasoning="Two and two."), capabilities=Capabilities(streaming=streaming))
+    driver = use(model=model)
+    events = list(driver.stream())
+    thought = "".join(data["thinking_chunk"] for data in of_type(events, "llm_thinking_chunk"))
+    assert (thought, "".join(chunks(events))) == (driver.messages()[-1]["reasoning"], "It is 4.")
+    assert thought == "Two and two."
+
+
 @pytest.mark.parametrize("provider", [Sync, Async])
 def test_an_answer_that_cannot_stream_is_cut_into_chunks(use, provider):
     assert chunks(use(model=provider(), stream_chunk_size=3).stream()) == ["abc", "def", "gh"]

@@ -81,6 +81,16 @@ def test_a_refusal_is_the_content_and_is_not_retried(use):
     )
 
 
+def test_structured_data_is_of_the_last_answer_alone(over_http):
+    async def overtaken(_request):
+        await driver.steer("No, the other invoice.")
+        return json.dumps(GOOD)
+
+    driver = over_http(model=ScriptedModel(overtaken, Reply("Not that one.", finish="refusal")), response_type=Invoice)
+    result = driver.run()
+    assert (result["content"], result["structured_data"]) == ("Not that one.", None)
+
+
 def test_a_model_without_tools_is_told_the_schema(use):
     model = ScriptedModel(json.dumps(GOOD), capabilities=Capabilities(tools=False))
     assert use(model=model, response_type=Invoice).run()["structured_data"] == GOOD

@@ -73,6 +73,15 @@ def test_deciding_one_of_two_calls_leaves_the_run_paused_for_the_other(use, tool
     assert (driver.resume(paused, decide(second))["content"], done) == ("Both.", [1, 2])
 
 
+def test_calls_run_in_the_models_order_whatever_the_order_of_decisions(use, tools, done):
+    plan = [call("refund", order=1), call("note", text="between"), call("refund", order=2), call("pick")]
+    driver = use(model=ScriptedModel(plan, "All."), tools=tools)
+    first, second, pick = pending(paused := driver.run(client_tools=[{"name": "pick"}]))
+    waiting = driver.resume(paused, decide(second), decide(pick, "result", output="May"))
+    assert (pending(waiting), done, outcomes(waiting)) == ([first], [], [None, None, None, "May"])
+    assert (driver.resume(paused, decide(first))["content"], done) == ("All.", [1, "between", 2])
+
+
 def test_two_approvals_at_once_run_the_tool_once(use, tools, done):
     driver = use(model=ScriptedModel(call("refund", order=1), "Once."), tools=tools)
     paused = driver.run()

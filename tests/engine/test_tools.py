@@ -120,6 +120,17 @@ def test_a_huge_result_is_stored_whole_and_read_in_parts(use):
     assert whole == text and "the needle" in found
 
 
+def test_the_agent_sets_the_length_of_excerpts_and_pages(use):
+    def read_on(request):
+        return call("agent.read_result", tool_call_id=request.messages[-1].tool_call_id, offset=300)
+
+    model = ScriptedModel(call("dump"), read_on, "Read.")
+    use(model=model, tools=[tool(lambda: "#" * 300 + "%" * 1000, name="dump")], max_excerpt_chars=300).run()
+    excerpt, page = (request.messages[-1].content for request in model.requests[1:])
+    assert (excerpt.count("#"), excerpt.count("%"), page.count("#")) == (300, 0, 0)
+    assert "%" in page and len(page) <= 300
+
+
 def test_a_tool_knows_its_run_and_reports_progress(use):
     def look(ctx: ToolContext) -> list:
         ctx.progress(1, 2, "half")
