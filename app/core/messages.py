@@ -113,6 +113,10 @@ class Message(Record):
             file = File(filename, clean_text(content).encode())
         self.pending_files += (file,)
 
+    def ensure_backstage(self) -> Backstage:
+        self.backstage = self.backstage or Backstage()
+        return self.backstage
+
     @property
     def result(self) -> Any:
         """What the tool returned."""

@@ -3,23 +3,17 @@
 import asyncio
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from ..core import events
-from ..core.encoding import shorten, to_json
-from ..core.errors import TreadleError
-from ..core.files import Attachment, File
 from ..core.messages import ToolCall, last_exchange
 from ..core.records import JsonObject, ms_since
 from ..core.runs import Pause, PendingCall
 from ..telemetry import operations
-from ..tools import ToolOutcome
-from ..tools.outcome import OUTCOME_UNKNOWN, mention
+from ..tools.outcome import OUTCOME_UNKNOWN
 from . import references
 from .actions import Action, Actions
 from .execution import Execution
-
-MAX_RESULT_BYTES = 6 * 2**20  # as JSON; every database takes that in one statement
+from .result_files import store_files
 
 
 class Refusal(Exception):
@@ -151,7 +145,7 @@ async def _run(ex: Execution, action: Action, call: ToolCall, arguments: JsonObj
         if outcome.is_error:
             operation.failed("error")
     duration_ms = ms_since(started)
-    outcome, attachments = await _store_files(ex, _within_limit(outcome))
+    outcome, attachments = await store_files(ex.host.files, outcome)
     if ex.is_answered(call):  # the tool went on after a cancel
         return None
 
@@ -173,23 +167,3 @@ def _skip_later_calls(ex: Execution, action: Action, call: ToolCall) -> None:
     for later in calls[calls.index(call) + 1 :]:
         if not (ex.is_answered(later) or later.id in ex.members):
             ex.refuse(later, f"Skipped: {action.spec.name} asked for a new plan.")
-
-
-def _within_limit(outcome: ToolOutcome) -> ToolOutcome:
-    """A result that is too large for a message goes with it as a file."""
-    if len(to_json(outcome.content)) <= MAX_RESULT_BYTES:
-        return outcome
-    whole = File("result.json" if outcome.is_json else "result.txt", outcome.content.encode())
-    text = f"{shorten(outcome.content, 1000)}\n{mention(whole)}"
-    return replace(outcome, content=text, is_json=False, files=[whole, *outcome.files])
-
-
-async def _store_files(ex: Execution, outcome: ToolOutcome) -> tuple[ToolOutcome, list[Attachment]]:
-    attachments = []
-    for file in outcome.files:
-        try:
-            attachments.append(await ex.host.files.save(file))
-        except TreadleError as error:
-            note = f"\n[The tool did run, but its file {file.filename!r} was not stored: {error.detail}]"
-            outcome = replace(outcome, content=outcome.content + note, is_json=False)
-    return outcome, attachments

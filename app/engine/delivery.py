@@ -43,7 +43,7 @@ class Delivery:
 
     def __init__(self, ex: Execution, capabilities: Capabilities, media_floor: int) -> None:
         self._ex, self._capabilities, self._media_floor = ex, capabilities, media_floor
-        self._excerpt = max(1, ex.agent.max_excerpt_chars // ex.progress.excerpt_divisor)
+        self._excerpt = ex.excerpt_chars
         self._items_left, self._chars_left, self._pages_left = MAX_MEDIA_ITEMS, MAX_MEDIA_CHARS, MAX_NATIVE_PAGES
         if ex.progress.excerpt_divisor > 1:  # the context overflows, and unlike its text a PDF cannot be cut
             self._pages_left = 0

@@ -55,6 +55,7 @@ class Execution:
         self.system_prompt: str | None = None
         self.file_cache: dict[tuple[str, str], str] = {}
         self.tasks = self._find_tasks()
+        self._attachments = [file for message in messages for file in message.attachments]
         self._answered: set[str] = set()  # by this owner
         self._elapsed_before, self._resumed = self.progress.elapsed_ms, time.monotonic()
 
@@ -107,8 +108,12 @@ class Execution:
 
     @property
     def attachments(self) -> list[Attachment]:
-        inherited = self.parent.attachments if self.parent else []
-        return inherited + [file for message in self.messages for file in message.attachments]
+        return (self.parent.attachments if self.parent else []) + self._attachments
+
+    @property
+    def excerpt_chars(self) -> int:
+        """How much of one result or file the model is sent."""
+        return self.agent.max_excerpt_chars // self.progress.excerpt_divisor
 
     def open_calls(self) -> list[ToolCall]:
         """Only this run's: calls that came with an imported or hand-built thread are never run."""
@@ -156,9 +161,9 @@ class Execution:
         message.run_id = self.run.id
         message.sequence = self.progress.last_sequence = self.progress.last_sequence + 1
         if self.terms.tool_visibility != "all" and (message.role == "tool" or message.tool_calls):
-            message.backstage = message.backstage or Backstage()
-            message.backstage.tool_visibility = self.terms.tool_visibility
+            message.ensure_backstage().tool_visibility = self.terms.tool_visibility
         self.messages.append(message)
+        self._attachments += message.attachments
         if message.role == "user":
             self.tasks = self._find_tasks()
         self.save(message)

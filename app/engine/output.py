@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from ..core.encoding import from_json, nests_deeper, to_json_text
 from ..core.errors import StructuredOutputError
-from ..core.messages import Backstage, Message, ToolCall, Usage
+from ..core.messages import Message, ToolCall, Usage
 from ..core.models import Finish, Model, ModelRequest, ToolSpec
 from ..core.records import JsonObject
 from ..core.runs import Retry, StopReason
@@ -52,8 +52,7 @@ async def give_answer(ex: Execution, message: Message, finish: Finish, *, shown:
     ex.progress.parting_words, ex.progress.content = None, message.content
 
     if ex.output and finish != "refusal" and (complaint := _validate_text(ex, ex.output, message.content)):
-        message.backstage = message.backstage or Backstage()
-        message.backstage.follow_up = complaint
+        message.ensure_backstage().follow_up = complaint
         ex.run.termination_reason = None
         ex.add(message)
         return

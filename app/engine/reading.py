@@ -38,7 +38,7 @@ class _Reader(Action):
         """The text, at least up to `end`, and its whole length."""
 
     async def run(self, ex: Execution, call: ToolCall, arguments: JsonObject) -> ToolOutcome:
-        size = max(50, ex.agent.max_excerpt_chars // ex.progress.excerpt_divisor - ROOM_FOR_NOTES)
+        size = max(50, ex.excerpt_chars - ROOM_FOR_NOTES)
         offset, query = int(arguments.get("offset", 0)), arguments.get("query", "").strip()
         try:
             found = await self._text(ex, arguments, None if query else offset + size)

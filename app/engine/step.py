@@ -3,7 +3,7 @@
 from functools import partial
 
 from ..core import events
-from ..core.messages import Backstage, Message
+from ..core.messages import Message
 from ..core.models import Finish, wire_name
 from ..providers import resolve_model
 from . import limits, output, references, wording
@@ -43,8 +43,7 @@ async def take_step(ex: Execution, actions: Actions) -> None:
     if message.tool_calls:
         _accept_calls(ex, actions, message, finish)
     else:
-        message.backstage = message.backstage or Backstage()
-        message.backstage.follow_up = wording.KEEP_RESEARCHING
+        message.ensure_backstage().follow_up = wording.KEEP_RESEARCHING
         progress.content = message.content or progress.content
         ex.add(message)
 

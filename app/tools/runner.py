@@ -30,12 +30,7 @@ class ToolRunner:
         self.sources: tuple[ToolSource, ...] = ()
         self._to_close: set[ToolSource] = set()  # also those since removed, where a call may still be running
         self._warned: set[str] = set()
-        self._changing = threading.RLock()
         self.set(tools)
-
-    def add(self, tool: ToolLike) -> None:
-        with self._changing:
-            self.set([*self.tools.values(), *self.sources, tool])
 
     def set(self, tools: Iterable[ToolLike]) -> None:
         """Replace every tool, or none if one is refused."""
@@ -54,10 +49,9 @@ class ToolRunner:
                     "Rename one with tool(name=...)."
                 )
             by_wire_name[name] = tool
-        with self._changing:
-            self.tools = {tool.name: tool for tool in by_wire_name.values()}
-            self.sources = tuple(sources)
-            self._to_close.update(sources)
+        self.tools = {tool.name: tool for tool in by_wire_name.values()}
+        self.sources = tuple(sources)
+        self._to_close.update(sources)
 
     async def available(self) -> Mapping[str, AnyTool]:
         """The static tools, then the sources'. Where names clash, the earlier tool stays."""

@@ -134,5 +134,5 @@ def test_a_wrong_definition_names_the_fix(function, options, fix):
 def test_a_duplicate_is_refused_and_changes_nothing(second):
     runner = ToolRunner([tool(lambda: 1, name="a.b")])
     with pytest.raises(ConfigurationError, match="duplicate"):
-        runner.add(tool(lambda: 2, name=second))
+        runner.set([tool(lambda: 2, name="a.b"), tool(lambda: 3, name=second)])
     assert runner.tools["a.b"]() == 1 and len(runner.tools) == 1

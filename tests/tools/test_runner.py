@@ -218,7 +218,7 @@ async def test_a_cancel_passes_through_and_the_thread_sees_it():
     assert (seen, reports) == ([False, True], [])
 
 
-def test_hung_tools_neither_starve_others_nor_block_exit():
+def test_hung_tools_neither_starve_others_nor_block_exit(pytestconfig):
     code = """if True:
         import asyncio, threading
         from tests.tools.calls import call
@@ -231,7 +231,8 @@ def test_hung_tools_neither_starve_others_nor_block_exit():
 
         asyncio.run(main())
     """
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "fine\n"
+    done = subprocess.run([sys.executable, "-c", code], cwd=pytestconfig.rootpath, capture_output=True, text=True)
+    assert done.stdout == "fine\n", done.stderr
 
 
 async def test_a_sync_tool_has_the_context_and_reports_on_the_loop():
@@ -270,7 +271,7 @@ async def test_an_async_tool_runs_inline():
 async def test_changing_tools_leaves_a_running_step_its_own():
     runner = ToolRunner([returning(1)])
     held = await runner.available()
-    runner.add(tool(lambda: 2, name="more"))
+    runner.set([*held.values(), tool(lambda: 2, name="more")])
     assert list(await runner.available()) == ["give", "more"]
     runner.set([])
     assert (list(held), await runner.available()) == (["give"], {})
