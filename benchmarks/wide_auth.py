@@ -13,12 +13,12 @@ from tests.support.service import ok
 from .wide_meter import Cost, Work, measure, table
 from .wide_stage import Service, Stage
 
-REQUESTS, ROUNDS = 20, 3
+REQUESTS, ROUNDS = 20, 7
 
 
 def cost(service: Service, credential: Callable[[], str | None]) -> Cost:
     def prepare() -> Work:
-        headers = [bearer(given) if (given := credential()) else {} for _ in range(REQUESTS)]
+        headers: list[dict[str, str]] = [bearer(given) if (given := credential()) else {} for _ in range(REQUESTS)]
         return lambda: [ok(service.api.get("/agents/plain-chat", headers=each)) for each in headers]
 
     return Cost(*(ms / REQUESTS for ms in measure(service.process, prepare)))

@@ -3,16 +3,15 @@
 import ctypes
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from statistics import median
 from typing import NamedTuple
 
 import psutil
 
-from .load import family
-
 Work = Callable[[], object]
 
-SECONDS, FEWEST, MOST = 0.2, 3, 15  # the tries of one measurement
+SECONDS, FEWEST, MOST = 0.15, 3, 15  # the tries of one measurement
 SETTLE_SECONDS = 0.002  # work that is left when the answer has come counts too
 _LIBC = ctypes.CDLL(None)
 
@@ -29,35 +28,40 @@ def _rounded(ms: float) -> str:
     return f"{ms:.{2 if ms < 1 else 1 if ms < 10 else 0}f}"
 
 
-def _cpu_seconds(process: psutil.Process) -> float:
-    """From the process's own clock. psutil counts in ticks of 10 ms, longer than most of what is timed here."""
-    clock = ctypes.c_int()
-    if _LIBC.clock_getcpuclockid(process.pid, ctypes.byref(clock)):
-        raise RuntimeError(f"Process {process.pid} ended while it was being timed.")
-    return time.clock_gettime(clock.value)
+def _cpu_clocks(process: psutil.Process) -> list[int]:
+    """Its own, and those of its readers of attachments. psutil counts in ticks of 10 ms, which is too coarse."""
+    clocks, clock = [], ctypes.c_int()
+    for member in (process, *process.children()):
+        with suppress(psutil.NoSuchProcess):
+            is_ours = member == process or "treadle.attachments.worker" in member.cmdline()
+            if is_ours and _LIBC.clock_getcpuclockid(member.pid, ctypes.byref(clock)) == 0:
+                clocks.append(clock.value)
+    return clocks
+
+
+def _readings(clocks: Iterable[int]) -> dict[int, float]:
+    seconds = {}
+    for clock in clocks:
+        with suppress(OSError):  # an idle reader has ended
+            seconds[clock] = time.clock_gettime(clock)
+    return seconds
 
 
 def measure(process: psutil.Process, prepare: Callable[[], Work]) -> Cost:
     """`prepare` gives the work for one try, and is not timed. Nor is the first try."""
     prepare()()
-    # The servers are this process's children too, so of those only the readers of attachments count.
-    is_here = process == psutil.Process()
-    members = [each for each in family(process) if not is_here or each == process or _reads_files(each, process)]
     tries: list[Cost] = []
     deadline = time.monotonic() + SECONDS
     while len(tries) < FEWEST or (len(tries) < MOST and time.monotonic() < deadline):
-        work = prepare()
+        work, clocks = prepare(), _cpu_clocks(process)
         time.sleep(SETTLE_SECONDS)
-        cpu, began = sum(map(_cpu_seconds, members)), time.monotonic()
+        cpu, began = _readings(clocks), time.monotonic()
         work()
         wall = time.monotonic() - began
         time.sleep(SETTLE_SECONDS)
-        tries.append(Cost((sum(map(_cpu_seconds, members)) - cpu) * 1000, wall * 1000))
+        spent = sum(seconds - cpu[clock] for clock, seconds in _readings(clocks).items())
+        tries.append(Cost(spent * 1000, wall * 1000))
     return Cost(*map(median, zip(*tries, strict=True)))
-
-
-def _reads_files(child: psutil.Process, parent: psutil.Process) -> bool:
-    return child.ppid() == parent.pid and "attachments" in " ".join(child.cmdline())
 
 
 def expect(found: object, wanted: object) -> None:

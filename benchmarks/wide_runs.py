@@ -51,10 +51,11 @@ def compared(title: str, features: Sequence[Feature], interfaces: Mapping[str, I
 
 
 def by_interface(on: Stage) -> str:
-    kinds = {"SSE": Streamed, "Blocking": Blocking, "Background": Background, "AG-UI": OverAgUi, "AI SDK": OverAiSdk}
+    service = on.service()
+    native = {"SSE": Streamed(service), "Blocking": Blocking(service), "Background": Background(service)}
+    protocols = {"AG-UI": OverAgUi(service), "AI SDK": OverAiSdk(service)}
     with in_process(on.new_data("PostgreSQL")) as here:
-        served = {name: kind(on.service()) for name, kind in kinds.items()}
-        return compared("A run, on PostgreSQL", FEATURES, {**served, "In process": here})
+        return compared("A run, on PostgreSQL", FEATURES, {**native, **protocols, "In process": here})
 
 
 def by_store_and_format(on: Stage) -> str:

@@ -19,7 +19,8 @@ MULTIPLY = f"""
         ))).* FROM treadle_threads t JOIN copies ON uid = source;
     INSERT INTO treadle_thread_tags SELECT copy, tag FROM treadle_thread_tags JOIN copies ON thread_uid = source;
     INSERT INTO treadle_messages (transcript, sequence, id, body)
-        SELECT copy, sequence, id, body FROM copies JOIN treadle_messages ON transcript = source ORDER BY n, sequence;
+        SELECT copy, sequence, id, body FROM copies,
+        LATERAL (SELECT * FROM treadle_messages WHERE transcript = source LIMIT {MESSAGES}) its;
     ANALYZE;
 """
 

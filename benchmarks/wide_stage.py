@@ -63,8 +63,7 @@ class Stage:
         data = self.new_data(store)
         settings = {"data_dir": data.data_dir, "database_url": database_url(data), **more}
         environment = {f"TREADLE_{name.upper()}": value for name, value in settings.items()}
-        path = os.pathsep.join([str(ROOT), *sys.path])
-        with Replica(self._folder, ROOT / "benchmarks" / "wide_agents.py", PYTHONPATH=path, **environment) as replica:
+        with Replica(self._folder, ROOT / "benchmarks" / "wide_agents.py", PYTHONPATH=ROOT, **environment) as replica:
             yield Service(replica.client, psutil.Process(replica.process.pid), data)
 
 

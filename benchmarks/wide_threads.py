@@ -8,6 +8,7 @@ from uuid import uuid4
 import psutil
 
 from tests.support.service import ok, text_of
+from treadle.embedded.host import host_for
 from treadle.runtime.transfer_format import Lines
 from treadle.runtime.transfer_in import Importer
 from treadle.runtime.transfer_out import Exporter
@@ -28,7 +29,7 @@ class Conversation:
     def __init__(self, service: Service, here: InProcess, turns: int) -> None:
         self._api, self._here, self._length = service.api, here, 2 * turns
         self._id = str(uuid4())
-        self._runtime = here.wait(here.store._host()).runtime  # the commands would add their start-up to each figure
+        self._runtime = here.wait(host_for(service.settings)).runtime  # the commands would add their start-up
         for _ in range(turns):
             self._api.run(f"do say {SHORT}", self._id, agent="plain-chat")
         self._exported = self.export()
@@ -62,8 +63,8 @@ class Conversation:
         expect(ok(self._api.post(f"/threads/{self._id}/fork"), 201)["message_count"], self._length)
 
     def regeneration(self, protocol: Protocol) -> Work:
-        chat = protocol.chat(self._id)
-        history = self.restored(lambda: protocol.history(chat))()[:-1]
+        self.absent(self.import_)()
+        history = protocol.history(chat := protocol.chat(self._id))[:-1]
         return lambda: expect(chat.ask(*history, again=True), words(SHORT))
 
     def delete(self) -> None:
