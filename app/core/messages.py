@@ -71,6 +71,7 @@ class Backstage(Record):
     replay: JsonObject | None = None  # a provider's own record of its reply, such as signed reasoning
     follow_up: str | None = None  # what the model is told after this message, in place of a user's turn
     is_json: bool = False  # a tool's content is the JSON of its result, not a string that it returned
+    is_partial: bool = False  # it is not the whole result, so no other call may take it as an argument
     edited_arguments: JsonObject | None = None  # what the tool ran with, where an approver changed the call
     tool_visibility: ToolVisibility = "all"
 

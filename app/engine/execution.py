@@ -193,7 +193,9 @@ class Execution:
             is_error=outcome.is_error,
             attachments=list(attachments),
             metrics=Metrics(latency_ms=duration_ms),
-            backstage=Backstage(is_json=outcome.is_json, edited_arguments=edited_arguments),
+            backstage=Backstage(
+                is_json=outcome.is_json, is_partial=outcome.is_partial, edited_arguments=edited_arguments
+            ),
         )
         self.save()
         shown = self.terms.tool_visibility == "all"

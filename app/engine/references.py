@@ -46,6 +46,8 @@ def resolve(ex: Execution, arguments: JsonObject) -> JsonObject:
             result = results[calls[value["$ref"]].id]
             if result.is_error:
                 raise LookupError(f"it depends on call {value['$ref']}, which failed.")
+            if result.backstage and result.backstage.is_partial:
+                raise LookupError(f"it depends on call {value['$ref']}, whose result could not be kept whole.")
             return _follow(result.result, str(value.get("path") or ""))
         if isinstance(value, dict):
             return {key: filled(item) for key, item in value.items()}

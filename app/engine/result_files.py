@@ -19,7 +19,7 @@ async def store_files(files: ThreadFiles, outcome: ToolOutcome) -> tuple[ToolOut
             attachments.append(await files.save(file))
         except TreadleError as error:
             note = f"\n[The tool did run, but its file {file.filename!r} was not stored: {error.detail}]"
-            outcome = replace(outcome, content=outcome.content + note, is_json=False)
+            outcome = replace(outcome, content=outcome.content + note, is_json=False, is_partial=True)
     return outcome, attachments
 
 
@@ -28,4 +28,4 @@ def _within_limit(outcome: ToolOutcome) -> ToolOutcome:
         return outcome
     whole = File("result.json" if outcome.is_json else "result.txt", outcome.content.encode())
     text = f"{shorten(outcome.content, 1000)}\n{mention(whole)}"
-    return replace(outcome, content=text, is_json=False, files=[whole, *outcome.files])
+    return replace(outcome, content=text, is_json=False, is_partial=True, files=[whole, *outcome.files])

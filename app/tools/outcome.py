@@ -26,6 +26,7 @@ class ToolOutcome:
     is_error: bool = False
     files: Sequence[File] = ()
     signal: Literal["retry", "stop"] | None = None
+    is_partial: bool = False
 
 
 def outcome_of(result: Any) -> ToolOutcome:

@@ -219,3 +219,13 @@ def test_a_failed_call_skips_only_those_that_depend_on_it(use):
     ]
     found = outcomes(use(model=ScriptedModel(plan, "."), tools=[find, add], strict_dependency_mode=True).run())
     assert "call 0, which failed" in found[1] and "nothing at '/missing'" in found[3] and found[4] == 2
+
+
+def test_the_excerpt_of_a_result_that_became_a_file_is_no_argument(in_process):
+    def size(text: str) -> int:
+        return len(text)
+
+    model = ScriptedModel([call("dump"), call("size", text={"$ref": 0})], "Done.")
+    tools = [tool(lambda: "x" * 7_000_000, name="dump"), size]
+    result = in_process(model=model, tools=tools, strict_dependency_mode=True).run()
+    assert outcomes(result)[1] == "Not run: it depends on call 0, whose result could not be kept whole."
