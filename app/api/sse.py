@@ -105,7 +105,8 @@ class _EventStream(EventSourceResponse):
             if isinstance(data, bytes) and len(data) <= WRITE_BYTES:
                 yield _escaped(data)
             else:
-                self._is_inside_event = True
+                async with self._send_lock:  # a ping that is on its way goes first
+                    self._is_inside_event = True
                 for piece in self._pieces(data):
                     yield _escaped(piece)
                     self._backlog.note_progress(self._drop)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..core import messages as core
 from ..core.errors import InvalidRequest, NotFound
-from ..core.files import Attachment, File
+from ..core.files import ORIGINAL, Attachment, File
 from ..core.messages import Message
 from ..runtime.service import Runtime
 from ..store import messages, threads
@@ -122,7 +122,8 @@ class Mirror:
         return True
 
     async def _readable(self, file: Attachment) -> Attachment:
-        return ReadableAttachment.of(file, self.source or await self.runtime.files.read(file))
+        source = self.source or {part: await self.runtime.files.read(file, part) for part in (ORIGINAL, *file.parts)}
+        return ReadableAttachment.of(file, source)
 
 
 def _refreshed(own: Message, stored: Message) -> Message:

@@ -85,8 +85,8 @@ class ThreadStore:
     async def _host(self) -> Host:
         return await host_for(self._settings)
 
-    async def _read(self, attachment: Attachment) -> bytes:
-        return await (await self._host()).runtime.files.read(attachment)
+    async def _read(self, attachment: Attachment, part: str) -> bytes:
+        return await (await self._host()).runtime.files.read(attachment, part)
 
     def _mirror(self, host: Host, owner: str, thread: Thread) -> Mirror:
         return Mirror(host.runtime, owner, thread, self._read)

@@ -7,13 +7,15 @@ from typing import Any
 from pydantic import Field, PrivateAttr
 
 from ..core import messages as core
-from ..core.files import Attachment
+from ..core.errors import NotFound
+from ..core.files import ORIGINAL, Attachment
 from ..core.messages import Message
 from ..core.records import JsonObject, now
 from ..core.results import ExecutionDetails
 from ..core.runs import Retry, Run
 
-Source = bytes | Callable[[Attachment], Awaitable[bytes]]
+Source = dict[str, bytes] | Callable[[Attachment, str], Awaitable[bytes]]
+"""A file's parts, or a way to fetch one."""
 
 
 class ReadableAttachment(Attachment):
@@ -27,8 +29,11 @@ class ReadableAttachment(Attachment):
         readable._source = source
         return readable
 
-    async def read(self) -> bytes:
-        return self._source if isinstance(self._source, bytes) else await self._source(self)
+    async def read(self, part: str = ORIGINAL) -> bytes:
+        """The file, or one of its `parts`, such as "text"."""
+        if part != ORIGINAL and part not in self.parts:
+            raise NotFound(f"{self.filename!r} has no part {part!r}. Its parts are {self.parts}.")
+        return self._source[part] if isinstance(self._source, dict) else await self._source(self, part)
 
 
 @dataclass

@@ -28,6 +28,7 @@ class Host:
     journal: Journal
     files: ThreadFiles
     default_model: Model
+    earlier_files: Sequence[Attachment] = ()  # of the thread's start, where that is left out
 
 
 @dataclass
@@ -108,7 +109,7 @@ class Execution:
 
     @property
     def attachments(self) -> list[Attachment]:
-        return (self.parent.attachments if self.parent else []) + self._attachments
+        return [*(self.parent.attachments if self.parent else self.host.earlier_files), *self._attachments]
 
     @property
     def excerpt_chars(self) -> int:

@@ -8,7 +8,7 @@ from ..core.runs import Mail
 from ..engine.agent import AgentSpec
 from ..engine.execution import Execution, Host
 from ..engine.history import first_kept
-from ..store import mail, messages, runs, threads
+from ..store import attachments, mail, messages, runs, threads
 from ..store.database import Session
 from ..store.runs import StoredRun
 from .files import Files
@@ -29,8 +29,10 @@ class Loader:
         progress = lease.root.progress
         first = first_kept(progress.first_sequence - 1, agent.max_history_messages)
         transcript: list[Message] = await messages.between(db, lease.thread_uid, first, progress.last_sequence)
+        has_earlier_files = first > 1 and await attachments.held_by(db, lease.thread_uid)
+        earlier_files = await messages.files(db, lease.thread_uid, first - 1) if has_earlier_files else []
         journal = RunJournal(lease, self._writer, self._quotas, mail, members)
-        host = Host(journal, self._files.of_thread(lease.owner, lease.thread_uid), self.default_model)
+        host = Host(journal, self._files.of_thread(lease.owner, lease.thread_uid), self.default_model, earlier_files)
         return Execution(host, agent, lease.root, transcript), journal
 
     async def claimed(

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, func, select
 
+from ..core.files import Attachment
 from ..core.messages import Backstage, Message
 from .database import Row, Session
 from .schema import messages
@@ -23,8 +24,10 @@ _FORWARD = _RANGE.order_by(messages.c.sequence)
 _BACKWARD = _RANGE.order_by(messages.c.sequence.desc())
 _SEQUENCE = select(func.min(messages.c.sequence)).where(_IN_TRANSCRIPT, messages.c.id == bindparam("id"))
 _IDS = select(messages.c.id).where(_IN_TRANSCRIPT).order_by(messages.c.sequence)
-_WITH_FILES = select(messages.c.body, messages.c.backstage).where(
-    _IN_TRANSCRIPT, messages.c.body.like('%"attachments":[{%')
+_WITH_FILES = (
+    select(messages.c.body, messages.c.backstage)
+    .where(_IN_TRANSCRIPT, messages.c.sequence <= bindparam("last"), messages.c.body.like('%"attachments":[{%'))
+    .order_by(messages.c.sequence)
 )
 _COPY = messages.insert().from_select(
     messages.c.keys(),
@@ -77,6 +80,9 @@ async def copy(db: Session, source: str, target: str, last: int) -> None:
     await db.run(_COPY, source=source, target=target, last=last)
 
 
+async def files(db: Session, transcript: str, last: int = LAST) -> list[Attachment]:
+    return [file for row in await db.all(_WITH_FILES, source=transcript, last=last) for file in _load(row).attachments]
+
+
 async def attachment_ids(db: Session, transcript: str) -> set[str]:
-    rows = await db.all(_WITH_FILES, source=transcript)
-    return {file.id for row in rows for file in _load(row).attachments}
+    return {file.id for file in await files(db, transcript)}

@@ -136,7 +136,10 @@ def came_to_rest(run: Run, elapsed_ms: float) -> None:
     metrics.runs.labels(run.agent, run.status).inc()
     if run.finished_at:
         metrics.run_seconds.labels(run.agent).observe(elapsed_ms / 1000)
-    why = run.error.code if run.error else run.stop_reason
     ids = {"thread_id": run.thread_id, "run_id": run.id, "agent": run.agent}
-    fields = {**ids, "reason": why, "duration_ms": elapsed_ms, "total_tokens": run.usage.total_tokens}
-    log.log(logging.WARNING if run.error else logging.INFO, "Run %s", run.status, extra={"fields": fields})
+    fields = {**ids, "reason": run.stop_reason, "duration_ms": elapsed_ms, "total_tokens": run.usage.total_tokens}
+    if run.error:  # this line is shown even where nobody has set up logs, so it must stand without its fields
+        fields["reason"] = run.error.code
+        log.warning("Run %s of agent %s failed with %s.", run.id, run.agent, run.error.code, extra={"fields": fields})
+    else:
+        log.info("Run %s", run.status, extra={"fields": fields})

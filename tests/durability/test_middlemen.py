@@ -1,5 +1,6 @@
 """nginx in front of the service, and PgBouncer behind it."""
 
+import asyncio
 from contextlib import contextmanager
 
 from tests.durability.scene import approval, assert_whole, until
@@ -7,8 +8,10 @@ from tests.security.people import KEY, bearer
 from tests.support.servers import IS_ROOT, free_port, require, running, scratch_folder
 from tests.support.service import Client, ok, refused, text_of
 from treadle import Agent
+from treadle.providers import CustomModel
 from treadle.testing import ScriptedModel
 
+SPEECH = "x" * 6_000_000
 NGINX = """
 daemon off; master_process off; pid {folder}/pid; error_log stderr;
 events {{}}
@@ -31,6 +34,15 @@ default_pool_size = 3
 """
 
 
+class Talker(CustomModel):
+    """Says more than a socket holds, in as many deltas as it is asked for."""
+
+    async def stream(self, request):
+        for _ in range(deltas := int(request.messages[-1].content)):
+            await asyncio.sleep(0.01)
+            yield SPEECH[: len(SPEECH) // deltas]
+
+
 @contextmanager
 def nginx(folder, upstream):
     port, config = free_port(), folder / "nginx.conf"
@@ -49,8 +61,12 @@ def test_through_nginx_events_arrive_at_once_and_pings_fill_only_silences(tmp_pa
     """nginx drops a stream after 60 s of silence. This waits for the first ping, which is due at 15 s."""
     job = scene()
     upstream = replica(f"sqlite:///{tmp_path / 'runs.db'}", api_keys=[KEY]).url
-    talker = serve(Agent(model=ScriptedModel(speech := "x" * 6_000_000)))
-    with nginx(tmp_path, upstream) as api, talker.streaming("Go on.") as stalled_in_a_large_event:
+    talker = serve(Agent(model=Talker()))
+    with (
+        nginx(tmp_path, upstream) as api,
+        talker.streaming("1") as stalled_inside_an_event,
+        talker.streaming("500") as stalled_between_events,
+    ):
         body = {"message": job.message("search"), "create_thread": True}
         with api.stream("POST", f"/threads/{job.thread}/runs", json=body, headers=bearer(KEY), timeout=55) as response:
             lines = response.iter_lines()
@@ -58,8 +74,8 @@ def test_through_nginx_events_arrive_at_once_and_pings_fill_only_silences(tmp_pa
             assert any(line.startswith(": ping") for line in lines)
             job.go()
             assert "event: execution_complete" in lines
-        events = list(stalled_in_a_large_event)
-        assert text_of(events) == events[-1].data["content"] == speech
+        for events in list(stalled_inside_an_event), list(stalled_between_events):
+            assert text_of(events) == events[-1].data["content"] == SPEECH
 
 
 def test_replicas_work_through_pgbouncer_in_transaction_mode(postgres, replica, scene, pool):

@@ -78,7 +78,7 @@ def test_log_lines_carry_the_ids(seen):
     assert about_run["Looking"]["thread_id"] == "first"
     assert about_run["POST /threads/first/runs"]["status"] == 200
 
-    failure = next(line for line in lines if line["message"] == "Run failed")
+    failure = next(line for line in lines if line["message"].endswith("of agent shop failed with model_refused."))
     assert (failure["level"], failure["reason"], failure["request_id"]) == ("warning", "model_refused", seen["made_id"])
     assert seen["made_id"].startswith("req_")
     assert "GET /health" not in seen["log"]
