@@ -13,6 +13,7 @@ from .backlog import Backlog
 from .crowds import Crowds
 from .links import Links
 
+TURNS_TO_CALL_MODEL = 2  # of the event loop: one for the run's tenure, and one for its engine
 PING_SECONDS = 15
 SEND_SECONDS = 30  # after which a client that does not read is dropped; it can resume
 WRITE_BYTES = 32 * 1024  # the server copies whatever it is given and the client does not take
@@ -74,6 +75,8 @@ class _EventStream(EventSourceResponse):
         self._is_inside_event = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        for _ in range(TURNS_TO_CALL_MODEL):  # so that we set up while a new run waits for its model, and not before
+            await asyncio.sleep(0)
         self._backlog: Backlog = scope["app"].state.backlog
         crowds: Crowds = scope["app"].state.crowds
         # A time-out is a client that did not read, which is no fault of ours.

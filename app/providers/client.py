@@ -20,6 +20,7 @@ from .writing import to_wire
 
 _MAX_ANSWER_BYTES = 256 * 2**20
 _LINGER_SECONDS = 0.25
+_OPENING_BYTES = 1024
 
 
 class Client:
@@ -103,6 +104,10 @@ class Client:
         read, clock = answer.content.readany, asyncio.get_running_loop().time
         size, renew_at = 0, 0.0
         while not reader.ended and (chunk := await read()):
+            if not size and len(chunk) > _OPENING_BYTES:  # in a burst, the first words go out before the rest is parsed
+                reader.feed(chunk[:_OPENING_BYTES])
+                chunk = chunk[_OPENING_BYTES:]
+                await asyncio.sleep(0)
             if (size := size + len(chunk)) > _MAX_ANSWER_BYTES:
                 raise Refused("The answer does not end.", 400)
             reader.feed(chunk)

@@ -67,8 +67,9 @@ class HttpClient(httpx2.AsyncClient):
             self._route["ssl"] = _ssl_context()
 
     def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
+        body = httpx2.ByteStream(parts["content"])  # as a stream it gets no Host or length, which aiohttp adds
         return httpx2.Request(
-            method, self._parsed(url), params=parts.get("params"), headers=parts["headers"], content=parts["content"]
+            method, self._parsed(url), params=parts.get("params"), headers=parts["headers"], stream=body
         )
 
     async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
@@ -89,7 +90,7 @@ class HttpClient(httpx2.AsyncClient):
 
     async def _post(self, request: httpx2.Request) -> aiohttp.ClientResponse:
         session, headers = (await Pool.current()).session, request.headers.multi_items()
-        post = partial(session.post, str(request.url), data=request.content, headers=headers, **self._route)
+        post = partial(session.post, str(request.url), data=request.read(), headers=headers, **self._route)
         try:
             return await post()
         except aiohttp.ClientConnectorError:
