@@ -5,12 +5,14 @@ import hashlib
 import json
 import os
 import sys
+import threading
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from ..core.errors import Unavailable
+from ..core.locks import holding
 from .jobs import Job, Report
 
 if TYPE_CHECKING:
@@ -22,6 +24,8 @@ START_SECONDS = 30
 
 # All that a worker gets of the server's environment: what Python needs to start and to find its packages.
 INHERITED = ("HOME", "LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH", "SYSTEMROOT")
+
+_spawning = threading.Lock()  # uvloop fails if two loops start a process at once
 
 
 @dataclass(frozen=True)
@@ -134,14 +138,15 @@ class Worker:
     @classmethod
     async def start(cls) -> Self:
         try:
-            process = await asyncio.create_subprocess_exec(
-                # -P: the working directory may hold users' files that are named like modules.
-                *(sys.executable, "-P", "-m", f"{__package__}.worker"),
-                stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.PIPE,
-                env={name: os.environ[name] for name in INHERITED if name in os.environ},
-                start_new_session=True,  # Ctrl-C is for the server, which lets jobs finish
-            )
+            async with holding(_spawning):
+                process = await asyncio.create_subprocess_exec(
+                    # -P: the working directory may hold users' files that are named like modules.
+                    *(sys.executable, "-P", "-m", f"{__package__}.worker"),
+                    stdin=asyncio.subprocess.PIPE,
+                    stdout=asyncio.subprocess.PIPE,
+                    env={name: os.environ[name] for name in INHERITED if name in os.environ},
+                    start_new_session=True,  # Ctrl-C is for the server, which lets jobs finish
+                )
         except OSError as error:
             raise Unavailable(f"The process that reads files did not start: {error.strerror}.") from error
         return cls(process)

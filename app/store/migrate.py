@@ -1,12 +1,12 @@
 """Opening a database: connect, then bring its schema up to date."""
 
-import asyncio
 import threading
 from importlib.resources import files
 
 from sqlalchemy import Connection
 
 from ..core.errors import ConfigurationError
+from ..core.locks import holding
 from ..settings import Settings
 from .database import Database
 from .drivers import driver_for
@@ -53,13 +53,8 @@ async def _migrate(database: Database) -> None:
             f"this one knows up to {known[-1]}. Upgrade Treadle. Nothing was changed."
         )
     if stored != known[-1]:
-        while not _alembic_in_use.acquire(blocking=False):
-            await asyncio.sleep(0.02)
-        try:
-            async with database.driver.migrating() as connection:
-                await connection.run_sync(_upgrade)
-        finally:
-            _alembic_in_use.release()
+        async with holding(_alembic_in_use), database.driver.migrating() as connection:
+            await connection.run_sync(_upgrade)
 
 
 def _upgrade(connection: Connection) -> None:

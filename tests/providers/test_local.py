@@ -71,13 +71,14 @@ from treadle.core.messages import Message
 from treadle.core.models import Deltas, ModelRequest
 from treadle.providers import resolve_model
 speaking = threading.Event()
+threading.excepthook = lambda _: None  # the answer fails if it sees its server go before the process does
 request = ModelRequest("", [Message(role="user", content="Write a long story.")])
 answer = resolve_model("local:starter").respond(request, Deltas(lambda _: speaking.set(), print))
 threading.Thread(target=asyncio.run, args=[answer], daemon=True).start()
 assert speaking.wait(90)
 """)
-    (line,) = result.stderr.splitlines()
-    assert (result.returncode, result.stdout) == (0, "") and "tiny" in line and "TREADLE_MODEL" in line
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (0, "", 1), result.stderr
+    assert "tiny" in result.stderr and "TREADLE_MODEL" in result.stderr
 
 
 PREPARE = """

@@ -107,7 +107,7 @@ def test_one_model_serves_several_loops_in_turn_and_at_once(mock):
         assert set(pool.map(lambda _: asyncio.run(ask(model)).text, range(12))) == {mock.default}
 
 
-def test_no_sdk_is_imported_until_it_is_used_and_nothing_is_left_open(mock):
+def test_no_sdk_is_imported_until_it_is_used_and_nothing_is_left_open(mock, pytestconfig):
     program = """
 import asyncio, gc, sys
 from tests.providers.talk import ask
@@ -121,7 +121,8 @@ asyncio.run(ask(model)), asyncio.run(use_and_drop())
 assert "anthropic" not in sys.modules
 """
     command = [sys.executable, "-W", "error::ResourceWarning", "-c", program]
-    result = subprocess.run(command, env=os.environ | mock.env, capture_output=True, text=True, check=False)
+    environment = os.environ | mock.env | {"PYTHONPATH": str(pytestconfig.rootpath)}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert (result.returncode, result.stderr, len(mock.requests)) == (0, "", 2)
 
 
