@@ -13,10 +13,10 @@ from treadle.runtime.transfer_format import Lines
 from treadle.runtime.transfer_in import Importer
 from treadle.runtime.transfer_out import Exporter
 
-from .wide_interfaces import InProcess, Job, OverAgUi, OverAiSdk, Protocol, in_process
-from .wide_meter import Cost, Work, expect, measure, table
-from .wide_model import SHORT, words
-from .wide_stage import STORES, Service, Stage
+from .interfaces import InProcess, Job, OverAgUi, OverAiSdk, Protocol, in_process
+from .meter import Cost, Work, expect, measure, table
+from .model import SHORT, words
+from .stage import STORES, Service, Stage
 
 TURNS, WORDS, LISTED = 10, 200, 10  # the ordinary sizes
 PROTOCOLS = {"AG-UI": OverAgUi, "AI SDK": OverAiSdk}

@@ -6,16 +6,16 @@ Needs Linux, the development dependencies, PostgreSQL and MariaDB.
 import argparse
 import time
 
-from . import wide_auth, wide_runs, wide_scale, wide_threads
-from .wide_stage import stage
+from . import auth, runs, scale, threads
+from .stage import stage
 
 SECTIONS = {
-    "interfaces": wide_runs.by_interface,
-    "backends": wide_runs.by_store_and_format,
-    "autoresearch": wide_runs.autoresearch,
-    "threads": wide_threads.by_store,
-    "scale": wide_scale.listing,
-    "auth": wide_auth.by_credential,
+    "interfaces": runs.by_interface,
+    "backends": runs.by_store_and_format,
+    "autoresearch": runs.autoresearch,
+    "threads": threads.by_store,
+    "scale": scale.listing,
+    "auth": auth.by_credential,
 }
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from .wide_agents import OFFERED
-from .wide_interfaces import Background, Blocking, Interface, Job, OverAgUi, OverAiSdk, Streamed, in_process
-from .wide_meter import Cost, Work, expect, measure, table
-from .wide_model import SHORT, items, words
-from .wide_stage import Stage
+from .agents import OFFERED
+from .interfaces import Background, Blocking, Interface, Job, OverAgUi, OverAiSdk, Streamed, in_process
+from .meter import Cost, Work, expect, measure, table
+from .model import SHORT, items, words
+from .stage import Stage
 
 
 class Feature(NamedTuple):

@@ -10,8 +10,8 @@ from tests.security.people import KEY, SECRET, bearer, token
 from tests.security.test_tokens import Issuer, issued
 from tests.support.service import ok
 
-from .wide_meter import Cost, Work, measure, table
-from .wide_stage import Service, Stage
+from .meter import Cost, Work, measure, table
+from .stage import Service, Stage
 
 REQUESTS, ROUNDS = 20, 7
 

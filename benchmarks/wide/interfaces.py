@@ -15,9 +15,9 @@ from tests.protocols.wire import AgUi, AiSdk
 from tests.support.service import ok, read_events
 from treadle import Decision, Message, Settings, Thread, ThreadStore
 
-from .fake_model import FILLER
-from .wide_agents import agents
-from .wide_stage import Service
+from ..fake_model import FILLER
+from .agents import agents
+from .stage import Service
 
 Json = dict[str, Any]
 Ask = Callable[[], Any]

@@ -2,9 +2,9 @@
 
 from tests.support.service import Client, ok
 
-from .wide_interfaces import Job
-from .wide_meter import Cost, expect, measure, table
-from .wide_stage import Service, Stage, database_url
+from .interfaces import Job
+from .meter import Cost, expect, measure, table
+from .stage import Service, Stage, database_url
 
 THREADS, MESSAGES, PAGE = 100_000, 10, 50
 

@@ -19,7 +19,7 @@ from tests.support.servers import scratch_folder
 from tests.support.service import Client, Replica
 from treadle import Settings
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 STORES = "PostgreSQL", "SQLite", "MariaDB"
 
 
@@ -63,7 +63,7 @@ class Stage:
         data = self.new_data(store)
         settings = {"data_dir": data.data_dir, "database_url": database_url(data), **more}
         environment = {f"TREADLE_{name.upper()}": value for name, value in settings.items()}
-        with Replica(self._folder, ROOT / "benchmarks" / "wide_agents.py", PYTHONPATH=ROOT, **environment) as replica:
+        with Replica(self._folder, Path(__file__).with_name("agents.py"), PYTHONPATH=ROOT, **environment) as replica:
             yield Service(replica.client, psutil.Process(replica.process.pid), data)
 
 
@@ -77,7 +77,7 @@ def stage() -> Iterator[Stage]:
     for name in list(os.environ):  # so that no real provider, bucket or exporter is reached
         if re.match(r"TREADLE_|OPENAI_|ANTHROPIC_|AWS_|OTEL_", name):
             del os.environ[name]
-    command = [sys.executable, "-m", "benchmarks.wide_model"]
+    command = [sys.executable, "-m", "benchmarks.wide.model"]
     with (
         subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as model,
         ExitStack() as stack,

@@ -1,0 +1,1 @@
+"""Every feature, through each interface, store and wire format."""
