@@ -72,7 +72,9 @@ def test_a_program_ends_cleanly_and_leaves_nothing_however_it_drives_its_loops(t
         for _ in range(30):
             agent.run_sync("Nobody keeps this.")
         (path,) = Path(tempfile.gettempdir()).glob("*/treadle.db")
-        print(sqlite3.connect(path).execute("SELECT count(*) < 10 FROM treadle_threads").fetchone())
+        database = sqlite3.connect(path)
+        print(database.execute("SELECT count(*) < 10 FROM treadle_threads").fetchone())
+        database.close()
     """
     with running(tmp_path, code) as process:
         out, errors = process.communicate()
