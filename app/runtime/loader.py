@@ -29,8 +29,7 @@ class Loader:
         progress = lease.root.progress
         first = first_kept(progress.first_sequence - 1, agent.max_history_messages)
         transcript: list[Message] = await messages.between(db, lease.thread_uid, first, progress.last_sequence)
-        has_earlier_files = first > 1 and await attachments.held_by(db, lease.thread_uid)
-        earlier_files = await messages.files(db, lease.thread_uid, first - 1) if has_earlier_files else []
+        earlier_files = await attachments.in_first_messages(db, lease.thread_uid, first - 1)
         journal = RunJournal(lease, self._writer, self._quotas, mail, members)
         host = Host(journal, self._files.of_thread(lease.owner, lease.thread_uid), self.default_model, earlier_files)
         return Execution(host, agent, lease.root, transcript), journal

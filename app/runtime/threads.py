@@ -195,8 +195,8 @@ async def _insert_copy(db: Session, source: StoredThread, thread: Thread) -> Sto
     """With as many of the source's messages as `thread` counts, and their files."""
     stored = await _insert(db, source.owner, thread)
     await messages.copy(db, source.uid, stored.uid, thread.message_count)
-    if await attachments.held_by(db, source.uid):
-        await attachments.hold(db, source.owner, stored.uid, await messages.attachment_ids(db, stored.uid))
+    files = await attachments.in_first_messages(db, source.uid, thread.message_count)
+    await attachments.hold(db, source.owner, stored.uid, {file.id for file in files})
     return stored
 
 

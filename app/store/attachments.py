@@ -10,6 +10,7 @@ from sqlalchemy import ClauseElement, bindparam, exists, func, select
 
 from ..core.errors import NotFound
 from ..core.files import Attachment
+from . import messages
 from .database import Session
 from .schema import attachment_holds as holds
 from .schema import attachments, threads
@@ -87,6 +88,11 @@ async def hold(db: Session, owner: str, thread_uid: str, ids: Collection[str]) -
 
 async def held_by(db: Session, thread_uid: str) -> list[str]:
     return [row.attachment_id for row in await db.all(_HELD, thread_uid=thread_uid)]
+
+
+async def in_first_messages(db: Session, thread_uid: str, count: int) -> list[Attachment]:
+    """Most threads hold no file, and their messages are not searched."""
+    return await messages.files(db, thread_uid, count) if count and await held_by(db, thread_uid) else []
 
 
 async def let_go(db: Session, owner: str, thread_uids: Collection[str]) -> list[str]:

@@ -80,9 +80,5 @@ async def copy(db: Session, source: str, target: str, last: int) -> None:
     await db.run(_COPY, source=source, target=target, last=last)
 
 
-async def files(db: Session, transcript: str, last: int = LAST) -> list[Attachment]:
+async def files(db: Session, transcript: str, last: int) -> list[Attachment]:
     return [file for row in await db.all(_WITH_FILES, source=transcript, last=last) for file in _load(row).attachments]
-
-
-async def attachment_ids(db: Session, transcript: str) -> set[str]:
-    return {file.id for file in await files(db, transcript)}
