@@ -1,5 +1,6 @@
 """The names that `treadle` exports."""
 
+from .agent.spec import RetryConfig, RunContext
 from .core.errors import (
     ConfigurationError,
     Conflict,
@@ -20,7 +21,6 @@ from .core.runs import ClientTool, Decision, Run
 from .embedded.agent import Agent
 from .embedded.store import ThreadStore
 from .embedded.thread import AgentResult, Thread
-from .engine.agent import RetryConfig, RunContext
 from .main import create_app
 from .settings import Settings
 from .tools import MCPServer, Tool, ToolContext, ToolRunner, tool

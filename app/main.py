@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from fastapi import FastAPI
 
+from .agent.spec import AgentSpec
 from .api.app import TreadleApp
 from .api.auth import Access, Authenticate
 from .api.service import Service
 from .core.errors import ConfigurationError
-from .engine.agent import AgentSpec
 from .settings import Settings
 from .tools.builtin import calculator, current_time
 

@@ -9,7 +9,7 @@ from datetime import date
 import pytest
 from pydantic import BaseModel
 
-from tests.engine.drivers import outcomes
+from tests.agent.drivers import outcomes
 from tests.security.people import KEY, acting_as
 from tests.support.mock_provider import FORMATS, MockProvider
 from tests.support.servers import wait_until

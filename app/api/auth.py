@@ -9,7 +9,7 @@ from fastapi import Request
 
 from ..core.errors import ConfigurationError, Forbidden, InvalidRequest, Unauthorized
 from ..core.records import is_name
-from ..runtime.quotas import OPERATOR
+from ..service.quotas import OPERATOR
 from ..settings import Settings
 from .links import SIGNATURE
 from .origins import foreign_origin, is_foreign

@@ -19,7 +19,7 @@ from ..core.files import File
 from ..core.messages import Message
 from ..core.records import JsonObject
 from ..core.runs import Decision, OnConflict, RunOptions
-from ..runtime.sizes import check_metadata, check_text
+from ..service.sizes import check_metadata, check_text
 from .deps import Caller
 from .shape import THREAD_ID
 

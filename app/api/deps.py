@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 
 from ..core.encoding import to_json
 from ..core.errors import Forbidden, InvalidRequest, NotFound, TooLarge, Unauthorized, Unavailable, UnsupportedMediaType
-from ..runtime.service import Runtime
+from ..service.runtime import Runtime
 from ..store.idempotency import IdempotencyKey
 from .auth import offered_link
 from .json_body import JsonRequest

@@ -6,8 +6,8 @@ import signal
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
-from ..engine.agent import AgentSpec
-from ..runtime.service import Runtime, open_runtime
+from ..agent.spec import AgentSpec
+from ..service.runtime import Runtime, open_runtime
 from ..settings import Settings
 from ..store import secrets
 from .auth import Access

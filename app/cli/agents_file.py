@@ -6,8 +6,8 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from pathlib import Path
 
+from ..agent.spec import AgentSpec
 from ..core.errors import ConfigurationError
-from ..engine.agent import AgentSpec
 
 
 def load_agents(path: Path) -> list[AgentSpec]:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from ..agent.spec import AgentSpec
 from ..core.encoding import to_json_text
 from ..core.errors import ConfigurationError, TreadleError
 from ..core.events import ExecutionEvent
@@ -15,7 +16,6 @@ from ..embedded.printing import Printer, harmless
 from ..embedded.private import private_store
 from ..embedded.store import ThreadStore
 from ..embedded.thread import Thread
-from ..engine.agent import AgentSpec
 from ..main import built_in_assistant
 from .agents_file import load_agents
 from .serve import AgentsFile

@@ -13,8 +13,8 @@ from typing import IO, Annotated, cast
 import typer
 
 from ..core.errors import ConfigurationError
-from ..runtime.files import Files
-from ..runtime.quotas import Quotas
+from ..service.files import Files
+from ..service.quotas import Quotas
 from ..settings import Settings
 from ..store.database import Database
 from ..store.drivers import driver_for
@@ -30,7 +30,7 @@ def export(
     thread: Annotated[list[str] | None, typer.Option(help="Only threads with this id. May be repeated.")] = None,
 ) -> None:
     """Write threads, with their runs and files, as JSON Lines."""
-    from ..runtime.transfer_out import Exporter
+    from ..service.transfer_out import Exporter
 
     settings = Settings()
     driver = driver_for(settings)
@@ -51,8 +51,8 @@ def export(
 
 def import_(file: Annotated[Path, typer.Argument(help="An export, or - for standard input.")]) -> None:
     """Add an export's threads. It overwrites nothing, and is safe to repeat."""
-    from ..runtime.transfer_format import Lines
-    from ..runtime.transfer_in import Importer
+    from ..service.transfer_format import Lines
+    from ..service.transfer_in import Importer
 
     settings = Settings()
 

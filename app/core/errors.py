@@ -96,23 +96,33 @@ class StructuredOutputError(TreadleError):
 ModelFault = Literal[
     "provider_unavailable",  # 5xx, a timeout, a lost connection or a stream cut short
     "provider_rate_limited",
+    "provider_quota",  # credit or a daily allowance is spent, so waiting does not help
     "provider_auth",
+    "content_filter",  # the provider will not take what was sent
     "provider_rejected",  # any other answer that asking again would not change
     "context_overflow",
     "media_rejected",
+    "empty_reply",  # no text and no call
 ]
 
 
 class ModelError(TreadleError):
     """A model call failed. Clients see `detail`, so it never holds a key."""
 
-    def __init__(self, detail: str, code: ModelFault = "provider_unavailable", *, wait: float | None = None) -> None:
+    def __init__(
+        self,
+        detail: str,
+        code: ModelFault = "provider_unavailable",
+        *,
+        wait: float | None = None,
+        retryable: bool | None = None,
+        max_images: int | None = None,
+    ) -> None:
         super().__init__(detail, code=code)
         self.wait = wait  # seconds that the provider asked us to hold off
-
-    @property
-    def retryable(self) -> bool:
-        return self.code in ("provider_unavailable", "provider_rate_limited")
+        self.max_images = max_images  # how many it takes, where it refused a request for having more
+        passing = code in ("provider_unavailable", "provider_rate_limited", "empty_reply")
+        self.retryable = passing if retryable is None else retryable
 
 
 class ToolError(Exception):

@@ -25,6 +25,7 @@ class Usage(Record):
     completion_tokens: int = 0
     total_tokens: int = 0
     cached_tokens: int = 0
+    cache_write_tokens: int = Field(default=0, description="Input that was written to the provider's cache.")
     reasoning_tokens: int = 0
     estimated: bool = Field(default=False, description="The provider reported none, so these come from text lengths.")
 
@@ -34,6 +35,7 @@ class Usage(Record):
             completion_tokens=self.completion_tokens + other.completion_tokens,
             total_tokens=self.total_tokens + other.total_tokens,
             cached_tokens=self.cached_tokens + other.cached_tokens,
+            cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
             reasoning_tokens=self.reasoning_tokens + other.reasoning_tokens,
             estimated=self.estimated or other.estimated,
         )
@@ -43,6 +45,16 @@ class Metrics(Record):
     model: str | None = None
     latency_ms: float = 0
     usage: Usage | None = None
+
+
+class Source(Record):
+    """Something that an answer draws on. What does not apply is null."""
+
+    title: str | None = None
+    url: str | None = None
+    attachment_id: str | None = None
+    page: int | None = None
+    quote: str | None = None
 
 
 class ToolCall(Record):
@@ -65,7 +77,7 @@ class ToolCall(Record):
         return call
 
 
-class Backstage(Record):
+class PrivateMetadata(Record):
     """What is stored with a message for the model's sake, and never shown."""
 
     replay: JsonObject | None = None  # a provider's own record of its reply, such as signed reasoning
@@ -88,11 +100,12 @@ class Message(Record):
     name: str | None = Field(default=None, description="The tool that this message answers for.")
     is_error: bool = Field(default=False, description="The tool call failed, and `content` says why.")
     attachments: list[Attachment] = Field(default_factory=list)
+    sources: list[Source] = Field(default_factory=list)
     status: Literal["complete", "incomplete"] = "complete"
     metrics: Metrics | None = None
     metadata: JsonObject = Field(default_factory=dict)
     created_at: datetime = Field(default_factory=now)
-    backstage: Internal[Backstage | None] = None
+    backstage: Internal[PrivateMetadata | None] = None
     pending_files: Internal[tuple[File, ...]] = ()
 
     def add_attachment(
@@ -114,8 +127,8 @@ class Message(Record):
             file = File(filename, clean_text(content).encode())
         self.pending_files += (file,)
 
-    def ensure_backstage(self) -> Backstage:
-        self.backstage = self.backstage or Backstage()
+    def ensure_backstage(self) -> PrivateMetadata:
+        self.backstage = self.backstage or PrivateMetadata()
         return self.backstage
 
     @property

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .messages import Message, ToolCall, Usage
+from .messages import Message, Source, ToolCall, Usage
 from .records import JsonObject
 
 Modality = Literal["image", "pdf", "audio"]
@@ -21,6 +21,7 @@ class Capabilities:
     media: frozenset[Modality] = frozenset({"image"})
     tools: bool = True
     streaming: bool = True
+    max_images: int | None = None  # in one request
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class ModelRequest:
     tools: Sequence[ToolSpec] = ()
     allow_tool_calls: bool = True  # false on a closing call, where the tools stay listed for the history's sake
     media: Mapping[str, Sequence[Media]] = field(default_factory=dict)  # by the id of a user or tool message
+    output_schema: JsonObject | None = None  # only one that the model's `enforces` has accepted
 
 
 @dataclass
@@ -65,6 +67,7 @@ class Reply:
     finish: Finish = "stop"
     usage: Usage | None = None
     replay: JsonObject | None = None  # comes back as `message.backstage.replay` in later requests
+    sources: list[Source] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,19 @@ class Model(ABC):
     @abstractmethod
     async def respond(self, request: ModelRequest, deltas: Deltas) -> Reply:
         """Make one attempt, or raise `ModelError`. The engine does the retrying."""
+
+    @property
+    def endpoint(self) -> object:
+        """Equal for models that share a rate limit, so that their runs back off together."""
+        return self
+
+    def enforces(self, schema: JsonObject, *, with_tools: bool) -> bool:
+        """Whether the provider can itself hold an answer to this JSON Schema."""
+        return False
+
+    async def context_window(self) -> int | None:
+        """The tokens that a request may have, where that is known."""
+        return None
 
     async def prepare(self) -> None:  # noqa: B027
         """Get ready to be called, or raise `ConfigurationError`. Called at start-up, and safe to repeat."""

@@ -5,11 +5,11 @@ from collections.abc import AsyncGenerator, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
+from ..agent.spec import AgentSpec
 from ..core.errors import InvalidRequest
 from ..core.events import ExecutionEvent
 from ..core.messages import Message
 from ..core.runs import Run
-from ..engine.agent import AgentSpec
 from . import loops, turn
 from .options import Options, Overrides
 from .printing import Printer

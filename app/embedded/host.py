@@ -6,11 +6,11 @@ import time
 from collections import Counter
 from weakref import WeakSet
 
+from ..agent.spec import AgentSpec
 from ..core.errors import Conflict
 from ..core.models import Model
 from ..core.runs import FINISHED
-from ..engine.agent import AgentSpec
-from ..runtime.service import Runtime, open_runtime
+from ..service.runtime import Runtime, open_runtime
 from ..settings import Settings
 from ..store import leases
 from ..store.migrate import open_database

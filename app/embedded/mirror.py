@@ -8,7 +8,7 @@ from ..core import messages as core
 from ..core.errors import InvalidRequest, NotFound
 from ..core.files import ORIGINAL, Attachment, File
 from ..core.messages import Message
-from ..runtime.service import Runtime
+from ..service.runtime import Runtime
 from ..store import messages, threads
 from ..store.threads import StoredThread
 from . import values

@@ -5,12 +5,12 @@ from typing import Any, TypedDict
 
 from pydantic import BaseModel, ValidationError
 
+from ..agent.spec import AgentSpec, RetryConfig, SchemaSource
 from ..core.errors import InvalidRequest
 from ..core.models import Model
 from ..core.records import JsonObject
 from ..core.runs import ClientTool, RunOptions
 from ..core.schemas import describe, problems_in
-from ..engine.agent import AgentSpec, RetryConfig, SchemaSource
 
 
 class Overrides(TypedDict, total=False):

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import SecretStr
 
+from ..agent.spec import AgentSpec
 from ..core.errors import InvalidRequest, NotFound
 from ..core.files import Attachment
-from ..engine.agent import AgentSpec
 from ..settings import Settings
 from ..store.threads import StoredThread
 from . import values

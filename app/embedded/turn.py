@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from ..agent.spec import AgentSpec
 from ..core.errors import InvalidRequest, NotFound, StructuredOutputError, TreadleError
 from ..core.events import ExecutionEvent
 from ..core.messages import Message
@@ -17,9 +18,8 @@ from ..core.models import Model
 from ..core.records import JsonObject
 from ..core.runs import FINISHED, Decision, Run
 from ..core.schemas import describe, problems_in
-from ..engine.agent import AgentSpec
-from ..runtime.admission import RunRequest
-from ..runtime.quotas import OPERATOR
+from ..service.admission import RunRequest
+from ..service.quotas import OPERATOR
 from . import values
 from .host import Host
 from .mirror import Mirror

@@ -6,8 +6,8 @@ from ..core.encoding import from_json, nests_deeper
 from ..core.errors import InvalidRequest
 from ..core.messages import Message
 from ..core.records import JsonObject, is_name
-from ..runtime.quotas import OPERATOR
-from ..runtime.sizes import check_metadata, check_text
+from ..service.quotas import OPERATOR
+from ..service.sizes import check_metadata, check_text
 from ..settings import Settings
 from ..tools.outcome import outcome_of
 

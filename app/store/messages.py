@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import bindparam, func, select
 
 from ..core.files import Attachment
-from ..core.messages import Backstage, Message
+from ..core.messages import Message, PrivateMetadata
 from .database import Row, Session
 from .schema import messages
 from .types import Name
@@ -50,7 +50,7 @@ def columns(transcript: str, message: Message) -> dict[str, Any]:
 def _load(row: Row) -> Message:
     message = Message.model_validate_json(row.body)
     if row.backstage:
-        message.backstage = Backstage.model_validate_json(row.backstage)
+        message.backstage = PrivateMetadata.model_validate_json(row.backstage)
     return message
 
 

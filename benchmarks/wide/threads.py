@@ -9,9 +9,9 @@ import psutil
 
 from tests.support.service import ok, text_of
 from treadle.embedded.host import host_for
-from treadle.runtime.transfer_format import Lines
-from treadle.runtime.transfer_in import Importer
-from treadle.runtime.transfer_out import Exporter
+from treadle.service.transfer_format import Lines
+from treadle.service.transfer_in import Importer
+from treadle.service.transfer_out import Exporter
 
 from .interfaces import InProcess, Job, OverAgUi, OverAiSdk, Protocol, in_process
 from .meter import Cost, Work, expect, measure, table

@@ -7,7 +7,7 @@ import pytest
 from tests.support.mock_provider import Raw
 from treadle.core.encoding import from_json, to_json
 from treadle.core.errors import ModelError
-from treadle.core.messages import Backstage, Message
+from treadle.core.messages import Message, PrivateMetadata
 from treadle.core.models import Deltas, ModelRequest, ToolSpec
 
 
@@ -45,7 +45,7 @@ def stored(reply):
         content=reply.text,
         reasoning=reply.reasoning or None,
         tool_calls=reply.tool_calls,
-        backstage=Backstage(replay=from_json(to_json(reply.replay))),
+        backstage=PrivateMetadata(replay=from_json(to_json(reply.replay))),
     )
     return [message, *(Message(role="tool", tool_call_id=call.id, content="done") for call in reply.tool_calls)]
 

@@ -7,16 +7,16 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
+from ...agent.spec import AgentSpec
 from ...core.encoding import to_json
 from ...core.errors import Conflict, InvalidRequest, NotFound, TooLarge
 from ...core.events import ExecutionPaused, MessageCreated
 from ...core.log import Entry
 from ...core.messages import Message
 from ...core.runs import Decision, RunOptions
-from ...engine.agent import AgentSpec
-from ...runtime.admission import RunRequest
-from ...runtime.sizes import check_metadata, check_text
-from ...runtime.threads import Revision
+from ...service.admission import RunRequest
+from ...service.sizes import check_metadata, check_text
+from ...service.threads import Revision
 from ...store.idempotency import IdempotencyKey
 from ...store.runs import StoredRun
 from ..deps import Caller

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ...core.errors import InvalidRequest
 from ...core.messages import Message
-from ...runtime.threads import Outline, Threads
+from ...service.threads import Outline, Threads
 from .turn import DIGEST, Question, Turn
 
 

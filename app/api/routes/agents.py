@@ -1,12 +1,12 @@
 """The agents that are served."""
 
+from ...agent.spec import AgentSpec
 from ...core.errors import InvalidRequest, NotFound
 from ...core.models import Modality
 from ...core.pages import Page, read_cursor
 from ...core.records import JsonObject, Record
-from ...engine.agent import AgentSpec
 from ...providers import resolve_model
-from ...runtime.service import Runtime
+from ...service.runtime import Runtime
 from ...tools import Risk
 from ..deps import Cursor, Limit, Me, guarded_router
 

@@ -10,8 +10,8 @@ from ...core.messages import Message
 from ...core.pages import Page
 from ...core.results import AgentResult
 from ...core.runs import Run
-from ...runtime.admission import RunRequest
-from ...runtime.sizes import check_metadata, check_text
+from ...service.admission import RunRequest
+from ...service.sizes import check_metadata, check_text
 from ..bodies import Continuation, NewRun, RunDelivery
 from ..deps import OPENS_BY_LINK, Caller, Cursor, Key, Limit, Me, guarded_router, respond
 from ..openapi import described_headers, event_content

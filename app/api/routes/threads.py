@@ -8,7 +8,7 @@ from ...core.errors import Conflict, InvalidRequest
 from ...core.messages import Message, Thread
 from ...core.pages import Page
 from ...core.records import new_id
-from ...runtime.sizes import check_metadata
+from ...service.sizes import check_metadata
 from ..bodies import Fork, NewMessage, NewThread, ThreadChanges
 from ..deps import Cursor, Key, Limit, Me, guarded_router, respond
 from ..problems import documented

@@ -1,0 +1,28 @@
+"""What the loop itself says to models."""
+
+from ..core.models import wire_name
+from .spec import OWN_TOOLS
+
+ANSWER = f"{OWN_TOOLS}answer"
+TERMINATE = f"{OWN_TOOLS}terminate"
+READ_RESULT = f"{OWN_TOOLS}read_result"
+READ_ATTACHMENT = f"{OWN_TOOLS}read_attachment"
+
+RESEARCH = (
+    "You are working on your own, over many steps. What you write is shown as progress and does not end the work. "
+    f"When the task is done, or cannot be done, call {wire_name(TERMINATE)} with the reason and a summary."
+)
+KEEP_RESEARCHING = f"Go on with the task. When it is done, call {wire_name(TERMINATE)}."
+REFERENCES = (
+    "A tool call may use the result of an earlier call in the same reply. In place of a value, write "
+    '{"$ref": N, "path": "/field"}, where N counts this reply\'s calls from 0 and the optional path is a JSON Pointer '
+    "into that result. Never guess a value that another call gives."
+)
+USE_ANSWER_TOOL = f"Give your final answer by calling {wire_name(ANSWER)}."
+ANSWER_IN_JSON = "Answer with nothing but JSON that matches this schema:\n{schema}"
+WRONG_ANSWER = "That answer does not match the schema: {problems}\nCorrect it and answer again."
+CLOSING = "No more tools can be called. Answer now with what you have, and say what is left undone."
+CONTINUE = "Continue."
+EARLIER_TURNS = "[The conversation starts here, or its earlier part is left out.]"
+REFINE = "Rewrite the draft as the final answer to the request. Keep its facts, and reply with the answer alone."
+PARSE = "Put the draft into the form that is asked for. Keep its facts, and reply with the result alone."

@@ -1,0 +1,238 @@
+"""Threads and their messages."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..core.errors import Conflict, NotFound
+from ..core.messages import Message, PrivateMetadata, Thread, last_exchange, unanswered_calls
+from ..core.pages import Page, read_cursor
+from ..core.records import JsonObject, new_id, now
+from ..settings import Settings
+from ..store import attachments, idempotency, mail, messages, runs, threads
+from ..store.database import Database, Session
+from ..store.idempotency import IdempotencyKey
+from ..store.runs import StoredRun
+from ..store.threads import SUPERSEDED_BY, StoredThread
+from .files import Files
+from .sizes import check_metadata
+
+TITLE_CHARS = 80
+FORK_BATCH = 500
+PAGE = 50
+
+
+def give_title(thread: Thread, new: Sequence[Message]) -> None:
+    """Name an untitled thread after its first message."""
+    if thread.title is None and (first := next((message for message in new if message.role == "user"), None)):
+        words = " ".join(first.content[: 4 * TITLE_CHARS].split())
+        thread.title = words[:TITLE_CHARS] or next((file.filename for file in first.attachments), None)
+
+
+@dataclass
+class Outline:
+    """What a thread holds, without the messages themselves."""
+
+    stored: StoredThread
+    active: StoredRun | None
+    mailed: list[Message]  # to the active run, which may not have put them into the thread yet
+    message_ids: list[str]
+
+
+@dataclass
+class Revision:
+    """Changes to a thread that stand or fall with the admission of its next run."""
+
+    seen: StoredThread | None  # the thread that they were worked out from
+    rewind_to: int | None = None  # the number of messages to keep
+    added: Sequence[Message] = ()  # after those, with their files stored
+
+    async def apply(self, db: Session, locked: StoredThread) -> StoredThread:
+        """Returns the thread that now has the id."""
+        expected = (self.seen.uid, self.seen.thread.message_count) if self.seen else (locked.uid, 0)
+        if (locked.uid, locked.thread.message_count) != expected:
+            raise Conflict("Another request has changed the thread.", code="thread_busy")
+        stored = locked if self.rewind_to is None else await _rewind(db, locked, self.rewind_to)
+        await _append(db, stored, self.added)
+        return stored
+
+
+@dataclass
+class Threads:
+    settings: Settings
+    database: Database
+    files: Files
+
+    async def get(self, owner: str, thread_id: str) -> Thread:
+        async with self.database.read() as db:
+            return (await threads.get(db, owner, thread_id)).thread
+
+    async def recent(
+        self,
+        owner: str,
+        limit: int,
+        cursor: str | None = None,
+        title: str = "",
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Page[Thread]:
+        before = read_cursor(cursor, r"([0-9]{1,18})\.(\w{1,40})")
+        async with self.database.read() as db:
+            found = await threads.recent(
+                db, owner, limit + 1, before and (int(before[1]), before[2]), title, metadata or {}
+            )
+        next_cursor = "{}.{}".format(*threads.sort_key(found[limit - 1])) if len(found) > limit else None
+        return Page(data=[stored.thread for stored in found[:limit]], next_cursor=next_cursor)
+
+    async def create(
+        self, owner: str, thread: Thread, first: Sequence[Message] = (), key: IdempotencyKey | None = None
+    ) -> Thread:
+        async with self.files.attached(owner, first) as ready, self.database.transaction() as db:
+            if earlier := await idempotency.reserve(db, owner, key, thread.id):
+                return (await threads.get(db, owner, earlier)).thread
+            stored = await _insert(db, owner, thread)
+            await _append(db, stored, ready)
+        return stored.thread
+
+    async def update(self, owner: str, thread_id: str, changes: JsonObject) -> Thread:
+        """Set `title`, and merge `metadata`, where a null removes its key."""
+        async with self.database.transaction() as db:
+            stored = await threads.get(db, owner, thread_id, lock=True)
+            thread, metadata = stored.thread, changes.get("metadata") or {}
+            thread.title, thread.updated_at = changes.get("title", thread.title), now()
+            merged = thread.metadata | metadata
+            thread.metadata = {
+                name: value for name, value in merged.items() if value is not None or name not in metadata
+            }
+            check_metadata(self.settings, thread.metadata)
+            await threads.update(db, stored, retag=bool(metadata))
+        return thread
+
+    async def append(
+        self, owner: str, thread_id: str, new: Sequence[Message], key: IdempotencyKey | None = None
+    ) -> list[Message]:
+        async with self.files.attached(owner, new) as ready, self.database.transaction() as db:
+            earlier = await idempotency.reserve(db, owner, key, ready[0].id)
+            stored = await threads.get(db, owner, thread_id, lock=True)
+            if earlier:
+                first = await _sequence_of(db, stored, earlier)
+                return await messages.between(db, stored.uid, first, limit=len(new))
+            if active := stored.thread.active_run_id:
+                detail = f'Run {active} has the thread. Wait for it, or start a run with on_conflict "steer".'
+                raise Conflict(detail, code="thread_busy", active_run_id=active)
+            await _append(db, stored, ready)
+        return ready
+
+    async def messages(
+        self, owner: str, thread_id: str, limit: int, cursor: str | None = None, *, backward: bool = False
+    ) -> Page[Message]:
+        """Whole, as stored: see `Message.for_clients`."""
+        async with self.database.read() as db:
+            stored = await threads.get(db, owner, thread_id)
+            return await page_of_messages(db, stored.uid, 1, messages.LAST, limit, cursor, backward)
+
+    async def outline(self, owner: str, thread_id: str) -> Outline | None:
+        async with self.database.read() as db:
+            if not (stored := await threads.find(db, owner, thread_id)):
+                return None
+            # A message moves from a run's mail to the thread, so reading in that order cannot miss it.
+            active = await runs.get(db, owner, run_id) if (run_id := stored.thread.active_run_id) else None
+            letters = await mail.read(db, active.run.id) if active and active.mail_count else []
+            mailed = [letter for letter in letters if isinstance(letter, Message)]
+            return Outline(stored, active, mailed, await messages.ids(db, stored.uid))
+
+    async def between(self, stored: StoredThread, first: int, last: int) -> list[Message]:
+        async with self.database.read() as db:
+            return await messages.between(db, stored.uid, first, last)
+
+    async def last_question(self, owner: str, thread_id: str) -> Message | None:
+        async with self.database.read() as db:
+            if stored := await threads.find(db, owner, thread_id):
+                for last in range(stored.thread.message_count, 0, -PAGE):
+                    for message in await messages.between(db, stored.uid, 1, last, limit=PAGE, backward=True):
+                        if message.role == "user":
+                            return message
+        return None
+
+    async def fork(self, owner: str, thread_id: str, before: str | None, key: IdempotencyKey | None = None) -> Thread:
+        """A new thread with the messages before one, or with all of them."""
+        fork = Thread()
+        async with self.database.transaction() as db:
+            if earlier := await idempotency.reserve(db, owner, key, fork.id):
+                return (await threads.get(db, owner, earlier)).thread
+            source = await threads.get(db, owner, thread_id, lock=True)
+            fork.title, fork.metadata = source.thread.title, source.thread.metadata
+            fork.metadata.pop(SUPERSEDED_BY, None)  # a fork of a version is a thread in its own right
+            fork.message_count = await _sequence_of(db, source, before) - 1 if before else source.thread.message_count
+            stored = await _insert_copy(db, source, fork)
+            tail = await messages.between(db, stored.uid, limit=FORK_BATCH, backward=True)
+            await _append(db, stored, _results_for_cut_calls(tail[::-1]))
+        return fork
+
+
+async def page_of_messages(
+    db: Session, transcript: str, first: int, last: int, limit: int, cursor: str | None, backward: bool
+) -> Page[Message]:
+    if seen := read_cursor(cursor, r"[0-9]{1,9}"):
+        first, last = (first, min(last, int(seen[0]) - 1)) if backward else (max(first, int(seen[0]) + 1), last)
+    found = await messages.between(db, transcript, first, last, limit=limit + 1, backward=backward)
+    return Page(data=found[:limit], next_cursor=str(found[limit - 1].sequence) if len(found) > limit else None)
+
+
+def _results_for_cut_calls(tail: Sequence[Message]) -> list[Message]:
+    reply, _ = last_exchange(tail)
+    shown = reply and reply.backstage and PrivateMetadata(tool_visibility=reply.backstage.tool_visibility)
+    why = "The thread was forked before this call had a result."
+    return [Message.answering(call, why, is_error=True, backstage=shown) for call in unanswered_calls(tail)]
+
+
+async def _insert(db: Session, owner: str, thread: Thread) -> StoredThread:
+    if stored := await threads.insert(db, owner, thread):
+        return stored
+    raise Conflict(f"You already have a thread {thread.id!r}.", code="thread_exists")
+
+
+async def _insert_copy(db: Session, source: StoredThread, thread: Thread) -> StoredThread:
+    """With as many of the source's messages as `thread` counts, and their files."""
+    stored = await _insert(db, source.owner, thread)
+    await messages.copy(db, source.uid, stored.uid, thread.message_count)
+    files = await attachments.in_first_messages(db, source.uid, thread.message_count)
+    await attachments.hold(db, source.owner, stored.uid, {file.id for file in files})
+    return stored
+
+
+async def _rewind(db: Session, original: StoredThread, count: int) -> StoredThread:
+    """Give the thread's id to a copy of its first `count` messages. The original is kept whole, under a new id."""
+    if unfinished := await runs.lock_unfinished(db, original.uid):
+        raise Conflict(
+            "The thread has a run that has not ended.", code="thread_busy", active_run_id=unfinished[0].root_id
+        )
+    thread = original.thread
+    successor = thread.model_copy(update={"message_count": count})
+
+    thread.id, thread.metadata = new_id("thread"), {SUPERSEDED_BY: thread.id} | thread.metadata
+    await db.run(threads.UPDATE, thread_uid=original.uid, id=thread.id)
+    await threads.update(db, original, retag=True)
+    moved = [stored.state for stored in await runs.newest(db, original.uid, messages.LAST, None, members=True)]
+    for state in moved:
+        state.run.thread_id = thread.id
+    await db.run_each(runs.UPDATE, [{"run_id": state.run.id, **runs.step_columns(state)} for state in moved])
+    return await _insert_copy(db, original, successor)
+
+
+async def _sequence_of(db: Session, stored: StoredThread, message_id: str) -> int:
+    if sequence := await messages.sequence_of(db, stored.uid, message_id):
+        return sequence
+    raise NotFound.of("message", message_id)
+
+
+async def _append(db: Session, stored: StoredThread, new: Sequence[Message]) -> None:
+    if not new:
+        return
+    thread = stored.thread
+    for message in new:
+        message.sequence = thread.message_count = thread.message_count + 1
+    give_title(thread, new)
+    thread.updated_at = now()
+    await attachments.hold(db, stored.owner, stored.uid, {file.id for message in new for file in message.attachments})
+    await messages.append(db, stored.uid, new)
+    await threads.update(db, stored)
