@@ -8,15 +8,15 @@ from starlette.types import ASGIApp
 
 from ..telemetry.logs import keep_signatures_out_of_access_logs
 from . import console, protocols, reference
-from .backlog import Backlog
-from .crowds import Crowds
 from .gate import Gate
 from .openapi import complete
 from .origins import Cors
 from .problems import handle_errors
 from .request_log import RequestLog
 from .routes import agents, attachments, health, metrics, runs, threads, usage
+from .send_buffers import SendBuffers
 from .service import Service
+from .throttle import ReaderThrottle
 
 
 class TreadleApp(FastAPI):
@@ -33,7 +33,7 @@ class TreadleApp(FastAPI):
             # Traces only, and only if OTEL_EXPORTER_OTLP_ENDPOINT is set. Its logs would quote bad requests.
             telemetry={"auto_configure": True, "metrics": False, "logs": False, "operation_spans": False},
         )
-        self.state.service, self.state.backlog, self.state.crowds = service, Backlog(), Crowds()
+        self.state.service, self.state.send_buffers, self.state.throttle = service, SendBuffers(), ReaderThrottle()
         for routes in (runs, threads, attachments, agents, protocols, usage, health, metrics, reference, console):
             self.include_router(routes.router)
         handle_errors(self)

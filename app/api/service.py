@@ -11,7 +11,6 @@ from ..service.runtime import Runtime, open_runtime
 from ..settings import Settings
 from ..store import secrets
 from .auth import Access
-from .collector import short_pauses
 from .links import Signer
 
 SIGNAL_POLL_SECONDS = 0.1
@@ -45,15 +44,13 @@ class Service:
 
     async def _live(self) -> None:
         try:
-            with short_pauses() as set_aside:
-                async with open_runtime(self.settings, self.agents) as self.runtime:
-                    async with self.runtime.database.transaction() as db:
-                        self.signer = Signer(await secrets.get_or_create(db, "links"), self.settings.link_seconds)
-                    set_aside()
-                    self._started.set()
-                    await self._until_stopping()
-                    await self.runtime.drain()
-                    await self._stop.wait()
+            async with open_runtime(self.settings, self.agents) as self.runtime:
+                async with self.runtime.database.transaction() as db:
+                    self.signer = Signer(await secrets.get_or_create(db, "links"), self.settings.link_seconds)
+                self._started.set()
+                await self._until_stopping()
+                await self.runtime.drain()
+                await self._stop.wait()
         finally:
             self._started.set()
 

@@ -1,23 +1,23 @@
 """Server-sent events."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Iterator
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, suppress
+from typing import NamedTuple
 
-from sse_starlette import EventSourceResponse
-from starlette.types import Message, Receive, Scope, Send
+from starlette.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from ..core.log import EPOCH, Entry
-from .backlog import Backlog
-from .crowds import Crowds
 from .links import Links
+from .send_buffers import SendBuffers
+from .throttle import ReaderThrottle
 
-TURNS_TO_CALL_MODEL = 2  # of the event loop: one for the run's tenure, and one for its engine
 PING_SECONDS = 15
 SEND_SECONDS = 30  # after which a client that does not read is dropped; it can resume
 WRITE_BYTES = 32 * 1024  # the server copies whatever it is given and the client does not take
 OPENING, PING = b": open\n\n", b": ping\n\n"
+HEADERS = {"Cache-Control": "no-store, no-transform", "X-Accel-Buffering": "no"}  # no proxy may hold events back
 # JSON allows these raw, and line readers split on them.
 LINE_BREAKS = [(character.encode(), b"\\u%04x" % ord(character)) for character in "\x85\u2028\u2029"]
 
@@ -29,9 +29,9 @@ class Bulk(NamedTuple):
     texts: Iterator[bytes]
 
 
-def event_stream(frames: AsyncIterator[bytes | Bulk], headers: dict[str, str]) -> EventSourceResponse:
-    """`headers` has the `X-Run-Id` that the frames are of."""
-    return _EventStream(frames, {"Cache-Control": "no-store, no-transform", **headers})
+def event_stream(frames: AsyncIterator[bytes | Bulk], headers: dict[str, str]) -> StreamingResponse:
+    """`headers` must name the run in `X-Run-Id`."""
+    return _EventStream(frames, HEADERS | headers)
 
 
 async def run_frames(
@@ -68,66 +68,81 @@ def _texts(entries: list[Entry], links: Links) -> Iterator[bytes]:
     yield bytes(gathered)
 
 
-class _EventStream(EventSourceResponse):
+class _EventStream(StreamingResponse):
+    """Sends frames and pings, and disconnects a client that has stopped reading."""
+
+    media_type = "text/event-stream"
+
     def __init__(self, frames: AsyncIterator[bytes | Bulk], headers: dict[str, str]) -> None:
-        # On shutdown the feed ends each stream cleanly, before this grace runs out.
-        super().__init__(self._writes(frames), headers=headers, ping=PING_SECONDS, shutdown_grace_period=2)
+        self._body = self._writes(frames)
+        super().__init__(self._body, headers=headers)
         self._is_inside_event = False
+        self._pinging = asyncio.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        for _ in range(TURNS_TO_CALL_MODEL):  # so that we set up while a new run waits for its model, and not before
-            await asyncio.sleep(0)
-        self._backlog: Backlog = scope["app"].state.backlog
-        crowds: Crowds = scope["app"].state.crowds
-        # A time-out is a client that did not read, which is no fault of ours.
-        with suppress(TimeoutError), crowds.joining(self.headers["X-Run-Id"]) as self._pause:
-            self.ping_message_factory = self._next_ping
-            try:
-                async with asyncio.timeout(None) as self._deadline:
-                    await super().__call__(scope, receive, send)
-            finally:
-                self._backlog.release(self._drop)
-                self.ping_message_factory = None  # a cycle, which would keep the request until a full collection
+        self._buffers: SendBuffers = scope["app"].state.send_buffers
+        throttle: ReaderThrottle = scope["app"].state.throttle
+        # The deadline passes when the client has left or stopped reading, and neither is an error.
+        with suppress(TimeoutError), throttle.reading(self.headers["X-Run-Id"]) as self._delay:
+            async with aclosing(self._body), asyncio.timeout(None) as self._deadline:
+                watchers = asyncio.create_task(self._ping(send)), asyncio.create_task(self._watch_client(receive))
+                try:
+                    await self.stream_response(send)
+                finally:
+                    self._buffers.release(self)
+                    for task in watchers:
+                        task.cancel()
 
-    def _send_with_timeout(self, send: Send, message: Message) -> Awaitable[None]:  # type: ignore[override]
-        """A timer for each write would cost more than the rest of its delta, so pings are timed in their place."""
-        return send(message)
+    def disconnect(self) -> None:
+        self._disconnect_in(0)
 
-    def _next_ping(self) -> Any:
-        """A ping waits while the client does not read, and then no later one comes to put the deadline off."""
+    def _disconnect_in(self, seconds: float) -> None:
         if not self._deadline.expired():
-            self._deadline.reschedule(asyncio.get_running_loop().time() + SEND_SECONDS)
-        return b"" if self._is_inside_event else PING
+            self._deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
-    def _drop(self) -> None:
-        if not self._deadline.expired():
-            self._deadline.reschedule(0)
+    async def _watch_client(self, receive: Receive) -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        self.disconnect()
 
-    async def _writes(self, frames: AsyncIterator[bytes | Bulk]) -> AsyncIterator[bytes]:
+    async def _ping(self, send: Send) -> None:
+        """Each ping moves the deadline on. If the client does not read, the ping blocks and the deadline passes.
+
+        That is far cheaper than a timeout on every write.
+        """
+        with suppress(OSError):  # how some servers say that the client has left
+            while True:
+                await asyncio.sleep(PING_SECONDS)
+                self._disconnect_in(SEND_SECONDS)
+                async with self._pinging:
+                    body = b"" if self._is_inside_event else PING
+                    await send({"type": "http.response.body", "body": body, "more_body": True})
+
+    async def _writes(self, frames: AsyncIterator[bytes | Bulk]) -> AsyncGenerator[bytes]:
         async for data in frames:
             if isinstance(data, bytes) and len(data) <= WRITE_BYTES:
                 yield _escaped(data)
             else:
-                async with self._send_lock:  # a ping that is on its way goes first
+                async with self._pinging:  # a ping that is on its way goes first
                     self._is_inside_event = True
                 for piece in self._pieces(data):
                     yield _escaped(piece)
-                    self._backlog.note_progress(self._drop)
+                    self._buffers.note_progress(self)
                     await asyncio.sleep(0)  # a client that keeps up never makes us wait, and others need their turn
                 self._is_inside_event = False
-                self._backlog.release(self._drop)
-            if seconds := self._pause():
+                self._buffers.release(self)
+            if seconds := self._delay():
                 await asyncio.sleep(seconds)
 
     def _pieces(self, data: bytes | Bulk) -> Iterator[bytes]:
         entries, texts = data if isinstance(data, Bulk) else ([], iter([data]))
         large = [entry.json for entry in entries if len(entry.json) > WRITE_BYTES]
-        self._backlog.hold(self._drop, entries, sum([len(entry.json) for entry in entries]) - sum(map(len, large)))
+        self._buffers.add(self, entries, sum([len(entry.json) for entry in entries]) - sum(map(len, large)))
         for json in large:
-            self._backlog.hold(self._drop, json, len(json))
+            self._buffers.add(self, json, len(json))
         for text in texts:
             if len(text) > 2 * WRITE_BYTES:  # perhaps a copy with this reader's links
-                self._backlog.hold(self._drop, text, len(text))
+                self._buffers.add(self, text, len(text))
             yield from _cut(text)
 
 

@@ -17,6 +17,7 @@ from ..main import create_app
 from ..settings import Settings
 from ..telemetry.logs import configure_logs
 from .agents_file import load_agents
+from .collector import shorten_pauses
 
 log = logging.getLogger("treadle")
 
@@ -76,6 +77,7 @@ class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket] | None = None) -> None:
         await self._service.start()  # ahead of the lifespan, which would bury a one-line error in a traceback
         await super().startup(sockets)
+        shorten_pauses()
         runtime = self._service.runtime
         for agent in runtime.agents.values():
             log.info("Agent %s uses %s", agent.name, agent.model_for(None, runtime.default_model).name)

@@ -15,7 +15,7 @@ from ..settings import Settings
 from ..store import leases
 from ..store.migrate import open_database
 from ..tools import ToolSource
-from .loops import Loop, reside
+from .loops import Loop, start_background_task
 
 POLL_SECONDS = 0.05
 
@@ -32,6 +32,8 @@ def _key(settings: Settings) -> tuple[Loop, str]:
 async def host_for(settings: Settings) -> "Host":
     key = _key(settings)
     if key not in _hosts:
+        for closed in [other for other in list(_hosts) if other[0].is_closed()]:
+            _hosts.pop(closed, None)
         _hosts[key] = Host(settings, key)
     return await _hosts[key].opened()
 
@@ -56,7 +58,7 @@ class Host:
         self._cancelling: set[str] = set()
         self._settled = asyncio.Event()
         # The caller decides how much runs at once. A queue would also deadlock agents that call agents.
-        self._life = reside(self._live(settings.model_copy(update={"max_runs": sys.maxsize})))
+        self._life = start_background_task(self._live(settings.model_copy(update={"max_runs": sys.maxsize})))
         self._life.add_done_callback(lambda _: self._retire())
 
     async def _live(self, settings: Settings) -> None:
@@ -70,7 +72,8 @@ class Host:
                 await asyncio.Future()
         finally:
             used: list[Model | ToolSource] = [*self._models, *self._sources]
-            await asyncio.gather(*(each.aclose() for each in used))
+            if not self._key[0].is_closed():
+                await asyncio.gather(*(each.aclose() for each in used))
 
     def _retire(self) -> None:
         self._settled.set()

@@ -8,46 +8,53 @@ import threading
 from collections.abc import AsyncGenerator, Coroutine, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
 Loop = asyncio.AbstractEventLoop
 
 EXIT_SECONDS = 5
 
-_residents: dict[Loop, set[asyncio.Task[None]]] = {}
+_background_tasks: dict[Loop, set[asyncio.Task[None]]] = {}
 _helpers: list[Loop] = []  # each serves the callers that block the one before it
 _starting = threading.Lock()
 
 
-def reside(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-    """Start a task that is cancelled, and given time to clean up, however its loop ends."""
+def start_background_task(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    """Start a task that runs until its loop ends.
+
+    `asyncio.run` cancels it and lets it clean up. If the loop is driven by hand and left open, that happens at exit.
+    """
+    if any(loop.is_closed() for loop in list(_background_tasks)):
+        # In another thread, so that the old tasks' clean-up code cannot find this loop and use it.
+        (cleaner := threading.Thread(target=_discard_closed_loops)).start()
+        cleaner.join()
     loop = asyncio.get_running_loop()
-    if loop not in _residents:
-        _residents[loop] = set()
-        close = loop.close
-
-        def evict_and_close() -> None:
-            if not loop.is_running():
-                _evict(loop)
-            close()
-
-        # `asyncio.run` cancels what is left, but a loop that is driven by hand does not, and has no hook for this.
-        loop.close = evict_and_close  # type: ignore[method-assign]
     task = loop.create_task(work, context=contextvars.Context())
-    _residents[loop].add(task)
-    task.add_done_callback(_residents[loop].discard)
+    tasks = _background_tasks.setdefault(loop, set())
+    tasks.add(task)
+    task.add_done_callback(tasks.discard)
     return task
 
 
-def _evict(loop: Loop) -> None:
+def _discard_closed_loops() -> None:
+    """Free the connections of tasks whose loop was closed under them, and which therefore can never run again."""
+    for loop in list(_background_tasks):
+        if loop.is_closed() and _background_tasks.pop(loop, set()):
+            loop.set_exception_handler(lambda *_: None)  # or each task is logged as "destroyed but pending"
+            for task in asyncio.all_tasks(loop):
+                with suppress(Exception, asyncio.CancelledError):  # clean-up that needs the loop fails
+                    cast(Coroutine[Any, Any, Any], task.get_coro()).close()
+
+
+def _cancel_background_tasks(loop: Loop) -> None:
     async def cancel() -> None:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         await loop.shutdown_asyncgens()  # as `asyncio.run` does: providers hold their connections in them
 
-    if not (tasks := list(_residents.pop(loop, ()))):
+    if not (tasks := list(_background_tasks.pop(loop, ()))):
         return
     if loop.is_running():
         with suppress(TimeoutError):
@@ -58,8 +65,9 @@ def _evict(loop: Loop) -> None:
 
 @atexit.register
 def close_all() -> None:
-    for loop in list(_residents):
-        _evict(loop)
+    _discard_closed_loops()
+    for loop in list(_background_tasks):
+        _cancel_background_tasks(loop)
 
 
 def _running() -> Loop | None:
@@ -112,7 +120,7 @@ def iterate(items: AsyncGenerator[T, None]) -> Iterator[T]:
         while found := wait_for(step(), loop):
             yield found[0]
     finally:
-        if loop in _residents and loop is not _running():  # otherwise the loop closes it, or has at exit
+        if loop in _background_tasks and loop is not _running():  # otherwise the loop closes it, or has at exit
             wait_for(close(), loop)
 
 
@@ -121,8 +129,8 @@ _inherited: list[object] = []
 
 def _after_fork() -> None:
     """The parent's loops have no threads here. They are kept, since collecting them would close its connections."""
-    _inherited.append((_residents.copy(), _helpers.copy()))
-    _residents.clear()
+    _inherited.append((_background_tasks.copy(), _helpers.copy()))
+    _background_tasks.clear()
     _helpers.clear()
 
 

@@ -37,6 +37,8 @@ class Pool:
     @classmethod
     async def current(cls) -> "Pool":
         if not (pool := cls._of_loop.get(asyncio.get_running_loop())):
+            for closed in [loop for loop in list(cls._of_loop) if loop.is_closed()]:  # by hand, with no clean-up
+                cls._of_loop.pop(closed, None)
             pool = cls()
             await anext(pool._life)
         return pool

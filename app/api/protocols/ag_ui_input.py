@@ -11,16 +11,16 @@ from ...core.runs import ClientTool, Decision
 from ...core.schemas import describe, problems_in
 from ..bodies import ObjectId, ThreadId
 from .history import MAX_PARTS, READ_QUESTIONS, History
-from .turn import PAUSE_PREFIX, Foreign, Question, SentFile, Turn, as_object, tool_result
+from .turn import PAUSE_PREFIX, LenientModel, Question, SentFile, Turn, as_object, tool_result
 
 
-class AgUiSource(Foreign):
+class AgUiSource(LenientModel):
     type: Literal["data", "url", "file"]
     value: str
     mime_type: str | None = None
 
 
-class AgUiPart(Foreign):
+class AgUiPart(LenientModel):
     type: str
     text: str | None = None
     source: AgUiSource | None = None
@@ -35,7 +35,7 @@ class AgUiPart(Foreign):
         return SentFile(content, name if isinstance(name, str) else None, source.mime_type)
 
 
-class AgUiMessage(Foreign):
+class AgUiMessage(LenientModel):
     id: ObjectId
     role: str
     content: str | Annotated[list[AgUiPart], Field(max_length=MAX_PARTS, fail_fast=True)] | JsonObject | None = None
@@ -55,18 +55,18 @@ class AgUiMessage(Foreign):
         return Question(self.id, self.text, [part.file() for part in self.parts if part.type != "text"], self.metadata)
 
 
-class AgUiTool(Foreign):
+class AgUiTool(LenientModel):
     name: str = Field(pattern=r"^[a-zA-Z0-9_.-]{1,64}$")
     description: str = ""
     parameters: JsonObject | None = None
 
 
-class AgUiContext(Foreign):
+class AgUiContext(LenientModel):
     description: str
     value: str
 
 
-class Approval(Foreign):
+class Approval(LenientModel):
     """Whether the call may run."""
 
     approved: StrictBool
@@ -74,7 +74,7 @@ class Approval(Foreign):
     reason: str | None = Field(default=None, description="What the model is told of a refusal.")
 
 
-class AgUiResume(Foreign):
+class AgUiResume(LenientModel):
     interrupt_id: str
     status: Literal["resolved", "cancelled"]
     payload: Any = Field(default=None, description="For an approval: `{approved, editedArgs?, reason?}`.")

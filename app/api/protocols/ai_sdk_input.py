@@ -9,15 +9,15 @@ from ...core.records import JsonObject, new_id
 from ...core.runs import ClientTool, Decision
 from ..bodies import ObjectId, ThreadId
 from .history import MAX_PARTS, History
-from .turn import Foreign, Question, SentFile, Turn, as_object, tool_result
+from .turn import LenientModel, Question, SentFile, Turn, as_object, tool_result
 
 
-class AiSdkApproval(Foreign):
+class AiSdkApproval(LenientModel):
     approved: StrictBool | None = None
     reason: str | None = None
 
 
-class AiSdkPart(Foreign):
+class AiSdkPart(LenientModel):
     type: str
     text: str | None = None
     url: str | None = None
@@ -40,7 +40,7 @@ class AiSdkPart(Foreign):
         return None
 
 
-class AiSdkMessage(Foreign):
+class AiSdkMessage(LenientModel):
     id: ObjectId
     role: Literal["system", "user", "assistant"]
     parts: list[AiSdkPart] = Field(max_length=MAX_PARTS, fail_fast=True)
@@ -52,7 +52,7 @@ class AiSdkMessage(Foreign):
         return Question(self.id, text, files, self.metadata)
 
 
-class AiSdkTool(Foreign):
+class AiSdkTool(LenientModel):
     description: str = ""
     parameters: JsonObject = Field(default_factory=dict)
 

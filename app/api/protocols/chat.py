@@ -20,7 +20,7 @@ from ...service.threads import Revision
 from ...store.idempotency import IdempotencyKey
 from ...store.runs import StoredRun
 from ..deps import Caller
-from .standing import compare
+from .history_diff import compare
 from .turn import DIGEST, Question, Turn, pause_id
 
 RETRY_SECONDS = 0.02
@@ -64,20 +64,20 @@ class Chat:
 
     async def _act(self) -> Answer | None:
         me, turn, threads = self._me, self._turn, self._runtime.threads
-        standing = await compare(threads, me.owner, turn)
-        if not standing.new:
-            return await self._carry_on(standing.shared or await threads.last_question(me.owner, turn.thread_id))
+        diff = await compare(threads, me.owner, turn)
+        if not diff.new:
+            return await self._carry_on(diff.shared or await threads.last_question(me.owner, turn.thread_id))
 
-        *earlier, last = standing.new
+        *earlier, last = diff.new
         message = await last.build(me, turn.attempt)
-        active = standing.thread.active if standing.thread and standing.rewind_to is None else None
+        active = diff.thread.active if diff.thread and diff.rewind_to is None else None
         if active and active.run.agent == self._agent.name and not earlier and self._decisions(active):
             with suppress(InvalidRequest, TooLarge):  # a decision that is refused must not bar the message
                 return await self._continue(active, message.id, message)
-        seen = standing.thread.stored if standing.thread else None
+        seen = diff.thread.stored if diff.thread else None
         try:
             async with self._prepared(earlier) as added:
-                return await self._start(Revision(seen, standing.rewind_to, added), message)
+                return await self._start(Revision(seen, diff.rewind_to, added), message)
         except Conflict as conflict:
             if busy_with := conflict.extra.get("active_run_id"):
                 await self._runtime.runs.make_way(me.owner, busy_with)

@@ -24,7 +24,7 @@ PAUSE_PREFIX = "pause_"
 _OUR_FILE = re.compile(r"(?:[^?]*/attachments/)?(file_\w{1,35})(?:/content)?(?:\?.*)?")
 
 
-class Foreign(BaseModel):
+class LenientModel(BaseModel):
     """JSON of another project's design, which may hold fields that we do not know."""
 
     model_config = ConfigDict(extra="ignore", alias_generator=to_camel)

@@ -94,7 +94,11 @@ class Driver(ABC):
 
     @abstractmethod
     def is_outage(self, error: Exception) -> bool:
-        """Whether the same work may well succeed later: a lost connection, a lock timeout, a deadlock."""
+        """Whether the same work may well succeed later.
+
+        That is so after a lost connection, a lock timeout or a deadlock, and while the disk is full or the database
+        is read-only.
+        """
 
     @abstractmethod
     def migrating(self) -> "AbstractAsyncContextManager[AsyncConnection]":

@@ -22,6 +22,8 @@ OUTAGE_CODES = {
     *(1040, 1203, 1226),  # too many connections
     *(1205, 1213),  # a lock timeout, a deadlock
     *(1047, 1053, 1290, 1792, 1836),  # not ready, shutting down or read-only, as in a failover
+    *(1036, 1874),  # a table or InnoDB is read-only
+    *(3, 1021, 1026, 1030, 1114, 1180, 1598, 3675),  # a write or a commit failed, as on a full disk
     *(1158, 1159, 1160, 1161, 1317, 1927, 2002, 2003, 2006, 2013, 2055, 4031),  # lost, killed or idle too long
 }
 

@@ -8,43 +8,58 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import aiosqlite
 from filelock import FileLock, Timeout
 from sqlalchemy import URL, NullPool
 from sqlalchemy.dialects.sqlite.base import SQLiteDialect
 
 from .base import Connection, Driver
+from .daemon_thread import DaemonThread
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection
 
 BUSY_SECONDS, BUSY_POLL_SECONDS = 10, 0.002
-OUTAGE_CODES = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+OUTAGE_CODES = {
+    *(sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED),
+    *(sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY),
+}
 
 
-class _Reader(Connection):
-    def __init__(self, thread: aiosqlite.Connection) -> None:
-        self.thread = thread
+class _Connection(Connection):
+    """A connection, with a thread for the calls that would block the loop."""
 
+    def __init__(self, path: Path, busy_seconds: float) -> None:
+        self._raw = sqlite3.connect(path, timeout=busy_seconds, isolation_level=None, check_same_thread=False)
+        self._thread = DaemonThread("treadle-sqlite")
+
+    async def close(self) -> None:
+        await self._thread.run(self._raw.close)
+        self._thread.stop()
+
+
+class _Reader(_Connection):
     async def fetch(self, sql: str, values: Sequence[Any]) -> Iterable[Any]:
-        return await self.thread.execute_fetchall(sql, values)
+        return await self._thread.run(lambda: self._raw.execute(sql, values).fetchall())
 
     async def execute(self, sql: str, values: Sequence[Any]) -> int:
-        return (await self.thread.execute(sql, values)).rowcount
+        return await self._thread.run(lambda: self._raw.execute(sql, values).rowcount)
 
     async def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        await self.thread.executemany(sql, rows)
+        await self._thread.run(lambda: self._raw.executemany(sql, rows).close())
 
 
-class _Writer(Connection):
+class _Writer(_Connection):
     """Runs its statements on the loop, and only the commit, which waits for the disk, in a thread.
 
     A transaction thus never gives the loop away while it holds the file's lock. If it did, a program that then
     blocked or stopped that loop, as `input()` and `run_sync` do, would lock every other writer out.
     """
 
-    def __init__(self, thread: aiosqlite.Connection) -> None:
-        self.thread, self._raw = thread, thread._conn
+    async def commit(self) -> None:
+        await self._thread.run(self._raw.commit)
+
+    async def rollback(self) -> None:
+        await self._thread.run(self._raw.rollback)
 
     async def fetch(self, sql: str, values: Sequence[Any]) -> Iterable[Any]:
         return self._raw.execute(sql, values).fetchall()
@@ -84,27 +99,22 @@ class SQLiteDriver(Driver):
             self._path.with_name(".gitignore").write_text("*\n")  # users' messages must not end up in a commit
         if not self._path.exists():
             self._path.touch(0o600)
-        self._writer = _Writer(await self._open_connection(timeout=0))
+        self._writer = _Writer(self._path, busy_seconds=0)
         try:
             await self._writer.when_free("PRAGMA journal_mode = WAL")
         except BaseException:
-            await self._writer.thread.close()
+            await self._writer.close()
             raise
-        self._reader = _Reader(await self._open_connection(BUSY_SECONDS))
+        self._reader = _Reader(self._path, BUSY_SECONDS)
         # The system frees this lock when its holder dies, so the next holder need not wait out a lease.
         # Any other process on the file works by leases, as replicas do.
         with suppress(Timeout):
             self._first_process.acquire(blocking=False)
             self.is_first = True
 
-    async def _open_connection(self, timeout: float) -> aiosqlite.Connection:
-        thread = aiosqlite.connect(self._path, timeout=timeout, isolation_level=None, check_same_thread=False)
-        thread._thread.daemon = True  # a script that never closes its store must still exit
-        return await thread
-
     async def close(self) -> None:
-        await self._reader.thread.close()
-        await self._writer.thread.close()
+        await self._reader.close()
+        await self._writer.close()
         self._first_process.release()
 
     @asynccontextmanager
@@ -116,9 +126,9 @@ class SQLiteDriver(Driver):
             try:
                 await self._writer.when_free("BEGIN IMMEDIATE")
                 yield self._writer
-                await self._writer.thread.commit()
+                await self._writer.commit()
             except BaseException:
-                await self._writer.thread.rollback()
+                await self._writer.rollback()
                 raise
 
     def is_outage(self, error: Exception) -> bool:

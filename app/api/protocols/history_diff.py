@@ -1,4 +1,4 @@
-"""A client's history, held against the stored thread."""
+"""Compares the history that a client sends with the stored thread."""
 
 from dataclasses import dataclass
 
@@ -9,43 +9,45 @@ from .turn import DIGEST, Question, Turn
 
 
 @dataclass
-class Standing:
-    new: list[Question]  # those after the last one that the thread is to keep
+class HistoryDiff:
+    """What must change in the stored thread to match the client's history."""
+
+    new: list[Question]  # the user's messages that come after the shared part
     thread: Outline | None = None
     shared: Message | None = None  # the last question that both sides have
-    rewind_to: int | None = None  # how many stored messages the user still sees, unless that is all of them
+    rewind_to: int | None = None  # after an edit or a retry, how many stored messages to keep
 
 
-async def compare(threads: Threads, owner: str, turn: Turn) -> Standing:
+async def compare(threads: Threads, owner: str, turn: Turn) -> HistoryDiff:
     asked = list({question.id: question for question in turn.questions}.values())
     if not (thread := await threads.outline(owner, turn.thread_id)):
-        return Standing(asked)
+        return HistoryDiff(asked)
     sequences = {message_id: sequence for sequence, message_id in enumerate(thread.message_ids, 1)}
     for letter in thread.mailed:
         if asked and letter.id == asked[-1].id and letter.id not in sequences:
-            return Standing([], thread, letter.model_copy(update={"run_id": thread.stored.thread.active_run_id}))
+            return HistoryDiff([], thread, letter.model_copy(update={"run_id": thread.stored.thread.active_run_id}))
 
-    standing, kept = Standing(asked, thread), len(thread.message_ids)
+    diff, kept = HistoryDiff(asked, thread), len(thread.message_ids)
     for count in range(len(asked), 0, -1):
         question = asked[count - 1]
         if not 0 < (sequence := sequences.get(question.id, 0)) <= kept:
             continue
         found = await threads.between(thread.stored, sequence, kept)
         if not found:  # the thread was deleted just now
-            return Standing(asked)
+            return HistoryDiff(asked)
         shared, *later = found
         if shared.role != "user":
             raise InvalidRequest(f"messages: {shared.id!r} is not a user's message.", code="message_id_taken")
         if not _is_asked_afresh(turn, question, shared, is_last=count == len(asked)):
-            standing.new, standing.shared = asked[count:], shared
+            diff.new, diff.shared = asked[count:], shared
             break
-        standing.rewind_to = kept = sequence - 1
+        diff.rewind_to = kept = sequence - 1
     else:
         later = await threads.between(thread.stored, 1, kept) if turn.is_whole else []
-    # What came through the native routes stays: this client may never have been shown it.
-    if standing.new and (abandoned := next((m for m in later if m.role == "user" and DIGEST in m.metadata), None)):
-        standing.rewind_to = abandoned.sequence - 1
-    return standing
+    # Only messages sent through a protocol are rewound. This client may never have seen those from other routes.
+    if diff.new and (abandoned := next((m for m in later if m.role == "user" and DIGEST in m.metadata), None)):
+        diff.rewind_to = abandoned.sequence - 1
+    return diff
 
 
 def _is_asked_afresh(turn: Turn, question: Question, stored: Message, *, is_last: bool) -> bool:
