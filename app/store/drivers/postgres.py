@@ -36,6 +36,11 @@ EVICT_FROZEN = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     - CAST(current_setting('idle_in_transaction_session_timeout') AS interval) * 0.75"""
 
 
+def _terminate(raw: Any) -> None:
+    with suppress(asyncpg.InterfaceError, RuntimeError):  # it is closed already, or its loop is
+        raw.terminate()
+
+
 class _Connection(PooledConnection):
     def __init__(self, raw: Any, begin: str) -> None:
         self._raw, self._begin = raw, begin
@@ -47,8 +52,7 @@ class _Connection(PooledConnection):
         await self._raw.execute(how)
 
     def discard(self) -> None:
-        with suppress(asyncpg.InterfaceError):  # it is closed already
-            self._raw.terminate()
+        _terminate(self._raw)
 
     async def fetch(self, sql: str, values: Sequence[Any]) -> list[Any]:
         rows: list[Any] = await self._raw.fetch(sql, *values)
@@ -144,7 +148,8 @@ class PostgresDriver(Driver):
 
     async def close(self) -> None:
         with suppress(TimeoutError):  # the pool then drops its connections
-            await asyncio.wait_for(self._pool.close(), CLOSE_SECONDS)
+            async with asyncio.timeout(CLOSE_SECONDS):
+                await self._pool.close()
 
     @asynccontextmanager
     async def connect(self, transaction: bool) -> AsyncIterator[Connection]:
@@ -181,4 +186,4 @@ class PostgresDriver(Driver):
                 await lost.wait()
             finally:
                 self.listening = False
-                connection.terminate()
+                _terminate(connection)
