@@ -15,7 +15,7 @@ settings.load_profile("seeded")
 
 # No test may reach a real provider or bucket, whatever the developer has set.
 for name in list(os.environ):
-    if re.match(r"TREADLE_(?!TEST_)|OPENAI_|ANTHROPIC_|AWS_|OTEL_|.*_API_KEY$", name):
+    if re.match(r"TREADLE_(?!TEST_)|OPENAI_|ANTHROPIC_|AWS_|AZURE_|GOOGLE_|CLOUD_ML_|OTEL_|.*_API_KEY$", name):
         del os.environ[name]
 os.environ.update(
     OPENAI_BASE_URL="http://127.0.0.1:9/v1",

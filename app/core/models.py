@@ -91,6 +91,11 @@ class Model(ABC):
         """Equal for models that share a rate limit, so that their runs back off together."""
         return self
 
+    @property
+    def priced_as(self) -> tuple[str, str] | None:
+        """The provider's id and the model's name in genai-prices, where it may be listed."""
+        return None
+
     def enforces(self, schema: JsonObject, *, with_tools: bool) -> bool:
         """Whether the provider can itself hold an answer to this JSON Schema."""
         return False

@@ -1,4 +1,4 @@
-"""Models: one file a wire format. No SDK is imported until a model is prepared."""
+"""Models: one file a wire format. A vendor's SDK is imported only where it has a request to sign."""
 
 from .anthropic_messages import Anthropic
 from .custom import CustomModel, Reasoning

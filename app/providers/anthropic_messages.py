@@ -14,37 +14,52 @@ from .draft import as_json_text, count, read_arguments, usage_of
 from .failures import Refused
 from .reader import Reader, cut_short
 from .remote import RemoteModel
-from .writing import laid_out, parameters_of, replay_of, to_wire, wire_id
+from .schemas import parameters_of
+from .vendors import Profile
+from .writing import CACHE_MARKER, laid_out, replay_of, to_wire, wire_id, with_cache_marker
 
 if TYPE_CHECKING:
     from .client import Client
 
 _MAX_TOKENS = 32_000  # the API requires a limit, and every current model allows this one
 _MAX_PAUSES = 10
-_CACHE = {"type": "ephemeral"}
 _FINISHES: dict[str, Finish] = {"max_tokens": "length", "model_context_window_exceeded": "length", "refusal": "refusal"}
 
 
 class Anthropic(RemoteModel):
-    _prefix = _sdk = "anthropic"
+    _prefix = _home = "anthropic"
+    _api_headers: ClassVar[dict[str, str]] = {"anthropic-version": "2026-10-21"}
     _no_tool: ClassVar[JsonObject] = {"type": "none"}
+    _format_option = ("output_config", "format")
+
+    def _output_format(self, schema: JsonObject) -> JsonObject:
+        return {"type": "json_schema", "schema": schema}
 
     async def _ask(self, client: "Client", request: ModelRequest, deltas: Deltas) -> Reply:
+        profile = self._profile
         tools = [
-            {"name": wire_name(tool.name), "description": tool.description, "input_schema": parameters_of(tool)}
+            {
+                "name": wire_name(tool.name),
+                "description": tool.description,
+                "input_schema": parameters_of(tool, profile),
+            }
             for tool in request.tools
         ]
         # One cache marker follows the end of the thread. The other lets all threads share the tools and the prompt.
-        cache = self._options.get("cache_control", _CACHE)
+        cache = self._options.get("cache_control", CACHE_MARKER)
         system = [block | {"cache_control": cache} if cache else block for block in _text(request.system)]
-        fields = {"max_tokens": _MAX_TOKENS, "system": system or None, "tools": tools, "cache_control": cache}
-        body = self._body(request, fields)
+        limit = profile.output_limit or _MAX_TOKENS
+        body = self._body(
+            request, {"max_tokens": limit, "system": system or None, "tools": tools, "cache_control": cache}
+        )
         conversation = _Conversation(body)
         for message in request.messages:
             conversation.add(message, request.media.get(message.id, ()), replay_of(message, client.origin))
 
-        reader = _MessagesReader(request, deltas, client.origin)
-        turns = conversation.turns
+        reader = _MessagesReader(request, deltas, client.origin, profile)
+        turns = asked = conversation.turns
+        if profile.needs_cache_markers:
+            turns = asked = [*turns[:-1], with_cache_marker(turns[-1], body.pop("cache_control", None))]
         for _ in range(_MAX_PAUSES):
             await client.stream("/v1/messages", {**body, "messages": turns}, reader)
             reply = reader.reply
@@ -54,7 +69,7 @@ class Anthropic(RemoteModel):
                 return reply
             # One of Anthropic's own tools is taking long. The model goes on when it is sent its turn so far.
             so_far = _assistant_blocks(Message(role="assistant", content=reply.text), reply.replay or {})
-            turns = [*conversation.turns, {"role": "assistant", "content": list(so_far)}]
+            turns = [*asked, {"role": "assistant", "content": list(so_far)}]
             reader.expect_answer()
         raise ModelError(f"{self.name} paused its turn {_MAX_PAUSES} times without finishing.", "provider_rejected")
 
@@ -128,10 +143,10 @@ class _Block:
 class _MessagesReader(Reader):
     _arguments_key = b'"input"'
 
-    def __init__(self, request: ModelRequest, deltas: Deltas, origin: str) -> None:
+    def __init__(self, request: ModelRequest, deltas: Deltas, origin: str, profile: Profile) -> None:
         self._blocks: list[_Block] = []  # of all the answers that make up the turn
         self._spent: Usage | None = None
-        super().__init__(request, deltas, origin)
+        super().__init__(request, deltas, origin, profile)
 
     def expect_answer(self) -> None:
         super().expect_answer()
@@ -165,6 +180,8 @@ class _MessagesReader(Reader):
         self._open[index] = block = _Block(start)
         self._blocks.append(block)
         self._read_delta(block, start)
+        if start["type"] == "text":
+            self._citations += start.get("citations") or ()
 
     def _read_delta(self, block: _Block, delta: JsonObject) -> None:
         if piece := delta.get("text"):
@@ -173,6 +190,8 @@ class _MessagesReader(Reader):
             self._reasoning.add(piece)
         if piece := piece or delta.get("partial_json"):
             block.pieces.append(piece)
+        if citation := delta.get("citation"):
+            self._citations.append(citation)
         if "signature" in delta:
             block.signature += delta["signature"] or ""
 
@@ -187,16 +206,18 @@ class _MessagesReader(Reader):
             raise cut_short()
         if reason == "schema_enforcement_failed":
             raise Refused("The answer did not keep to its schema.")
-        if reason == "model_context_window_exceeded" and not self._text.parts:
+        if reason == "model_context_window_exceeded" and not self._text.started:
             raise Refused({"message": "The context window is full.", "code": 400})
-        if reason == "refusal" and not self._text.parts:
+        if reason == "refusal" and not self._text.started:
             self._text.add(self._explanation)
 
         cached = count(self._usage, "cache_read_input_tokens")
+        written = count(self._usage, "cache_creation_input_tokens")
         usage = usage_of(
-            count(self._usage, "input_tokens") + count(self._usage, "cache_creation_input_tokens") + cached,
+            count(self._usage, "input_tokens") + written + cached,
             count(self._usage, "output_tokens"),
             cached=cached,
+            cache_write=written,
             reasoning=count(self._usage, "output_tokens_details", "thinking_tokens"),
         )
         self._spent = self._spent + usage if self._spent and usage else usage or self._spent

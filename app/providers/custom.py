@@ -1,20 +1,18 @@
 """The base for a provider of your own."""
 
-import asyncio
-import contextvars
-import inspect
 import logging
-import threading
-from collections.abc import AsyncGenerator, Callable, Iterable
-from contextlib import aclosing, suppress
+from collections.abc import Callable
+from contextlib import aclosing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 from ..core.encoding import clean_text
 from ..core.errors import ConfigurationError, ModelError
-from ..core.messages import ToolCall, Usage
+from ..core.messages import Source, ToolCall, Usage
 from ..core.models import Deltas, Model, ModelRequest, Reply
 from .draft import Text, as_json_text, read_arguments, storable
+from .functions import result_of, results_of
 
 log = logging.getLogger(__name__)
 
@@ -53,8 +51,7 @@ class CustomModel(Model):
             if stream := getattr(self, "stream", None):
                 return await _collect(stream, request, deltas)
             complete = getattr(self, "complete")  # noqa: B009
-            async with aclosing(_results(complete, request, streamed=False)) as results:
-                return checked_reply(await anext(results))
+            return checked_reply(await result_of(partial(complete, request)))
         except ModelError:
             raise
         except Exception as error:
@@ -67,7 +64,7 @@ class CustomModel(Model):
 
 async def _collect(stream: Callable[..., Any], request: ModelRequest, deltas: Deltas) -> Reply:
     text, reasoning, reply = Text(deltas.text), Text(deltas.reasoning), Reply()
-    async with aclosing(_results(stream, request, streamed=True)) as items:
+    async with aclosing(results_of(partial(stream, request), streamed=True)) as items:
         async for item in items:
             if isinstance(item, str):
                 text.add(item)
@@ -79,51 +76,6 @@ async def _collect(stream: Callable[..., Any], request: ModelRequest, deltas: De
         if not streamed.parts:
             streamed.add(whole)
     return replace(reply, text=text.finish(), reasoning=reasoning.finish())
-
-
-async def _results(method: Callable[..., Any], request: ModelRequest, *, streamed: bool) -> AsyncGenerator[Any]:
-    """What a method of any of the four kinds returns or yields."""
-    if inspect.isasyncgenfunction(method):
-        async with aclosing(method(request)) as items:
-            async for item in items:
-                yield item
-    elif inspect.iscoroutinefunction(method):
-        yield await method(request)
-    else:
-        async with aclosing(_in_thread(lambda: method(request) if streamed else [method(request)])) as items:
-            async for item in items:
-                yield await item if inspect.isawaitable(item) else item
-
-
-async def _in_thread(produce: Callable[[], Iterable[Any]]) -> AsyncGenerator[Any]:
-    """A thread of its own: calls last long, so a pool would cap the runs, and one that hangs would block the exit."""
-    loop, abandoned, end = asyncio.get_running_loop(), threading.Event(), object()
-    queue: asyncio.Queue[Any] = asyncio.Queue()
-
-    def send(item: Any) -> None:
-        with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(queue.put_nowait, item)
-
-    def work() -> None:
-        try:
-            for item in produce():
-                if abandoned.is_set():
-                    return
-                send(item)
-        except Exception as error:
-            send(error)
-        except BaseException as error:
-            send(RuntimeError(repr(error)))
-        send(end)
-
-    threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
-    try:
-        while (item := await queue.get()) is not end:
-            if isinstance(item, Exception):
-                raise item
-            yield item
-    finally:
-        abandoned.set()
 
 
 def checked_reply(result: Any) -> Reply:
@@ -142,4 +94,5 @@ def checked_reply(result: Any) -> Reply:
         finish="tool_calls" if calls and reply.finish == "stop" else reply.finish,
         usage=Usage.model_validate(reply.usage) if reply.usage else None,
         replay=storable(reply.replay) if reply.replay else None,
+        sources=[Source.model_validate(source) for source in reply.sources],
     )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..core.encoding import clean_text, from_json, nests_deeper
-from ..core.messages import Usage
+from ..core.messages import Source, Usage
 from ..core.records import JsonObject
 
 MAX_DEPTH = 64
@@ -71,14 +71,35 @@ def count(report: Any, *path: str) -> int:
     return int(tokens) if isinstance(tokens, int | float) and 0 <= tokens <= _MAX_TOKENS else 0
 
 
-def usage_of(prompt: int, completion: int, *, cached: int, reasoning: int, total: int = 0) -> Usage | None:
+def usage_of(
+    prompt: int, completion: int, *, cached: int, cache_write: int, reasoning: int, total: int = 0
+) -> Usage | None:
     if not prompt and not completion:
         return None
-    hidden = max(0, total - prompt - completion)  # Gemini counts its thinking in the total alone
+    hidden = max(0, total - prompt - completion)  # Gemini and xAI leave their thinking out of the completion
     return Usage(
         prompt_tokens=prompt,
-        completion_tokens=completion,
+        completion_tokens=completion + hidden,
         total_tokens=prompt + completion + hidden,
         cached_tokens=cached,
+        cache_write_tokens=cache_write,
         reasoning_tokens=reasoning or hidden,
+    )
+
+
+def source_of(citation: Any) -> Source:
+    """A citation in any vendor's words. Clients make a link of the URL, so only a web address is kept as one."""
+    fields = {"url": citation} if isinstance(citation, str) else value_at(citation, "url_citation") or citation
+
+    def text(*names: str) -> str | None:
+        found = (value_at(fields, name) for name in names)
+        return next((clean_text(value) for value in found if value and isinstance(value, str)), None)
+
+    place = text("url", "source")
+    url = place if place and place.lower().startswith(("https://", "http://")) else None
+    return Source(
+        title=text("title", "document_title", "filename") or (None if url else place),
+        url=url,
+        page=count(fields, "start_page_number") or None,
+        quote=text("cited_text", "content", "snippet"),
     )

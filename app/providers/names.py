@@ -6,17 +6,23 @@ from functools import lru_cache, partial
 
 from ..core.errors import ConfigurationError
 from ..core.models import Model
+from .access import has_anthropic_login
 from .anthropic_messages import Anthropic
 from .local import LocalModel
 from .openai_chat import OpenAIChat
 from .openai_responses import OpenAIResponses
-from .vendors import VENDORS
+from .vendors import VENDORS, profile_of
+
+_CLASSES: dict[str, Callable[..., Model]] = {"chat": OpenAIChat, "responses": OpenAIResponses, "messages": Anthropic}
+
+
+def _served_by(vendor: str, name: str) -> Model:
+    return _CLASSES[profile_of(vendor, name).api](name, vendor=vendor)
+
 
 _PREFIXES: dict[str, Callable[[str], Model]] = {
-    **{prefix: partial(OpenAIChat, vendor=prefix) for prefix in VENDORS},
-    "openai": OpenAIResponses,
+    **{vendor: partial(_served_by, vendor) for vendor in VENDORS},
     "openai-chat": OpenAIChat,
-    "anthropic": Anthropic,
     "local": LocalModel,
 }
 
@@ -27,7 +33,7 @@ def resolve_model(model: str | Model) -> Model:
         return model
     if not isinstance(model, str):
         raise ConfigurationError(
-            f"A model is a name such as 'openai:gpt-5.5' or an instance of a provider class, not {model!r}."
+            f"A model is a name such as 'openai:gpt-6.2-sol' or an instance of a provider class, not {model!r}."
         )
     return _named(model.strip())
 
@@ -37,7 +43,7 @@ def _named(name: str) -> Model:
     prefix, _, rest = name.partition(":")
     if not (make := _PREFIXES.get(prefix.lower())) or not rest.strip():
         raise ConfigurationError(
-            f"Write the model {name!r} as PROVIDER:NAME, such as 'openai:gpt-5.5'. "
+            f"Write the model {name!r} as PROVIDER:NAME, such as 'openai:gpt-6.2-sol'. "
             f"The providers are {', '.join(sorted(_PREFIXES))}."
         )
     return make(rest.strip())
@@ -48,4 +54,6 @@ def default_model_name() -> str:
     for prefix, vendor in VENDORS.items():
         if vendor.default_model and os.environ.get(vendor.key_variable, "").strip():
             return f"{prefix}:{vendor.default_model}"
+    if os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip() or has_anthropic_login():
+        return f"anthropic:{VENDORS['anthropic'].default_model}"
     return "local:starter"

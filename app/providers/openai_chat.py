@@ -1,27 +1,33 @@
 """OpenAI's Chat Completions, which most other vendors and local servers speak too."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ..core.encoding import to_json_text
-from ..core.messages import Message
-from ..core.models import Capabilities, Deltas, Finish, Media, Modality, ModelRequest, Reply, wire_name
+from ..core.errors import ModelError
+from ..core.messages import Message, Usage
+from ..core.models import Deltas, Finish, Media, ModelRequest, Reply, wire_name
 from ..core.records import JsonObject
 from .draft import as_json_text, count, usage_of
-from .failures import Refused
+from .failures import OutputLimitRefused, Refused
 from .reader import Reader, cut_short
 from .remote import RemoteModel
-from .vendors import Vendor, vendor_at
-from .writing import data_url, hashed_id, parameters_of, replay_of, wire_id
+from .schemas import parameters_of
+from .vendors import Profile
+from .writing import CACHE_MARKER, data_url, hashed_id, replay_of, wire_id, with_cache_marker
 
 if TYPE_CHECKING:
     from .client import Client
 
-# Astra cannot stop reasoning. Left alone, it answers with the remedy: to use Responses.
-_NO_TOOLS_WHILE_REASONING = re.compile(r"gpt-(5\.([4-9]|\d\d)|[6-9])(?!.*astra)")
+log = logging.getLogger(__name__)
+
+_LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
+_MODEST_LIMIT = 4096
+_SMALLEST_CONTEXT = 2048
+_AT_LEAST_A_TOKEN = re.compile(r"[^\W\d_]{1,16}|\d{1,3}")
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _FINISHES: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
 _DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
@@ -29,44 +35,80 @@ _FAILED = re.compile(r"error|insufficient_system_resource|malformed|abort", re.I
 
 
 class OpenAIChat(RemoteModel):
-    _prefix, _sdk = "openai-chat", "openai"
+    _prefix, _home = "openai-chat", "openai"
+    _usual_media = ("image",)
+    _format_option = ("response_format",)
 
-    def _server(self) -> Vendor | None:
-        """Whose habits to expect. OPENAI_BASE_URL may well point at another vendor."""
-        return vendor_at(self._address()) if self._vendor.name == "openai" else self._vendor
+    def _output_format(self, schema: JsonObject) -> JsonObject:
+        return {"type": "json_schema", "json_schema": {"name": "answer", "strict": True, "schema": schema}}
 
-    @cached_property
-    def _dialect(self) -> str:
-        return server.name if (server := self._server()) else ""
-
-    def _usual_capabilities(self) -> Capabilities:
-        media: set[Modality] = set(server.media if (server := self._server()) else Capabilities.media)
-        return Capabilities(media=frozenset({"audio"} if re.match(r"gpt-.*audio", self._model) else media))
+    def _shows_life_early(self) -> bool:
+        return super()._shows_life_early() and not self._profile.thinks_silently
 
     async def _ask(self, client: "Client", request: ModelRequest, deltas: Deltas) -> Reply:
-        tools = [
-            {"name": wire_name(tool.name), "description": tool.description, "parameters": parameters_of(tool)}
-            for tool in request.tools
-        ]
-        fields = {
-            "messages": self._messages(request, client.origin),
-            "tools": [{"type": "function", "function": tool} for tool in tools],
-            # Mistral always reports usage, and refuses fields that it does not know.
-            "stream_options": {"include_usage": True}
-            if self.capabilities.streaming and self._dialect != "mistral"
-            else None,
-            "reasoning_effort": "none" if tools and _NO_TOOLS_WHILE_REASONING.match(self._model) else None,
-        }
-        reader = _ChatReader(request, deltas, client.origin)
-        await client.stream("/chat/completions", self._body(request, fields), reader)
+        profile = self._profile
+        body = self._write(request, client.origin, profile)
+        limit = None if self._options.keys() & _LIMIT_FIELDS else profile.output_limit
+
+        async def send(limit: int | None) -> _ChatReader:
+            reader = _ChatReader(request, deltas, client.origin, profile)
+            await client.stream(
+                "/chat/completions", {**body, profile.output_limit_field: limit} if limit else body, reader
+            )
+            return reader
+
+        try:
+            reader = await send(limit)
+        except OutputLimitRefused:
+            if not limit:
+                raise
+            # Our limit is more than this model, what is left of its window, or the account's allowance has room for.
+            reader = await send(_MODEST_LIMIT)
+        if profile.cuts_prompt or reader.is_from_ollama:
+            self._check_that_all_was_read(request, reader.reply.usage)
         return reader.reply
 
-    def _messages(self, request: ModelRequest, origin: str) -> list[JsonObject]:
-        turns: list[JsonObject] = [{"role": "system", "content": request.system}] if request.system else []
+    def _write(self, request: ModelRequest, origin: str, profile: Profile) -> JsonObject:
+        tools = [
+            {"name": wire_name(tool.name), "description": tool.description, "parameters": parameters_of(tool, profile)}
+            for tool in request.tools
+        ]
+        turns = self._messages(request, origin, profile)
+        asks_for_usage = self.capabilities.streaming and profile.takes_stream_options
+        fields = {
+            "messages": turns,
+            "tools": [{"type": "function", "function": tool} for tool in tools],
+            "stream_options": {"include_usage": True} if asks_for_usage else None,
+            "reasoning_effort": "none" if tools and profile.tools_need_reasoning_off else None,
+        }
+        body = self._body(request, fields)
+        if profile.needs_cache_markers:
+            body.pop("cache_control", None)
+            for end in {0, len(turns) - 1}:  # of the prompt, which all threads share, and of this thread
+                turns[end] = with_cache_marker(turns[end], self._options.get("cache_control", CACHE_MARKER))
+        return body
+
+    def _check_that_all_was_read(self, request: ModelRequest, usage: Usage | None) -> None:
+        """Ollama drops what does not fit and answers the rest. The only sign is that it counts too few tokens."""
+        texts = [request.system, *(message.content for message in request.messages)]
+        sent = sum(len(_AT_LEAST_A_TOKEN.findall(text)) for text in texts)
+        if usage and sent > _SMALLEST_CONTEXT and 0 < usage.prompt_tokens < sent * 0.9:
+            detail = (
+                f"{self.name} read only {usage.prompt_tokens:,} tokens of about {sent:,} or more. "
+                "Start Ollama with a larger context, such as OLLAMA_CONTEXT_LENGTH=32768."
+            )
+            log.warning(detail)
+            raise ModelError(detail, "context_overflow")
+
+    def _messages(self, request: ModelRequest, origin: str, profile: Profile) -> list[JsonObject]:
+        system = request.system
+        if request.output_schema and profile.hides_output_schema:
+            system = f"{system}\n\nAnswer in JSON that fits this schema: {to_json_text(request.output_schema)}".lstrip()
+        turns: list[JsonObject] = [{"role": "system", "content": system}] if system else []
         returned: list[Media] = []  # a tool's message holds only text, so its files follow the last result
 
         def add_user(text: str, media: Sequence[Media]) -> None:
-            if self._dialect == "mistral" and turns and turns[-1]["role"] == "tool":
+            if not profile.takes_user_after_tool and turns and turns[-1]["role"] == "tool":
                 turns.append({"role": "assistant", "content": "I have the results."})
             turns.append({"role": "user", "content": _parts(text, media) if media else text})
 
@@ -77,7 +119,11 @@ class OpenAIChat(RemoteModel):
         for message in request.messages:
             if message.role == "tool":
                 turns.append(
-                    {"role": "tool", "tool_call_id": self._id(message.tool_call_id), "content": message.content}
+                    {
+                        "role": "tool",
+                        "tool_call_id": _call_id(message.tool_call_id, profile),
+                        "content": message.content,
+                    }
                 )
                 returned += request.media.get(message.id, ())
                 continue
@@ -86,12 +132,12 @@ class OpenAIChat(RemoteModel):
             if message.role == "user":
                 add_user(message.content, request.media.get(message.id, ()))
             else:
-                turns.append(self._assistant(message, replay_of(message, origin)))
+                turns.append(self._assistant(message, replay_of(message, origin), profile))
         if returned:
             add_returned()
         return turns
 
-    def _assistant(self, message: Message, replay: JsonObject) -> JsonObject:
+    def _assistant(self, message: Message, replay: JsonObject, profile: Profile) -> JsonObject:
         turn: JsonObject = {"role": "assistant", "content": message.content or None}
         if replay:
             turn |= replay["fields"]
@@ -103,7 +149,7 @@ class OpenAIChat(RemoteModel):
         if message.tool_calls:
             turn["tool_calls"] = calls = [
                 {
-                    "id": self._id(call.id),
+                    "id": _call_id(call.id, profile),
                     "type": "function",
                     "function": {"name": wire_name(call.name), "arguments": to_json_text(call.arguments)},
                 }
@@ -111,14 +157,15 @@ class OpenAIChat(RemoteModel):
             ]
             for call, kept in zip(calls, replay.get("calls", ()), strict=False):
                 call |= kept
-            if self._dialect == "gemini":
+            if profile.calls_need_signature:
                 calls[0].setdefault("extra_content", turn.get("extra_content", _UNSIGNED))
-            elif self._dialect == "deepseek":
+            if profile.calls_need_reasoning:
                 turn.setdefault("reasoning_content", "")
         return turn
 
-    def _id(self, call_id: str | None) -> str:
-        return hashed_id(call_id, 9) if self._dialect == "mistral" else wire_id(call_id)
+
+def _call_id(call_id: str | None, profile: Profile) -> str:
+    return hashed_id(call_id, profile.call_id_length) if profile.call_id_length else wire_id(call_id)
 
 
 def _parts(text: str, media: Sequence[Media]) -> list[JsonObject]:
@@ -143,12 +190,14 @@ class _Call:
 
 
 class _ChatReader(Reader):
-    def __init__(self, request: ModelRequest, deltas: Deltas, origin: str) -> None:
-        super().__init__(request, deltas, origin)
+    def __init__(self, request: ModelRequest, deltas: Deltas, origin: str, profile: Profile) -> None:
+        super().__init__(request, deltas, origin, profile)
+        self.is_from_ollama = False
         self._calls: list[_Call] = []
         self._latest: dict[int | None, _Call] = {}  # by index
         self._reason: str | None = None
         self._refused = False
+        self._cited: list[Any] = []
         self._usage: Any = None
         self._reasoning_field: str | None = None
         self._details: list[tuple[JsonObject, list[str]]] = []
@@ -157,8 +206,15 @@ class _ChatReader(Reader):
     def _read_event(self, event: Any) -> None:
         if isinstance(event, list) or event.get("error") or event.get("object") == "error":
             raise Refused(event)
+        if groq := event.get("x_groq"):
+            if error := groq.get("error"):
+                raise Refused(error)
+            self._usage = groq.get("usage") or self._usage
         if usage := event.get("usage"):
             self._usage = usage
+            self.is_from_ollama = event.get("system_fingerprint") == "fp_ollama"
+        if cited := event.get("search_results") or event.get("citations"):  # Perplexity and xAI: all of them so far
+            self._cited = list(cited)
         for choice in event.get("choices") or ():
             if choice.get("index"):
                 continue
@@ -202,6 +258,7 @@ class _ChatReader(Reader):
             self._read_call(part)
         for detail in delta.get("reasoning_details") or ():
             self._read_detail(detail)
+        self._citations += delta.get("annotations") or ()
         if extra := delta.get("extra_content"):
             self._kept["extra_content"] = extra
 
@@ -238,6 +295,7 @@ class _ChatReader(Reader):
                 {**whole, _DETAIL_TEXT[whole["type"]]: "".join(pieces)} if pieces else whole
                 for whole, pieces in self._details
             ]
+        self._citations += self._cited
         kept = [call.kept for call in self._calls]
         replay = {"reasoning_field": self._reasoning_field, "fields": self._kept, "calls": kept}
         usage = usage_of(
@@ -245,6 +303,7 @@ class _ChatReader(Reader):
             count(self._usage, "completion_tokens"),
             total=count(self._usage, "total_tokens"),
             cached=count(self._usage, "prompt_tokens_details", "cached_tokens"),
+            cache_write=count(self._usage, "prompt_tokens_details", "cache_write_tokens"),
             reasoning=count(self._usage, "completion_tokens_details", "reasoning_tokens"),
         )
         return self._reply(

@@ -11,31 +11,42 @@ from .draft import as_json_text, count, usage_of
 from .failures import Refused
 from .reader import Reader, cut_short
 from .remote import RemoteModel
-from .writing import data_url, laid_out, parameters_of, replay_of, wire_id
+from .schemas import parameters_of
+from .vendors import Profile
+from .writing import data_url, laid_out, replay_of, wire_id
 
 if TYPE_CHECKING:
     from .client import Client
 
 
 class OpenAIResponses(RemoteModel):
-    _prefix, _sdk = "openai", "openai"
+    _prefix, _home = "openai", "openai"
+    _format_option = ("text", "format")
 
     async def _ask(self, client: "Client", request: ModelRequest, deltas: Deltas) -> Reply:
+        profile = self._profile
         tools = [
             {
                 "type": "function",
                 "name": wire_name(tool.name),
                 "description": tool.description,
-                "parameters": parameters_of(tool),
+                "parameters": parameters_of(tool, profile),
                 "strict": False,
             }
             for tool in request.tools
         ]
         items = list(_items(request, client.origin))
-        fields = {"instructions": request.system or None, "input": items, "tools": tools, "store": False}
-        reader = _ResponsesReader(request, deltas, client.origin)
+        fields: JsonObject = {"input": items, "tools": tools, "store": False}
+        if request.system and profile.system_as_message:
+            items.insert(0, {"role": "developer", "content": request.system})
+        elif request.system:
+            fields["instructions"] = request.system
+        reader = _ResponsesReader(request, deltas, client.origin, profile)
         await client.stream("/responses", self._body(request, fields), reader)
         return reader.reply
+
+    def _output_format(self, schema: JsonObject) -> JsonObject:
+        return {"type": "json_schema", "name": "answer", "strict": True, "schema": schema}
 
 
 def _items(request: ModelRequest, origin: str) -> Iterator[JsonObject]:
@@ -79,8 +90,8 @@ def _media_part(media: Media) -> JsonObject:
 
 
 class _ResponsesReader(Reader):
-    def __init__(self, request: ModelRequest, deltas: Deltas, origin: str) -> None:
-        super().__init__(request, deltas, origin)
+    def __init__(self, request: ModelRequest, deltas: Deltas, origin: str, profile: Profile) -> None:
+        super().__init__(request, deltas, origin, profile)
         self._done: list[tuple[int, JsonObject]] = []
         self._response: JsonObject | None = None
 
@@ -111,9 +122,11 @@ class _ResponsesReader(Reader):
             for item in _of_type(items, "reasoning"):
                 for part in item.get("summary") or item.get("content") or ():
                     self._reasoning.add(part["text"])
-        if not self._text.parts:
+        if not self._text.started:
             for item in _of_type(items, "message"):
                 self._text.add(_text_of(item))
+        for item in _of_type(items, "message"):
+            self._citations += [note for part in item["content"] for note in part.get("annotations") or ()]
 
         finish: Finish = "length" if response["status"] == "incomplete" else "stop"
         filtered = (response.get("incomplete_details") or {}).get("reason") == "content_filter"
@@ -124,6 +137,7 @@ class _ResponsesReader(Reader):
             count(report, "input_tokens"),
             count(report, "output_tokens"),
             cached=count(report, "input_tokens_details", "cached_tokens"),
+            cache_write=count(report, "input_tokens_details", "cache_write_tokens"),
             reasoning=count(report, "output_tokens_details", "reasoning_tokens"),
         )
         calls = [(call["name"], as_json_text(call.get("arguments"))) for call in _of_type(items, "function_call")]

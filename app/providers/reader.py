@@ -9,12 +9,14 @@ from typing import Any, ClassVar
 import orjson
 
 from ..core.encoding import clean_text
-from ..core.messages import ToolCall, Usage
+from ..core.messages import Source, ToolCall, Usage
 from ..core.models import Deltas, Finish, ModelRequest, Reply, wire_name
 from ..core.records import JsonObject
-from .draft import Text, read_arguments, storable
+from .draft import Text, read_arguments, source_of, storable
 from .failures import Refused
+from .markup import AnswerText
 from .sse import EventSplitter
+from .vendors import Profile
 
 MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 """What reading a frame of the wrong shape raises. Catching these costs a delta nothing, unlike checking its shape."""
@@ -23,9 +25,11 @@ MALFORMED = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 class Reader(ABC):
     _arguments_key: ClassVar[bytes] = b'"arguments"'
 
-    def __init__(self, request: ModelRequest, deltas: Deltas, origin: str) -> None:
+    def __init__(self, request: ModelRequest, deltas: Deltas, origin: str, profile: Profile) -> None:
         self.request, self._origin = request, origin
-        self._text, self._reasoning = Text(deltas.text), Text(deltas.reasoning)
+        self._reasoning = Text(deltas.reasoning)
+        self._text = AnswerText(deltas.text, self._reasoning, profile, request)
+        self._citations: list[Any] = []
         self.reply = Reply()
         self.expect_answer()
 
@@ -82,19 +86,28 @@ class Reader(ABC):
         self, finish: Finish, calls: Sequence[tuple[str, str]], usage: Usage | None, replay: JsonObject | None
     ) -> Reply:
         """`calls` are names and the text of arguments, as they came."""
+        text = self._text.finish()
+        if not calls and finish == "stop":
+            calls = self._text.written_calls(text)
         if finish == "refusal" or not self.request.allow_tool_calls:
             calls = ()
         tool_calls = [ToolCall(name=self._own_name(name), arguments=read_arguments(raw)) for name, raw in calls]
         if calls and finish == "length" and not calls[-1][1].strip():
             tool_calls[-1].arguments = ""  # cut off before its first argument, which is not the same as having none
         return Reply(
-            text=self._text.finish(),
+            text=text,
             reasoning=self._reasoning.finish(),
             tool_calls=tool_calls,
             finish="tool_calls" if calls and finish == "stop" else finish,
             usage=usage,
             replay=storable({"origin": self._origin, **replay}) if replay else None,
+            sources=self._sources(),
         )
+
+    def _sources(self) -> list[Source]:
+        sources = map(source_of, self._citations)
+        distinct = {(source.title, source.url, source.page, source.quote): source for source in sources}
+        return [source for fields, source in distinct.items() if any(fields)]
 
     def _own_name(self, name: str) -> str:
         for tool in self.request.tools:

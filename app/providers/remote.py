@@ -1,7 +1,7 @@
-"""What the models behind an HTTP API share: their address, their key, and their client."""
+"""What the models behind an HTTP API share. Making one does no I/O and opens nothing, so each run may have its own."""
 
 import asyncio
-import os
+import hashlib
 import re
 import threading
 from abc import abstractmethod
@@ -13,71 +13,118 @@ from urllib.parse import urlsplit
 
 from ..core.encoding import to_json
 from ..core.errors import ConfigurationError, ModelError
-from ..core.models import Capabilities, Deltas, Model, ModelRequest, Reply
+from ..core.models import Capabilities, Deltas, Modality, Model, ModelRequest, Reply
 from ..core.records import JsonObject
+from .access import Access, ApiKey
+from .draft import value_at
 from .failures import StaleReplay
-from .vendors import VENDORS, vendor_at
+from .schemas import strict_form
+from .vendors import VENDORS, Profile, profile_of, vendor_at
+from .windows import known_window
 
 if TYPE_CHECKING:
     from .client import Client
+    from .routes import Route
 
-_importing = threading.Lock()
+_START_SECONDS = 120
+_PAUSE_SECONDS = 300
+
+_importing = threading.Lock()  # the libraries share dependencies, and two threads could each get one half imported
+_loaded: set[tuple[bool, str | None]] = set()
 
 
 class RemoteModel(Model):
     """`options` are extra fields of the request body, where `None` removes a field.
 
     `timeout` is the longest silence, in seconds. `vendor` takes the address and key of a short name such as "groq".
+    `api_key` may be a function, which is called for each request.
     """
 
     _prefix: ClassVar[str]
-    _sdk: ClassVar[str]  # also the name of the vendor that is meant when none is named
+    _home: ClassVar[str]  # whose API this is: the vendor that is meant when none is named, and the name of its SDK
+    _api_headers: ClassVar[Mapping[str, str]] = {}
+    _usual_media: ClassVar[tuple[Modality, ...]] = ("image", "pdf")
     _no_tool: ClassVar[str | JsonObject] = "none"  # the `tool_choice` that forbids calls
+    _format_option: ClassVar[tuple[str, ...]]  # where in the body an answer's schema goes
 
     def __init__(
         self,
         name: str,
         *,
         base_url: str | None = None,
-        api_key: str | None = None,
+        api_key: ApiKey | None = None,
         options: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
-        timeout: float = 300,
+        timeout: float | None = None,
         capabilities: Capabilities | None = None,
         vendor: str | None = None,
     ) -> None:
         if vendor is not None and vendor not in VENDORS:
             raise ConfigurationError(f"There is no vendor {vendor!r}. Pass base_url=, or one of {', '.join(VENDORS)}.")
         self.name = f"{vendor or self._prefix}:{name}"
-        self._model = name
-        self._vendor = VENDORS[vendor or self._sdk]
-        self._base_url, self._api_key, self._timeout = base_url, api_key, timeout
-        self._options, self._headers = dict(options or {}), dict(headers or {})
-        self._clients: dict[tuple[str, str], Client] = {}  # by address and key; only the latest is kept
+        self._model, self._timeout, self._options = name, timeout, dict(options or {})
+        self._access = Access(self.name, VENDORS[vendor or self._home], base_url, api_key, dict(headers or {}))
+        if not (api_key is None or isinstance(api_key, str) or callable(api_key)):
+            raise ConfigurationError(f"The api_key of {self.name} must be text, or a function that returns it.")
         try:
             to_json(self._options)
         except ValueError as error:
             raise ConfigurationError(f"The options of {self.name} must be JSON: {error}") from None
-        for header, value in self._headers.items():
+        for header, value in self._access.headers.items():
             if not isinstance(value, str) or not re.fullmatch(r"[\w.-]+:[ -~]*", f"{header}:{value}", re.ASCII):
                 raise ConfigurationError(f"The header {header!r} of {self.name} must be one line of ASCII text.")
-        self.capabilities = capabilities or self._usual_capabilities()
+        profile = self._profile
+        self.capabilities = capabilities or Capabilities(
+            media=frozenset(profile.media or self._usual_media), max_images=profile.max_images
+        )
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
-
-    def _usual_capabilities(self) -> Capabilities:
-        return Capabilities(media=frozenset({"image", "pdf"}))
 
     @abstractmethod
     async def _ask(self, client: "Client", request: ModelRequest, deltas: Deltas) -> Reply:
         """Write the request in this wire format, and read the answer."""
 
+    @abstractmethod
+    def _output_format(self, schema: JsonObject) -> JsonObject:
+        """How this wire format asks for an answer that fits the schema."""
+
+    @property
+    def _profile(self) -> Profile:
+        """OPENAI_BASE_URL and ANTHROPIC_BASE_URL may well point at another vendor."""
+        named = self._access.vendor
+        vendor = vendor_at(self._access.url) if named.name == self._home else named
+        return profile_of(vendor.name if vendor else "", self._model)
+
+    @property
+    def endpoint(self) -> object:
+        """Providers count by account and model."""
+        access = self._access
+        account = access.api_key if callable(access.api_key) else None
+        secrets = ascii([access.url, access.fixed_key, access.headers])
+        return access.vendor.name, self._model, account, hashlib.sha256(secrets.encode()).digest()
+
+    @property
+    def priced_as(self) -> tuple[str, str] | None:
+        return (provider, self._model) if (provider := self._profile.prices) else None
+
+    async def context_window(self) -> int | None:
+        return known_window(*listed) if (listed := self.priced_as) else None
+
+    def enforces(self, schema: JsonObject, *, with_tools: bool) -> bool:
+        support = self._profile.structured_output
+        # A vendor's own tools cite their sources, which does not go with a schema.
+        if self._options.get("tools") or value_at(self._options, *self._format_option):
+            return False
+        return (support == "yes" or (support == "without_tools" and not with_tools)) and bool(strict_form(schema))
+
     async def respond(self, request: ModelRequest, deltas: Deltas) -> Reply:
         try:
-            client = await self._client()
+            return await self._respond(await self._client(), request, deltas)
         except ConfigurationError as error:
             raise ModelError(error.detail, "provider_auth") from None
+
+    async def _respond(self, client: "Client", request: ModelRequest, deltas: Deltas) -> Reply:
         try:
             return await self._ask(client, request, deltas)
         except StaleReplay:
@@ -88,11 +135,13 @@ class RemoteModel(Model):
             return await self._ask(client, replace(request, messages=plain), deltas)
 
     async def prepare(self) -> None:
-        await self._client()
+        await (await self._route()).prepare()
 
     async def aclose(self) -> None:
-        for client in self._clients.values():
-            await client.aclose()
+        if _loaded:
+            from .transport import Pool
+
+            await Pool.close_if_idle()
 
     def _body(self, request: ModelRequest, fields: JsonObject) -> JsonObject:
         """The request body. Tools among the options, such as a vendor's web search, join the agent's."""
@@ -102,53 +151,48 @@ class RemoteModel(Model):
             body.update(tools=None, tool_choice=None, parallel_tool_calls=None)
         elif not request.allow_tool_calls:
             body["tool_choice"] = self._no_tool
+        if schema := request.output_schema:
+            field, *inner = self._format_option
+            form = self._output_format(strict_form(schema) or schema)
+            body[field] = {**(body.get(field) or {}), inner[0]: form} if inner else form
         return {field: value for field, value in body.items() if value is not None}
 
-    def _address(self) -> str:
-        return self._base_url or os.environ.get(self._vendor.url_variable, "").strip() or self._vendor.base_url
+    async def _route(self) -> "Route":
+        access = self._access
+        access.check()
+        needs = (not access.url.lower().startswith("http:"), self._home if access.needs_sdk else None)
+        if needs not in _loaded:
+            await asyncio.to_thread(_load, *needs)
+        if access.needs_sdk:
+            from .clouds.route import SignedRoute
 
-    def _key(self, url: str) -> str:
-        """A key from the environment goes to its vendor's server, or to the URL that is set beside it."""
-        owner = vendor_at(url)
-        payer = (owner if self._base_url else self._vendor) if self._api_key is None else None
-        key = (os.environ.get(payer.key_variable, "") if payer else self._api_key or "").strip()
-        if not key and payer and owner and owner.needs_key:
-            raise ConfigurationError(f"{self.name} needs a key: set {payer.key_variable}, or put it in .env.")
-        if not (key.isascii() and key.isprintable()):
-            raise ConfigurationError(f"The key of {self.name} holds a character that no key has. Copy it again.")
-        return key
+            return SignedRoute(access, self._home, self._model)
+        from .routes import KeyedRoute
+
+        return KeyedRoute(access, self._api_headers)
 
     async def _client(self) -> "Client":
-        url = self._address()
-        key = self._key(url)
-        if (url, key) not in self._clients:
-            if not _is_http(url):
-                source = "base_url" if self._base_url else self._vendor.url_variable
-                raise ConfigurationError(f"{source} of {self.name} must be a URL such as http://localhost:8080/v1.")
-            self._clients = {(url, key): await asyncio.to_thread(self._make_client, url, key)}
-        return self._clients[url, key]
+        route = await self._route()
+        from .client import Client
 
-    def _make_client(self, url: str, key: str) -> "Client":
-        with _importing:  # the SDKs share dependencies, and two threads could each get one half imported
-            from .client import Client
-
-            sdk = import_module(self._sdk)
+        host = urlsplit(self._access.url).hostname or self._access.vendor.name
         family = re.sub(r"-(latest|\d{8}|\d{4}-\d\d-\d\d)$", "", self._model)
-        return Client(
-            sdk,
-            url,
-            key,
-            self._headers,
-            self._timeout,
-            model_name=self.name,
-            origin=f"{self._prefix} {urlsplit(url).hostname} {family}",
-            sdk_environment=self._vendor.name == self._sdk and not self._base_url,
-        )
+        start = _START_SECONDS if self._shows_life_early() else _PAUSE_SECONDS
+        origin = f"{self._prefix} {host} {family}"
+        return Client(route, self.name, origin, self._timeout or start, self._timeout or _PAUSE_SECONDS)
+
+    def _shows_life_early(self) -> bool:
+        return self.capabilities.streaming and not self._profile.loads_slowly
 
 
-def _is_http(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
+def _load(tls: bool, sdk: str | None) -> None:
+    """What is too slow for start-up or for the event loop."""
+    with _importing:
+        from . import client, transport  # noqa: F401
+
+        if tls:
+            transport.ssl_context()
+        if sdk:
+            import_module(sdk)
+            import_module(".clouds.route", __package__)
+    _loaded.add((tls, sdk))

@@ -1,23 +1,17 @@
-"""The HTTP client under the SDKs: httpx2's interface, straight on aiohttp.
-
-The SDKs' own aiohttp client passes every read through five generators, and every request through layers for cookies,
-redirects and logging. This one hands over aiohttp's response, in the extension "answer", so a delta costs one `await`.
-"""
+"""Connections to providers. They hold no key, so all the models of an event loop share them."""
 
 import asyncio
-from collections.abc import AsyncGenerator
-from functools import cache, partial
-from typing import Any, ClassVar
+from collections.abc import AsyncGenerator, Mapping
+from functools import cache, lru_cache, partial
+from ssl import SSLContext
+from typing import ClassVar
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
-import httpx2
+from yarl import URL
 
 _CONNECT_SECONDS = 10
-_MAX_ERROR_BYTES = 64 * 1024
-
-_ssl_context = cache(httpx2.create_ssl_context)
 
 
 class Pool:
@@ -58,50 +52,36 @@ class Pool:
             await self.session.close()
 
 
-class HttpClient(httpx2.AsyncClient):
-    """It holds no connections of its own, so it may be used from any event loop."""
-
-    def __init__(self, base_url: str) -> None:
-        super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
-        self._parsed = cache(httpx2.URL)
-        self._route: dict[str, Any] = {"proxy": _proxy_for(base_url), "allow_redirects": False}
-        if base_url.startswith("https"):
-            self._route["ssl"] = _ssl_context()
-
-    def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
-        body = httpx2.ByteStream(parts["content"])  # as a stream it gets no Host or length, which aiohttp adds
-        return httpx2.Request(
-            method, self._parsed(url), params=parts.get("params"), headers=parts["headers"], stream=body
-        )
-
-    async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
-        try:
-            answer = await self._post(request)
-            if answer.status < 300:
-                return httpx2.Response(
-                    answer.status, stream=httpx2.ByteStream(b""), request=request, extensions={"answer": answer}
-                )
-            async with answer:
-                body = b""
-                while len(body) < _MAX_ERROR_BYTES and (chunk := await answer.content.readany()):
-                    body += chunk
-        except (aiohttp.ClientError, OSError) as error:
-            raise httpx2.TransportError(type(error).__name__) from error
-        waits = [(name, value) for name, value in answer.raw_headers if name.lower().startswith(b"retry-after")]
-        return httpx2.Response(answer.status, headers=waits, content=body, request=request)
-
-    async def _post(self, request: httpx2.Request) -> aiohttp.ClientResponse:
-        session, headers = (await Pool.current()).session, request.headers.multi_items()
-        post = partial(session.post, str(request.url), data=request.read(), headers=headers, **self._route)
-        try:
-            return await post()
-        except aiohttp.ClientConnectorError:
-            raise
-        except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
-            # The server closed a kept connection just as we used it, as llama.cpp does after every stream.
-            return await post()
+async def post(url: str, headers: Mapping[str, str], content: bytes) -> aiohttp.ClientResponse:
+    """The answer, whatever its status, with its body still to be read."""
+    scheme, _, server = url.split("/", 3)[:3]
+    send = partial(
+        (await Pool.current()).session.post,
+        URL(url, encoded=True),  # a signature covers the address exactly as it is written
+        data=content,
+        headers=headers,
+        allow_redirects=False,
+        proxy=_proxy_for(f"{scheme}//{server}"),
+        ssl=ssl_context() if scheme == "https:" else True,
+    )
+    try:
+        return await send()
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
+        # The server closed a kept connection just as we used it, as llama.cpp does after every stream.
+        return await send()
 
 
+@cache
+def ssl_context() -> SSLContext:
+    """It trusts the certificates that the vendors' SDKs do."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
+
+
+@lru_cache(maxsize=256)
 def _proxy_for(url: str) -> str | None:
     """Read once: aiohttp's `trust_env` would look in a thread on every request."""
     parts = urlsplit(url)

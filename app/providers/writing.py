@@ -8,15 +8,11 @@ from typing import Any
 
 from ..core.encoding import clean_text, to_json
 from ..core.messages import Message, ToolCall
-from ..core.models import Media, ToolSpec
+from ..core.models import Media
 from ..core.records import JsonObject
-from .draft import value_at
 
 _PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
-_COMBINATORS = ("allOf", "anyOf", "oneOf")
-_SCHEMAS = {*_COMBINATORS, "items", "prefixItems", "additionalProperties"}
-_SCHEMAS_BY_NAME = {"properties", "patternProperties", "$defs", "definitions"}
-_NOT_AT_ROOT = ("$ref", "not", "enum", "const")
+CACHE_MARKER = {"type": "ephemeral"}
 
 
 def to_wire(value: Any) -> bytes:
@@ -39,38 +35,13 @@ def data_url(media: Media) -> str:
     return f"data:{media.mime_type};base64,{media.base64}"
 
 
-def parameters_of(tool: ToolSpec) -> JsonObject:
-    """Providers want a plain object at the root. A looser schema is safe, as the real one checks the arguments."""
-    schema = _with_items(tool.parameters)
-    root = {key: value for key, value in {**_resolved(schema, schema), **schema}.items() if key not in _NOT_AT_ROOT}
-    properties: JsonObject = {}
-    for combinator in _COMBINATORS:
-        for branch in root.pop(combinator, ()):
-            properties |= _resolved(branch, schema).get("properties", {})
-    if properties:
-        root.pop("additionalProperties", None)
-    return {**root, "type": "object", "properties": properties | root.get("properties", {})}
-
-
-def _with_items(schema: Any) -> Any:
-    """OpenAI refuses the whole request over one array that lacks `items`, as a tuple's schema does."""
-    if not isinstance(schema, dict):
-        return [_with_items(each) for each in schema] if isinstance(schema, list) else schema
-    copy = dict(schema)
-    for key, value in schema.items():
-        if key in _SCHEMAS:
-            copy[key] = _with_items(value)
-        elif key in _SCHEMAS_BY_NAME and isinstance(value, dict):
-            copy[key] = {name: _with_items(each) for name, each in value.items()}
-    if (kind := schema.get("type")) == "array" or (isinstance(kind, list) and "array" in kind):
-        copy.setdefault("items", {})
-    return copy
-
-
-def _resolved(part: Any, schema: JsonObject) -> JsonObject:
-    if isinstance(part, dict) and (reference := part.get("$ref", "")).startswith("#/"):
-        part = value_at(schema, *reference.split("/")[1:])
-    return part if isinstance(part, dict) else {}
+def with_cache_marker(turn: JsonObject, marker: Any) -> JsonObject:
+    """A copy of the turn, whose last block asks for everything up to it to be cached."""
+    content = turn["content"]
+    if not marker or not content:
+        return turn
+    *blocks, last = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return {**turn, "content": [*blocks, {**last, "cache_control": marker}]}
 
 
 def replay_of(message: Message, origin: str) -> JsonObject:

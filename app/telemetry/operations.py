@@ -72,9 +72,21 @@ def _usage_attributes(usage: Usage) -> dict[str, AttributeValue]:
     }
 
 
+# The prefixes that OpenTelemetry's conventions know by another name.
+_PROVIDER_NAMES = {
+    "openai-chat": "openai",
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "vertex": "gcp.vertex_ai",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "xai": "x_ai",
+}
+
+
 def _model_attributes(model: str) -> dict[str, AttributeValue]:
     provider, _, name = model.partition(":")
-    return {"gen_ai.provider.name": provider.removesuffix("-chat"), "gen_ai.request.model": name or model}
+    return {"gen_ai.provider.name": _PROVIDER_NAMES.get(provider, provider), "gen_ai.request.model": name or model}
 
 
 @contextmanager

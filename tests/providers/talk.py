@@ -54,5 +54,13 @@ def events(*frames):
     return Raw("".join(f"data: {frame if isinstance(frame, str) else json.dumps(frame)}\n\n" for frame in frames))
 
 
+def chunk(finish=None, **delta):
+    return {"choices": [{"delta": delta, "finish_reason": finish}]}
+
+
+def calls_of(reply):
+    return [(made.name, made.arguments) for made in reply.tool_calls]
+
+
 def whole(answer, status=200):
     return Raw(json.dumps(answer), status, "application/json")

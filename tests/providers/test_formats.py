@@ -22,7 +22,7 @@ PDF = Media("pdf", "application/pdf", "a.pdf", "aGk=")
 
 
 async def test_text_reasoning_calls_and_usage_arrive(mock, model):
-    usage = Usage(prompt_tokens=30, completion_tokens=5, total_tokens=35, cached_tokens=20)
+    usage = Usage(prompt_tokens=30, completion_tokens=5, total_tokens=35, cached_tokens=20, cache_write_tokens=6)
     mock.script(Reply("On it now.", [call("add", a=1), call("now")], "Let me think.", usage=usage))
     seen = []
     reply = await ask(model, tools=[spec("add"), spec("now")], seen=seen)
@@ -200,9 +200,9 @@ async def test_statuses_and_messages_are_classified(mock, model):
         (Fail(529), "provider_unavailable"),
         (Fail(408), "provider_unavailable"),
         (Fail(429, "Request too large for this minute"), "provider_rate_limited"),
-        (whole({"error": {"code": "insufficient_quota"}}, 429), "provider_rejected"),
+        (whole({"error": {"code": "insufficient_quota"}}, 429), "provider_quota"),
         (Fail(429, "Limit 30000, Requested 38324. The input or output tokens must be reduced."), "context_overflow"),
-        (whole({"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}, 429), "provider_rejected"),
+        (whole({"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}, 429), "provider_quota"),
         (whole({"error": {"details": {"error_code": "request_json_values_limit_exceeded"}}}, 400), "context_overflow"),
         (Fail(403), "provider_auth"),
         (whole([{"error": {"message": "API key not valid."}}], 400), "provider_auth"),

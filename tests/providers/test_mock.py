@@ -12,6 +12,9 @@ USE = {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": 
 RESULT = {"type": "tool_result", "tool_use_id": "a", "content": "1"}
 THOUGHT = {"role": "assistant", "content": [{"type": "thinking", "thinking": "Hmm.", "signature": "forged"}]}
 OBJECT = {"type": "object"}
+STRICT = {"type": "json_schema", "name": "answer", "strict": True}
+CLOSED = {**OBJECT, "properties": {"a": {"type": "integer"}}, "required": ["a"], "additionalProperties": False}
+BOUNDED = {**CLOSED, "properties": {"a": {"type": "integer", "minimum": 1}}}
 
 BAD = {
     "chat/completions": [
@@ -25,12 +28,15 @@ BAD = {
         ({"messages": [USER], "tools": [{"function": {"name": "a.b", "parameters": OBJECT}}]}, "tool name"),
         ({"messages": [USER], "tools": [{"function": {"name": "f", "parameters": {**OBJECT, "anyOf": []}}}]}, "root"),
         ({"messages": [USER], "reasoning_effort": None}, "left out"),
+        ({"messages": [USER], "response_format": {"json_schema": {**STRICT, "schema": OBJECT}}}, "must be false"),
     ],
     "responses": [
         ({"input": [USER, ITEM_CALL, USER]}, "followed at once"),
         ({"input": [USER, {"type": "reasoning", "id": "rs_1"}, USER]}, "encrypted"),
         ({"input": [USER, {**ITEM_CALL, "id": "fc_2-after-rs_1"}]}, "'reasoning'"),
         ({"input": [USER], "tools": [{"type": "function", "name": "f", "parameters": OBJECT}]}, "strict"),
+        ({"input": [USER], "text": {"format": {**STRICT, "schema": {**CLOSED, "required": []}}}}, "required"),
+        ({"input": [USER, {"role": "developer", "content": "a"}]}, "a user's"),
     ],
     "messages": [
         ({"messages": [USER, USE, USER]}, "followed at once"),
@@ -41,6 +47,7 @@ BAD = {
         ({"messages": [USER], "temperature": 1}, "sampling"),
         ({"messages": [USER], "tool_choice": {"type": "any"}}, "forced"),
         ({"messages": [USER], "max_tokens": 0}, "max_tokens"),
+        ({"messages": [USER], "output_config": {"format": {"type": "json_schema", "schema": BOUNDED}}}, "minimum"),
     ],
 }
 

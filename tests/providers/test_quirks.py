@@ -2,19 +2,11 @@
 
 import pytest
 
-from tests.providers.talk import ask, events, failure, spec, stored, user
+from tests.providers.talk import ask, calls_of, chunk, events, failure, spec, stored, user
 from tests.support.mock_provider import Raw
 from tests.support.servers import wait_until
 from treadle.core.models import Media, Reply
 from treadle.testing import call
-
-
-def chunk(finish=None, **delta):
-    return {"choices": [{"delta": delta, "finish_reason": finish}]}
-
-
-def calls_of(reply):
-    return [(made.name, made.arguments) for made in reply.tool_calls]
 
 
 async def test_a_stream_may_have_a_mark_comments_split_data_and_no_last_blank_line(mock):
@@ -64,7 +56,7 @@ async def test_gemini_gets_its_signatures_back_and_a_stand_in_for_foreign_calls(
     mock.script(events(chunk("stop", tool_calls=[{"function": {"name": "f"}, "extra_content": signed}]) | usage))
     gemini = mock.model(vendor="gemini")
     reply = await ask(gemini)
-    assert (reply.usage.total_tokens, reply.usage.reasoning_tokens) == (109, 62)
+    assert (reply.usage.total_tokens, reply.usage.completion_tokens, reply.usage.reasoning_tokens) == (109, 74, 62)
 
     await ask(gemini, user(), *stored(Reply(tool_calls=[call("f")])), *stored(reply))
     foreign, own = (turn["tool_calls"][0] for turn in mock.requests[-1].body["messages"][2::2])

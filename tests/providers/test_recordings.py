@@ -50,7 +50,8 @@ async def test_every_recording_reads_as_expected(corpus, mock, model, format, de
         assert reply.reasoning == expect["reasoning"], name
         assert [call.model_dump(exclude={"id"}) for call in reply.tool_calls] == expect["tool_calls"], name
         assert reply.usage.prompt_tokens == expect["input_tokens"], name
-        assert reply.usage.completion_tokens == expect["output_tokens"], name
+        uncounted = reply.usage.reasoning_tokens if "gemini" in name else 0  # Gemini's own figure leaves these out
+        assert reply.usage.completion_tokens == expect["output_tokens"] + uncounted, name
         assert reply.usage.cached_tokens == also.get("cached_input_tokens", 0), name
         if "refusal" in also:
             assert reply.finish == "refusal", name

@@ -107,7 +107,7 @@ def test_one_model_serves_several_loops_in_turn_and_at_once(mock):
         assert set(pool.map(lambda _: asyncio.run(ask(model)).text, range(12))) == {mock.default}
 
 
-def test_no_sdk_is_imported_until_it_is_used_and_nothing_is_left_open(mock, pytestconfig):
+def test_a_key_needs_no_sdk_and_nothing_is_left_open(mock, pytestconfig):
     program = """
 import asyncio, gc, sys
 from tests.providers.talk import ask
@@ -118,12 +118,13 @@ async def use_and_drop():
     await ask(OpenAIChat("mock"))
     gc.collect()
 asyncio.run(ask(model)), asyncio.run(use_and_drop())
-assert "anthropic" not in sys.modules
+asyncio.run(ask(resolve_model("anthropic:mock")))
+assert not {"openai", "anthropic", "genai_prices", "botocore"} & set(sys.modules)
 """
     command = [sys.executable, "-W", "error::ResourceWarning", "-c", program]
     environment = os.environ | mock.env | {"PYTHONPATH": str(pytestconfig.rootpath)}
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    assert (result.returncode, result.stderr, len(mock.requests)) == (0, "", 2)
+    assert (result.returncode, result.stderr, len(mock.requests)) == (0, "", 3)
 
 
 async def test_a_base_url_may_hold_a_login_and_a_query(mock):

@@ -48,6 +48,9 @@ class LocalModel(Model):
             raise ModelError(error.detail, "provider_rejected") from None
         return await chat.respond(request, deltas)
 
+    async def context_window(self) -> int:
+        return self._context_tokens
+
     async def prepare(self) -> None:
         await (await self._chat()).prepare()
 
@@ -96,6 +99,7 @@ class LocalModel(Model):
             base_url=server.base_url,
             api_key=server.key,
             options=self._options,
+            timeout=300,  # it answers one call at a time, and says nothing to those that wait
             capabilities=self.capabilities,
         )
         chat.name = self.name

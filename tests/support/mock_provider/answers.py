@@ -32,12 +32,12 @@ def wire_calls(reply):
 
 
 def tokens(request, reply):
-    """Input, output and cached input."""
+    """Input, output, cached input, and input that was written to the cache."""
     if usage := reply.usage:
-        return usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens
+        return usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens, usage.cache_write_tokens
     prompt = sum(len(text.split()) for text in [request.system, *(message.content for message in request.messages)])
-    return prompt, len(words_of(reply.text)) + len(words_of(reply.reasoning)) + len(reply.tool_calls), 0
+    return prompt, len(words_of(reply.text)) + len(words_of(reply.reasoning)) + len(reply.tool_calls), 0, 0
 
 
-def error_body(message):
-    return {"type": "error", "error": {"type": "mock_error", "message": message}}
+def error_body(message, code=None):
+    return {"type": "error", "error": {"type": "mock_error", "code": code, "message": message}}

@@ -5,10 +5,13 @@ import json
 from treadle.core.messages import Message, ToolCall
 
 from .answers import Word, tokens, wire_calls, words_of
-from .rules import add_tool, require, seal, text_in
+from .rules import add_tool, require, seal, set_output_schema, text_in
 
 
 def read(request):
+    if form := request.body.get("response_format", {}).get("json_schema"):
+        require(form["name"] and form["strict"], "an answer's schema must have a name, and be strict")
+        set_output_schema(request, form["schema"])
     for tool in request.body.get("tools", ()):
         add_tool(request, tool["function"]["name"], tool["function"]["parameters"])
     for index, turn in enumerate(request.body["messages"]):
@@ -44,13 +47,19 @@ def write(request, reply):
         yield chunk(extra_content={"signature": seal(request.body["model"], reply.reasoning)})
     key = "refusal" if reply.finish == "refusal" else "content"
     yield from (Word(chunk(**{key: word})) for word in words_of(reply.text))
+    for source in reply.sources:
+        cited = {"url": source.url, "title": source.title, "content": source.quote}
+        yield chunk(annotations=[{"type": "url_citation", "url_citation": cited}])
     for index, (call_id, name, arguments) in enumerate(wire_calls(reply)):
         yield chunk(tool_calls=[{"index": index, "id": call_id, "function": {"name": name, "arguments": ""}}])
         for piece in (arguments[:5], arguments[5:]):
             yield chunk(tool_calls=[{"index": index, "function": {"arguments": piece}}])
     yield chunk("length" if reply.finish == "length" else "tool_calls" if reply.tool_calls else "stop")
     if request.body.get("stream_options", {}).get("include_usage"):
-        prompt, completion, cached = tokens(request, reply)
+        prompt, completion, cached, written = tokens(request, reply)
         usage = {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
-        yield {"choices": [], "usage": {**usage, "prompt_tokens_details": {"cached_tokens": cached}}}
+        yield {
+            "choices": [],
+            "usage": {**usage, "prompt_tokens_details": {"cached_tokens": cached, "cache_write_tokens": written}},
+        }
     yield "[DONE]"

@@ -6,11 +6,12 @@ from itertools import count
 from treadle.core.messages import Message, ToolCall
 
 from .answers import Word, tokens, wire_calls, words_of
-from .rules import add_tool, require, seal, text_in
+from .rules import add_tool, require, seal, set_output_schema, text_in
 
 
 def _signature(body, turns, thinking):
-    return seal(body["model"], body.get("system"), body.get("tools"), turns, thinking)
+    unmarked = json.loads(json.dumps(turns), object_hook=lambda part: {**part, "cache_control": None})
+    return seal(body["model"], body.get("system"), body.get("tools"), unmarked, thinking)
 
 
 def read(request):
@@ -20,11 +21,13 @@ def read(request):
         return text_in(request, blocks, "text", media)
 
     body, media = request.body, ("image", "document")
-    require(request.headers.get("anthropic-version"), "the version header is required")
+    require(request.headers.get("anthropic-version") or body.get("anthropic_version"), "the version is required")
     require(body.get("max_tokens"), "max_tokens is required")
     require(not {"temperature", "top_p", "top_k"} & set(body), "sampling parameters are not accepted")
     require(body.get("tool_choice", {}).get("type") not in ("any", "tool"), "a tool cannot be forced")
-    require(json.dumps(body).count('"cache_control": {') <= 4, "there are too many cache markers")
+    if form := body.get("output_config", {}).get("format"):
+        require(set(form) == {"type", "schema"}, "an answer's format has only a type and a schema")
+        set_output_schema(request, form["schema"])
     request.system = text_of(body.get("system", ()))
     for tool in body.get("tools", ()):
         if "type" not in tool:
@@ -72,8 +75,9 @@ def write(request, reply):
             yield Word(frame) if delta["type"] in ("text_delta", "thinking_delta") else frame
         yield {"type": "content_block_stop", "index": index}
 
-    prompt, completion, cached = tokens(request, reply)
-    usage = {"input_tokens": prompt - cached, "cache_read_input_tokens": cached, "output_tokens": 0}
+    prompt, completion, cached, written = tokens(request, reply)
+    cache = {"cache_read_input_tokens": cached, "cache_creation_input_tokens": written}
+    usage = {"input_tokens": prompt - cached - written, "output_tokens": 0, **cache}
     yield {"type": "message_start", "message": {"role": "assistant", "content": [], "usage": usage}}
     yield {"type": "ping"}
     if reply.reasoning:
@@ -83,6 +87,9 @@ def write(request, reply):
         yield from block({"type": "thinking", "thinking": "", "signature": ""}, deltas)
     if reply.text:
         deltas = [{"type": "text_delta", "text": word} for word in words_of(reply.text)]
+        for source in reply.sources:
+            cited = {"url": source.url, "title": source.title, "cited_text": source.quote}
+            deltas.append({"type": "citations_delta", "citation": {"type": "web_search_result_location", **cited}})
         yield from block({"type": "text", "text": ""}, deltas)
     for call_id, name, arguments in wire_calls(reply):
         deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in (arguments[:5], arguments[5:])]

@@ -6,13 +6,17 @@ from itertools import pairwise
 from treadle.core.messages import Message, ToolCall
 
 from .answers import Word, ids, tokens, wire_calls, words_of
-from .rules import add_tool, require, seal, text_in
+from .rules import add_tool, require, seal, set_output_schema, text_in
 
 
 def read(request):
     body, messages = request.body, request.messages
     require("max_tokens" not in body, "max_tokens is max_output_tokens here")
     request.system = body.get("instructions", "")
+    require("response_format" not in body, "response_format is text.format here")
+    if (form := body.get("text", {}).get("format", {})).get("type") == "json_schema":
+        require(form["name"] and form["strict"], "an answer's schema must have a name, and be strict")
+        set_output_schema(request, form["schema"])
     for tool in body.get("tools", ()):
         if tool["type"] == "function":
             require("strict" in tool, "a tool must say whether it is strict")
@@ -40,6 +44,8 @@ def read(request):
         elif kind == "function_call_output":
             text = text_in(request, item["output"], "input_text", media)
             messages.append(Message(role="tool", tool_call_id=item["call_id"], content=text))
+        elif item["role"] == "developer" and item is body["input"][0]:
+            request.system += item["content"]
         elif item["role"] == "assistant":
             assistant().content += text_in(request, item["content"], "output_text")
         else:
@@ -66,12 +72,14 @@ def write(request, reply):
     if reply.text:
         kind, key = ("refusal", "refusal") if reply.finish == "refusal" else ("output_text", "text")
         yield from (Word(type=f"response.{kind}.delta", delta=word) for word in words_of(reply.text))
-        content = [{"type": kind, key: reply.text}]
+        cited = [{"type": "url_citation", "url": source.url, "title": source.title} for source in reply.sources]
+        content = [{"type": kind, key: reply.text, "annotations": cited}]
         yield done(type="message", id=f"msg_{next(ids)}{suffix}", role="assistant", content=content)
     for call_id, name, arguments in wire_calls(reply):
         yield done(type="function_call", id=f"fc_{next(ids)}{suffix}", call_id=call_id, name=name, arguments=arguments)
-    prompt, completion, cached = tokens(request, reply)
-    usage = {"input_tokens": prompt, "output_tokens": completion, "input_tokens_details": {"cached_tokens": cached}}
+    prompt, completion, cached, written = tokens(request, reply)
+    cache = {"cached_tokens": cached, "cache_write_tokens": written}
+    usage = {"input_tokens": prompt, "output_tokens": completion, "input_tokens_details": cache}
     status, details = (
         ("incomplete", {"reason": "max_output_tokens"}) if reply.finish == "length" else ("completed", None)
     )

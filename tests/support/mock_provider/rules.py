@@ -29,6 +29,7 @@ def check_conversation(request):
         require(re.fullmatch(r"[a-zA-Z0-9_-]{1,40}", call.id), f"the call id {call.id!r} is not allowed")
         require(isinstance(call.arguments, dict), "arguments must be an object")
     require(len({call.id for call in calls}) == len(calls), "call ids must be unique")
+    require(json.dumps(request.body).count('"cache_control": {') <= 4, "there are too many cache markers")
     unanswered = set()
     for message in messages:
         if message.role == "tool":
@@ -49,6 +50,25 @@ def add_tool(request, name, schema):
 
 def _check_array(part):
     require(part.get("type") != "array" or "items" in part, "an array's schema must have items")
+
+
+def set_output_schema(request, schema):
+    require(schema.get("type") == "object" and "anyOf" not in schema, "an answer's schema must be an object")
+    _check_strict(schema)
+    request.output_schema = schema
+
+
+def _check_strict(part):
+    known = {"type", "properties", "required", "additionalProperties", "items", "anyOf", "enum", "description", "title"}
+    require(set(part) <= known, f"strict mode does not take {sorted(set(part) - known)}")
+    require("type" in part or "anyOf" in part, "strict mode needs a type")
+    if part.get("type") == "object":
+        require(part.get("additionalProperties") is False, "additionalProperties must be false")
+        require(set(part["required"]) == set(part["properties"]), "every property must be required")
+    if part.get("type") == "array":
+        _check_strict(part["items"])
+    for inner in [*part.get("properties", {}).values(), *part.get("anyOf", ())]:
+        _check_strict(inner)
 
 
 def text_in(request, content, text_type, media_types=()):

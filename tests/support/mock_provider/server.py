@@ -13,7 +13,7 @@ from treadle.providers import Anthropic, OpenAIChat, OpenAIResponses
 from . import chat, messages, responses
 from .answers import Word, as_reply, error_body
 from .rules import Rejected, check_conversation
-from .steps import Cut, Fail, Raw, Received
+from .steps import Cut, Fail, Raw, Received, Silence
 
 KEY = "mock-secret-key"
 MODEL_NAMES = {"chat": "openai-chat:mock", "responses": "openai:mock", "anthropic": "anthropic:mock"}
@@ -28,7 +28,7 @@ _ROUTES = {
 class MockProvider:
     def __init__(self, *steps, default="Hello from the mock.", delay=0):
         self.default, self.delay = default, delay
-        self.context_chars, self.accepts_media = None, True
+        self.context_chars, self.accepts_media, self.max_images, self.filtered_word = None, True, None, None
         self.requests, self.rejections = [], []
         self._steps = deque(steps)
 
@@ -61,6 +61,17 @@ class MockProvider:
             "TREADLE_MODEL": MODEL_NAMES["chat"],
         }
 
+    def admit(self, path, headers, content):
+        """The path and body as the API's own vendor would have them; or a `Raw`, to answer at once."""
+        return path.partition("?")[0], json.loads(content)
+
+    def framed(self, request, frames):
+        def encoded(frame):
+            name = f"event: {frame['type']}\n" if "type" in frame else ""
+            return f"{name}data: {frame if isinstance(frame, str) else json.dumps(frame)}\n\n".encode()
+
+        return Raw(map(encoded, frames))
+
     def _step_for(self, request, read):
         try:
             read(request)
@@ -72,6 +83,10 @@ class MockProvider:
             return Fail(400, "prompt is too long for this model's maximum context length")
         if request.media and not self.accepts_media:
             return Fail(400, f"This model does not support {request.media[0]} input.")
+        if self.max_images is not None and sum("image" in kind for kind in request.media) > self.max_images:
+            return Fail(400, f"Too many images provided. This model supports up to {self.max_images} images")
+        if self.filtered_word and any(self.filtered_word in message.content for message in request.messages):
+            return Fail(400, "The prompt triggered the content management policy.", code="content_filter")
         self.requests.append(request)
         try:
             step = self._steps.popleft()
@@ -96,35 +111,44 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        if not (route := _ROUTES.get(self.path.partition("?")[0])):
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        admitted = self.server.mock.admit(self.path, headers, self.rfile.read(int(headers.get("content-length", 0))))
+        if isinstance(admitted, Raw):
+            self.send(admitted)
+            return
+        path, body = admitted
+        if not (route := _ROUTES.get(path)):
             self.send(Raw('{"error": "There is no such path."}', 404, "application/json"))
             return
         format, read, write = route
-        request = Received(format, self.path, body, {name.lower(): value for name, value in self.headers.items()})
+        request = Received(format, self.path, body, headers)
         match step := self.server.mock._step_for(request, read):
             case Raw():
                 self.send(step)
             case Fail():
-                headers = {} if step.retry_after is None else {"retry-after": step.retry_after}
-                self.send(Raw(json.dumps(error_body(step.message)), step.status, "application/json", headers))
+                extra = step.headers | ({} if step.retry_after is None else {"retry-after": step.retry_after})
+                self.send(Raw(json.dumps(error_body(step.message, step.code)), step.status, "application/json", extra))
+            case Silence():
+                self.rfile.read()
+                self.close_connection = True
             case Cut():
                 frames = list(write(request, Reply(step.text)))
                 words = [index for index, frame in enumerate(frames) if isinstance(frame, Word)]
                 frames = frames[: words[step.after - 1] + 1 if step.after else 1]
-                self.stream([*frames, error_body(step.error)] if step.error else frames, abrupt=step.abrupt)
+                self.stream(request, [*frames, error_body(step.error)] if step.error else frames, abrupt=step.abrupt)
             case _:
-                self.stream(write(request, as_reply(step)))
+                self.stream(request, write(request, as_reply(step)))
 
-    def stream(self, frames, abrupt=False):
-        def encoded():
+    do_GET = do_POST
+
+    def stream(self, request, frames, abrupt=False):
+        def paced():
             for frame in frames:
                 if isinstance(frame, Word) and self.server.mock.delay:
                     time.sleep(self.server.mock.delay)
-                name = f"event: {frame['type']}\n" if "type" in frame else ""
-                yield f"{name}data: {frame if isinstance(frame, str) else json.dumps(frame)}\n\n".encode()
+                yield frame
 
-        self.send(Raw(encoded()), abrupt)
+        self.send(self.server.mock.framed(request, paced()), abrupt)
 
     def send(self, raw, abrupt=False):
         self.send_response(raw.status)

@@ -10,6 +10,13 @@ class Fail:
     status: int = 500
     message: str = "The mock was told to fail."
     retry_after: object = None
+    code: str | None = None
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Silence:
+    """The request is taken, and nothing is sent until the client gives up."""
 
 
 @dataclass
@@ -40,6 +47,7 @@ class Received:
     messages: list[Message] = field(default_factory=list)  # `reasoning` is set where it was sent back
     tools: list[str] = field(default_factory=list)  # as named on the wire
     media: list[str] = field(default_factory=list)  # the type of each part that is a file
+    output_schema: dict | None = None
 
     @property
     def allow_tool_calls(self):
