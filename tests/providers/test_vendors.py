@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 
 import pytest
 from genai_prices import Usage as Tokens
@@ -136,3 +138,24 @@ async def test_citations_come_in_other_shapes_too(mock):
 async def test_groqs_usage_is_found_in_its_own_field(mock):
     mock.script(events(chunk("stop", content="Hi") | {"x_groq": {"usage": {"prompt_tokens": 7}}}))
     assert (await ask(mock.model())).usage.prompt_tokens == 7
+
+
+def test_traces_name_providers_as_the_conventions_do():
+    program = """
+import asyncio, sys
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from treadle import Agent
+from treadle.providers import CustomModel
+class Named(CustomModel):
+    async def complete(self, request):
+        return trace.get_current_span().attributes["gen_ai.provider.name"]
+trace.set_tracer_provider(TracerProvider())
+for prefix in sys.argv[1:]:
+    model = Named()
+    model.name = f"{prefix}:model"
+    print(asyncio.run(Agent(model=model).run("Hi")).content)
+"""
+    names = {"gemini": "gcp.gemini", "mistral": "mistral_ai", "xai": "x_ai", "bedrock": "aws.bedrock", "groq": "groq"}
+    result = subprocess.run([sys.executable, "-c", program, *names], capture_output=True, text=True, check=True)
+    assert result.stdout.split() == list(names.values())
