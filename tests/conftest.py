@@ -5,7 +5,7 @@ from contextlib import ExitStack, chdir
 import pytest
 from hypothesis import settings
 
-from tests.support.databases import mariadb_server, postgres_server
+from tests.support.databases import mariadb_server, mysql_server, postgres_server
 from tests.support.s3 import seaweed
 from tests.support.service import serving
 from treadle import Settings, create_app
@@ -50,6 +50,12 @@ def postgres():
 @pytest.fixture(scope="session")
 def mariadb():
     with mariadb_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql():
+    with mysql_server() as server:
         yield server
 
 

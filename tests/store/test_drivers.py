@@ -1,4 +1,4 @@
-"""What MySQL's and SQLite's drivers make of an address."""
+"""What the drivers make of an address, and of a database that cannot write."""
 
 import subprocess
 
@@ -6,9 +6,12 @@ import pytest
 
 from tests.store.test_opening import opened
 from tests.support.servers import require
-from treadle import Settings
+from tests.support.service import ok
+from treadle import Agent, Settings
 from treadle.attachments import open_blobs
-from treadle.core.errors import ConfigurationError
+from treadle.core.errors import ConfigurationError, Unavailable
+from treadle.store import secrets
+from treadle.testing import ScriptedModel
 
 
 async def reachable(url):
@@ -44,3 +47,60 @@ async def test_git_ignores_a_data_folder_that_treadle_made_and_no_other(tmp_path
 
     await reachable(f"sqlite:///{tmp_path / 'a.db'}")
     assert b"mine.txt" in git("status", "--short")
+
+
+@pytest.mark.slow
+async def test_mysql_itself_logs_in_from_cold_and_prefers_tls(mysql):
+    name = mysql.new_database().rpartition("/")[2]
+    for user, query, is_encrypted in ("ann", "", True), ("bob", "?ssl-mode=DISABLED", False):
+        mysql.sql(f"CREATE USER {user} IDENTIFIED BY 'secret'; GRANT ALL ON {name}.* TO {user}")
+        url = f"mysql://{user}:secret@127.0.0.1:{mysql.port}/{name}{query}"
+        async with opened(url) as database, database.driver.connect(transaction=False) as connection:
+            [(_, cipher)] = await connection.fetch("SHOW STATUS LIKE 'Ssl_cipher'", ())
+        assert bool(cipher) == is_encrypted
+    with pytest.raises(ConfigurationError, match="Access denied"):
+        await reachable(f"mysql://ann:wrong@127.0.0.1:{mysql.port}/{name}")
+
+
+@pytest.mark.slow
+def test_mysql_itself_adds_up_usage_without_warnings(mysql, serve, caplog):
+    api = serve(Agent(model=ScriptedModel.answering(lambda request: "Hello.")), database_url=mysql.new_database())
+    spent = [api.run("Hi")["run"]["usage"]["total_tokens"] for _ in range(3)]
+    [day] = ok(api.get("/usage"))["data"]
+    assert (day["runs"], day["total_tokens"]) == (3, sum(spent))
+    assert not [record.message for record in caplog.records if record.name.startswith("asyncmy")]
+
+
+async def write_after(database, statement):
+    async with database.driver.connect(transaction=True) as connection:
+        await connection.fetch(statement, ())
+    async with database.transaction() as db:
+        for number in range(2000):
+            await secrets.get_or_create(db, f"secret {number}")
+
+
+async def test_a_read_only_database_is_an_outage(database_url):
+    statement = {
+        "sqlite": "PRAGMA query_only = ON",
+        "postgres": "SET default_transaction_read_only = on",
+        "mysql": "SET SESSION TRANSACTION READ ONLY",
+    }[database_url.partition(":")[0]]
+    async with opened(database_url) as database:
+        with pytest.raises(Unavailable, match=r"(?i)read.?only"):
+            await write_after(database, statement)
+
+
+async def test_a_full_sqlite_database_is_an_outage(tmp_path):
+    async with opened(f"sqlite:///{tmp_path / 'a.db'}") as database:
+        with pytest.raises(Unavailable, match="full"):
+            await write_after(database, "PRAGMA max_page_count = 1")
+
+
+async def test_a_full_mariadb_table_is_an_outage(mariadb):
+    async with opened(mariadb.new_database()) as database:
+        with pytest.raises(Unavailable, match="full"):
+            await write_after(
+                database,
+                "CREATE OR REPLACE TABLE treadle_secrets (name CHAR(255) PRIMARY KEY, value CHAR(255))"
+                " ENGINE = MEMORY MAX_ROWS = 1",
+            )

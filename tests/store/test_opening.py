@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import socket
 import subprocess
 import sys
 import traceback
@@ -116,29 +117,72 @@ async def test_postgres_addresses_work_as_hosts_print_them(postgres):
             assert await database.is_reachable()
 
 
-async def test_tls_is_insisted_on_where_the_address_asks_for_it(postgres):
-    url, folder = postgres.new_database(), postgres.sql("SHOW data_directory")
-    queries = "sslmode=require", "sslmode=require&channel_binding=require", "channel_binding=require", "ssl=true"
-    for query in queries:
+async def is_encrypted(url):
+    async with opened(url) as database, database.driver.connect(transaction=False) as connection:
+        [(encrypted,)] = await connection.fetch("SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()", ())
+        return encrypted
+
+
+async def test_tls_is_never_weaker_than_the_address_asks(postgres, monkeypatch):
+    url, folder = postgres.new_database(), Path(postgres.sql("SHOW data_directory"))
+    checked = (
+        *("sslmode=verify-full", "sslmode=verify-full&sslrootcert=system", "ssl=true"),
+        *("channel_binding=require", "sslmode=require&channel_binding=require"),
+    )
+    for query in "sslmode=require", *checked:
         with pytest.raises(ConfigurationError, match="rejected SSL"):
             await open_database(settings(f"{url}?{query}"))
 
-    certify(Path(folder))
+    certify(folder)
     try:
         set_tls(postgres, "on")
-        with pytest.raises(ConfigurationError, match="certificate verify failed"):
-            await open_database(settings(f"{url}?sslmode=verify-full&sslrootcert=system"))
-        for query in queries:
-            async with opened(f"{url}?{query}") as database, database.driver.connect(transaction=False) as connection:
-                [(encrypted,)] = await connection.fetch("SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()", ())
-                assert encrypted
+        assert await is_encrypted(f"{url}?sslmode=require")
+        assert await is_encrypted(f"{url}?channel_binding=require&sslrootcert={folder / 'server.crt'}")
+        for query in checked:
+            with pytest.raises(ConfigurationError, match=r"certificate verify failed.*sslrootcert=FILE"):
+                await open_database(settings(f"{url}?{query}"))
+        monkeypatch.setenv("SSL_CERT_FILE", str(folder / "server.crt"))  # now the system trusts it
+        for query in checked:
+            assert await is_encrypted(f"{url}?{query}")
+        with pytest.raises(ConfigurationError, match="mismatch"):
+            await open_database(settings(f"{url.replace('127.0.0.1', 'localhost')}?sslmode=verify-full"))
     finally:
         set_tls(postgres, "off")
 
 
+@pytest.mark.parametrize(
+    "query",
+    ["gssencmode=require", "channel_binding=require&sslmode=disable", "require_auth=md5", "connect_timeout=soon"],
+)
+async def test_a_postgres_option_that_cannot_be_honoured_is_refused_by_name(postgres, query):
+    with pytest.raises(ConfigurationError, match=query.partition("=")[0]):
+        await open_database(settings(f"{postgres.new_database()}?{query}"))
+
+
+async def test_of_several_postgres_hosts_one_that_answers_and_can_write_is_used(postgres):
+    name, down = postgres.new_database().rpartition("/")[2], f"127.0.0.1:{free_port()}"
+    up = f"127.0.0.1:{postgres.port}"
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        for rest in (
+            f"postgres:a,b@{down},{up}/{name}",
+            f"postgres@/{name}?host={up}&host={down}",
+            f"postgres@/{name}?host=127.0.0.1,127.0.0.1&port={silent.getsockname()[1]},{postgres.port}&connect_timeout=2",
+        ):
+            async with opened(f"postgres://{rest}") as database:
+                assert await database.is_reachable()
+
+    postgres.sql(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+    with pytest.raises(ConfigurationError, match=f"{down}: .*; {up}: .*read-write") as refusal:
+        await open_database(settings(f"postgres://postgres:hunter2@{down},{up}/{name}"))
+    assert "hunter2" not in str(refusal.value)
+    with pytest.raises(ConfigurationError, match="several hosts"):
+        await open_database(settings(f"mysql://me@{down},{down}/db"))
+
+
 def certify(folder):
     key = folder / "server.key"
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout server.key -out server.crt"
+    request = "req -x509 -newkey rsa:2048 -nodes -keyout server.key -out server.crt"
+    request += " -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([require("openssl"), *request.split()], cwd=folder, check=True, capture_output=True)
     os.chown(key, folder.stat().st_uid, -1)
     key.chmod(0o600)

@@ -1,11 +1,11 @@
-"""Real PostgreSQL and MariaDB servers."""
+"""Real PostgreSQL, MariaDB and MySQL servers."""
 
 import subprocess
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
-from .servers import IS_ROOT, free_port, require, running, scratch_folder
+from .servers import IS_ROOT, free_port, missing, require, running, scratch_folder
 
 
 def _run(*command, **options):
@@ -56,11 +56,13 @@ def postgres_server(durable=False):
 
 
 class MariaDB:
-    def __init__(self, port):
-        self.port = port
+    """Or MySQL, which speaks the same protocol."""
+
+    def __init__(self, port, client="mariadb"):
+        self.port, self._client = port, require(client)
 
     def sql(self, query):
-        return _run(require("mariadb"), "--no-defaults", "-h", "127.0.0.1", "-P", self.port, "-uroot", "-Ne", query)
+        return _run(self._client, "--no-defaults", "-h", "127.0.0.1", "-P", self.port, "-uroot", "-Ne", query)
 
     def new_database(self):
         self.sql(f"CREATE DATABASE {(name := f'test_{uuid.uuid4().hex}')}")
@@ -76,3 +78,16 @@ def mariadb_server():
         address = ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder / 'socket'}"]
         with running([program, *common, *address, "--innodb-flush-log-at-trx-commit=0"], port, folder / "log"):
             yield MariaDB(port)
+
+
+@contextmanager
+def mysql_server():
+    program, port = require("mysqld"), free_port()
+    if "MariaDB" in _run(program, "--version"):
+        missing("MySQL itself")
+    with scratch_folder() as folder:
+        common = [program, "--no-defaults", f"--datadir={folder / 'data'}", *(["--user=root"] if IS_ROOT else [])]
+        _run(*common, "--initialize-insecure")
+        address = ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder / 'socket'}", "--mysqlx=OFF"]
+        with running([*common, *address, "--innodb-flush-log-at-trx-commit=0", "--skip-log-bin"], port, folder / "log"):
+            yield MariaDB(port, client="mysql")

@@ -14,11 +14,16 @@ import pytest
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
 
 
+def missing(what):
+    """Skips the test, except in CI, where it fails."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
 def require(program, *folders):
-    """The program's path. Without it the test is skipped, except in CI, where it fails."""
+    """The program's path."""
     search = os.pathsep.join([*map(str, folders), os.environ["PATH"], "/usr/sbin"])
     if not (path := shutil.which(program, path=search)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+        missing(program)
     return path
 
 

@@ -3,12 +3,14 @@
 import re
 from pathlib import Path
 
-from sqlalchemy import make_url
+from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from ...core.errors import ConfigurationError
 from ...settings import Settings
 from .base import Driver
+
+SEVERAL_HOSTS = re.compile(r"([^@]*@)?([^/?@]*,[^/?@]*)([/?][^@]*)?")  # credentials, hosts, and the rest
 
 
 def driver_for(settings: Settings) -> Driver:
@@ -18,8 +20,10 @@ def driver_for(settings: Settings) -> Driver:
     backend = scheme.partition("+")[0].lower()
     if credentials := re.match(r"([^:/]*:[^/]*)(@.*)", rest):  # an @ in a password would put the rest in the host
         rest = credentials[1].replace("@", "%40") + credentials[2]
+    if backend in ("mysql", "mariadb") and SEVERAL_HOSTS.fullmatch(rest):
+        raise ConfigurationError("TREADLE_DATABASE_URL: only a PostgreSQL address may name several hosts.")
     try:
-        url = make_url(f"{backend}://{rest}")
+        url = _parse(backend, rest)
     except (ArgumentError, ValueError):
         backend = ""
     # A frozen process must lose its locks by the time that its lease ends.
@@ -40,3 +44,12 @@ def driver_for(settings: Settings) -> Driver:
 
         return SQLiteDriver(Path(url.database) if url.database else settings.data_dir / "treadle.db")
     raise ConfigurationError("TREADLE_DATABASE_URL must be a postgresql://, mysql:// or sqlite:///FILE address.")
+
+
+def _parse(backend: str, rest: str) -> URL:
+    """SQLAlchemy cannot read PostgreSQL's `one:5432,two:5432`, so such a list moves to the option `host`."""
+    several = SEVERAL_HOSTS.fullmatch(rest)
+    if not several or not backend.startswith("postgres"):
+        return make_url(f"{backend}://{rest}")
+    credentials, hosts, tail = several.groups("")
+    return make_url(f"{backend}://{credentials}{tail}").update_query_dict({"host": hosts})

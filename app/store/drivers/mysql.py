@@ -5,6 +5,7 @@ import re
 import ssl
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import asyncmy
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection
 
 IDLE_SECONDS = 28_800
+UPSERT = " ON DUPLICATE KEY UPDATE "
+REFUSED_LOGIN_CODES = 1044, 1045, 1049  # no rights, a wrong password, no such database
 OUTAGE_CODES = {
     *(1040, 1203, 1226),  # too many connections
     *(1205, 1213),  # a lock timeout, a deadlock
@@ -29,8 +32,12 @@ OUTAGE_CODES = {
 
 
 class _Connection(PooledConnection):
-    def __init__(self, raw: Any, limits: str) -> None:
+    def __init__(self, raw: Any, limits: str, has_row_aliases: bool) -> None:
         self._raw, self._cursor, self._limits = raw, raw.cursor(), limits
+        self._has_row_aliases = has_row_aliases
+
+    def _spelled(self, sql: str) -> str:
+        return _with_row_alias(sql) if self._has_row_aliases and UPSERT in sql and "VALUES(" in sql else sql
 
     async def fetch(self, sql: str, values: Sequence[Any]) -> list[Any]:
         await self.execute(sql, values)
@@ -38,11 +45,11 @@ class _Connection(PooledConnection):
 
     async def execute(self, sql: str, values: Sequence[Any]) -> int:
         async with asyncio.timeout(QUERY_SECONDS):
-            return int(await self._cursor.execute(sql, tuple(values)))
+            return int(await self._cursor.execute(self._spelled(sql), tuple(values)))
 
     async def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         async with asyncio.timeout(QUERY_SECONDS):
-            await self._cursor.executemany(sql, [tuple(row) for row in rows])
+            await self._cursor.executemany(self._spelled(sql), [tuple(row) for row in rows])
 
     async def begin(self) -> None:
         await self.execute(self._limits, ())
@@ -56,25 +63,41 @@ class _Connection(PooledConnection):
         self._raw.close()
 
 
-def _tls(url: URL) -> ssl.SSLContext | None:
-    """By `?ssl-mode=` and `?ssl-ca=`, as MySQL's own clients read them.
+@lru_cache(maxsize=64)
+def _with_row_alias(sql: str) -> str:
+    """MySQL logs a warning for each `VALUES(column)` in an upsert, and MariaDB knows no other spelling."""
+    insert, clause, update = sql.partition(UPSERT)
+    return insert + " AS new" + clause + re.sub(r"\bVALUES\(([\w`]+)\)", r"new.\1", update)
 
-    Other clients have words of their own, such as `ssl=true` and `sslaccept=strict`. None may end in plain text.
+
+def _tls_choices(url: URL) -> list[ssl.SSLContext | None]:
+    """The ways to connect that the address allows, best first. `None` is plain text.
+
+    It reads `?ssl-mode=` and `?ssl-ca=` as MySQL's own clients do. Other clients have words of their own, such as
+    `ssl=true` and `sslaccept=strict`, and none of those may end in plain text.
     """
     query = {name.lower().replace("-", "").replace("_", ""): str(value) for name, value in url.query.items()}
-    asked = any(re.search("ssl|tls", name) and value.lower() not in ("false", "0") for name, value in query.items())
-    usual = "verify_ca" if "sslca" in query else "verify_identity" if asked else "disabled"
+    switches = [value.lower() not in ("false", "0") for name, value in query.items() if re.search("ssl|tls", name)]
+    if any(switches):
+        usual = "verify_ca" if "sslca" in query else "verify_identity"
+    else:
+        usual = "disabled" if switches or query.keys() & {"unixsocket", "socket"} else "preferred"
     mode = query.get("sslmode", usual).lower()
-    if mode.startswith(("disable", "prefer")):
-        return None
+    if mode.startswith("disable"):
+        return [None]
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
-        context = ssl.create_default_context(cafile=query.get("sslca"))
+        if mode.startswith(("prefer", "require")):
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        else:
+            context = ssl.create_default_context(cafile=query.get("sslca"))
+            context.check_hostname = mode not in ("verify_ca", "verify-ca")
+        if "sslcert" in query:
+            context.load_cert_chain(query["sslcert"], query.get("sslkey"))
     except OSError as error:
-        raise ConfigurationError(f"The ssl-ca file of TREADLE_DATABASE_URL cannot be used: {error}") from None
-    context.check_hostname = not mode.startswith("require") and mode not in ("verify_ca", "verify-ca")
-    if mode.startswith("require"):
-        context.verify_mode = ssl.CERT_NONE
-    return context
+        detail = f"The ssl-ca file, ssl-cert or ssl-key of TREADLE_DATABASE_URL cannot be used: {error}"
+        raise ConfigurationError(detail) from None
+    return [context, None] if mode.startswith("prefer") else [context]
 
 
 class MySQLDriver(Driver):
@@ -97,10 +120,27 @@ class MySQLDriver(Driver):
             "password": (url.password or "").encode(),  # the driver would encode text as Latin-1
             "database": url.database,
             "charset": "utf8mb4",
-            "ssl": _tls(url),
+            "allow_public_key_retrieval": True,  # without TLS, MySQL's default login needs the server's key
         }
+        self._tls_choices = _tls_choices(url)
+
+    async def _probe(self) -> None:
+        """Learn whether the server speaks TLS, and which SQL."""
+        for tls in self._tls_choices:
+            try:
+                async with asyncio.timeout(QUERY_SECONDS):
+                    probe = await asyncmy.connect(**self._address | {"ssl": tls})
+                break
+            except (OSError, asyncmy.errors.MySQLError) as error:
+                if tls is self._tls_choices[-1] or (error.args and error.args[0] in REFUSED_LOGIN_CODES):
+                    raise
+        self._address["ssl"], version = tls, probe.get_server_info()
+        await probe.ensure_closed()
+        release = tuple(map(int, re.findall(r"\d+", version)[:3]))
+        self._has_row_aliases = "MariaDB" not in version and release >= (8, 0, 20)
 
     async def open(self) -> None:
+        await self._probe()
         self._pool = await asyncmy.create_pool(
             maxsize=self._max_connections,
             pool_recycle=IDLE_SECONDS // 2,
@@ -119,7 +159,7 @@ class MySQLDriver(Driver):
         async with asyncio.timeout(QUERY_SECONDS):
             raw = await self._pool.acquire()
         try:
-            async with _Connection(raw, self._limits).in_use(transaction) as connection:
+            async with _Connection(raw, self._limits, self._has_row_aliases).in_use(transaction) as connection:
                 yield connection
         finally:
             self._pool.release(raw)
@@ -133,6 +173,8 @@ class MySQLDriver(Driver):
     async def migrating(self) -> AsyncIterator["AsyncConnection"]:
         from sqlalchemy.ext.asyncio import create_async_engine
 
+        if "ssl" not in self._address:
+            await self._probe()
         engine = create_async_engine("mysql+asyncmy://", poolclass=NullPool, connect_args=self._address)
         async with engine.begin() as connection:
             await connection.exec_driver_sql("SELECT GET_LOCK(SHA2(CONCAT('treadle.', DATABASE()), 224), 3600)")

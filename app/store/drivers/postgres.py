@@ -12,22 +12,17 @@ import asyncpg
 from sqlalchemy import URL, NullPool
 from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
 
-from ...core.errors import ConfigurationError
 from ...core.records import new_id
 from .base import CLOSE_SECONDS, QUERY_SECONDS, SPARE_CONNECTIONS, Bound, Connection, Driver, PooledConnection, Topic
+from .postgres_address import connection_arguments
 
 if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection
 
 CHANNEL = "treadle"
 MIGRATION_LOCK = int.from_bytes(b"treadle")
-CONNECT_SECONDS = 10
-# Connection, read-only (a failover), idle transaction, deadlock, resources, lock timeout, shutdown, and system errors
+# Connection, read-only, idle transaction, deadlock, resources (a full disk too), lock timeout, shutdown, system errors
 OUTAGE_STATES = ("08", "25006", "25P03", "40", "53", "55P03", "57", "58")
-# Hosts print these for other clients. asyncpg would hand them to the server as settings, which it would refuse.
-FOREIGN_OPTIONS = re.compile(
-    r"channel_binding|connect_timeout|connection_limit|gssencmode|keepalives.*|pgbouncer|pool_timeout|schema|ssl|supa"
-)
 SESSION = {"application_name": "treadle"}
 # The idle-transaction timeout does not run between the messages of one statement.
 EVICT_FROZEN = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -91,22 +86,6 @@ def _renumbered(sql: str, offset: int) -> str:
     return re.sub(r"\$(\d+)", lambda parameter: f"${int(parameter[1]) + offset}", sql)
 
 
-def _address(url: URL) -> dict[str, Any]:
-    """asyncpg's arguments."""
-    if url.query.get("schema", "public") != "public":
-        raise ConfigurationError("TREADLE_DATABASE_URL: in place of `schema=NAME`, write `search_path=NAME`.")
-    query = {name: value for name, value in url.query.items() if not FOREIGN_OPTIONS.fullmatch(name)}
-    if tls := url.query.get("ssl"):  # as SQLAlchemy and Node spell it
-        query.setdefault("sslmode", {"true": "require", "false": "disable"}.get(str(tls), tls))
-    if url.query.get("channel_binding") == "require":  # asyncpg cannot bind, but it can insist on the channel
-        query.setdefault("sslmode", "require")
-    options = {}
-    if query.get("sslrootcert") == "system":  # which asyncpg would take for a file's name
-        options["ssl"] = ssl.create_default_context()
-        del query["sslrootcert"]
-    return {"dsn": url.set(drivername="postgresql", query=query).render_as_string(hide_password=False), **options}
-
-
 async def _keep_as_is(_connection: object) -> None:
     """We leave no session state behind, so the pool's reset would be a wasted round trip."""
 
@@ -116,8 +95,10 @@ class PostgresDriver(Driver):
     tables_query = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
 
     def __init__(self, url: URL, pool_size: int, lock_seconds: int) -> None:
-        self._address = _address(url)
-        self.label, self.pool_size = url.set(query={}).render_as_string(), pool_size
+        self._hosts = connection_arguments(url)
+        place = url.set(query={}).render_as_string()
+        self.label = place if url.host or not any(self._hosts) else f"{place} on {', '.join(self._hosts)}"
+        self.pool_size = pool_size
         self._max_connections = pool_size + SPARE_CONNECTIONS
         # Set in each transaction, because a pooler carries no session settings.
         self._begin = (
@@ -125,8 +106,25 @@ class PostgresDriver(Driver):
             f"SET LOCAL lock_timeout = '{lock_seconds + 2}s'"
         )
 
+    async def _connect(self, *_: Any, **options: Any) -> Any:
+        """Try each host in turn, from the one that last worked. asyncpg would spend the whole timeout on the first."""
+        failures: dict[str, Exception] = {}
+        for host, arguments in self._hosts.items():
+            try:
+                connection = await asyncpg.connect(**arguments, **options)
+            except ssl.SSLCertVerificationError as error:
+                failures[host] = ConnectionError(f"{error}. If it has its own authority, add sslrootcert=FILE.")
+            except (OSError, asyncpg.PostgresError, asyncpg.InternalClientError) as error:
+                failures[host] = error
+            else:
+                self._hosts = {host: arguments} | self._hosts
+                return connection
+        if len(failures) == 1:
+            raise failures.popitem()[1]
+        raise ConnectionError("; ".join(f"{host}: {str(error) or 'no answer'}" for host, error in failures.items()))
+
     async def _connect_alone(self) -> Any:
-        return await asyncpg.connect(**self._address, timeout=CONNECT_SECONDS, statement_cache_size=0)
+        return await self._connect(statement_cache_size=0)
 
     async def open(self) -> None:
         probe = await self._connect_alone()
@@ -136,10 +134,9 @@ class PostgresDriver(Driver):
         finally:
             await probe.close()
         self._pool = await asyncpg.create_pool(
-            **self._address,
+            connect=self._connect,
             min_size=0,
             max_size=self._max_connections,
-            timeout=CONNECT_SECONDS,
             command_timeout=QUERY_SECONDS,
             server_settings=SESSION,
             statement_cache_size=0 if self._behind_pooler else 200,

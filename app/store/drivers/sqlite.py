@@ -25,6 +25,12 @@ OUTAGE_CODES = {
 }
 
 
+def make_private_folder(folder: Path) -> None:
+    with suppress(FileExistsError):
+        folder.mkdir(mode=0o700, parents=True)
+        (folder / ".gitignore").write_text("*\n")  # users' messages must not end up in a commit
+
+
 class _Connection(Connection):
     """A connection, with a thread for the calls that would block the loop."""
 
@@ -94,9 +100,7 @@ class SQLiteDriver(Driver):
         self._first_process = FileLock(f"{self._path}.lock", thread_local=False)
 
     async def open(self) -> None:
-        with suppress(FileExistsError):
-            self._path.parent.mkdir(mode=0o700, parents=True)
-            self._path.with_name(".gitignore").write_text("*\n")  # users' messages must not end up in a commit
+        make_private_folder(self._path.parent)
         if not self._path.exists():
             self._path.touch(0o600)
         self._writer = _Writer(self._path, busy_seconds=0)
