@@ -89,6 +89,15 @@ _COMMAS = BeforeValidator(_split)
 _ANY_CASE = BeforeValidator(lambda value: str(value).lower())
 
 
+def _for_system(text: str) -> str:
+    """Text for a path or a variable. What the locale cannot encode goes as UTF-8, as a shell would pass it on."""
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        return os.fsdecode(text.encode())
+    return text
+
+
 def share_env_file() -> None:
     """Add the rest of `.env` to the environment, where providers, boto3 and tools look for their keys."""
     try:
@@ -96,8 +105,10 @@ def share_env_file() -> None:
     except UnicodeDecodeError:
         raise ConfigurationError(f"{_FILE}: save it as UTF-8.") from None
     for name, value in variables.items():
-        if value and not name.lower().startswith(_PREFIX):
-            os.environ.setdefault(name, value)
+        if value and not name.lower().startswith(_PREFIX) and _for_system(name) not in os.environ:
+            os.environ[_for_system(name)] = shared = _for_system(value)
+            if shared != value:
+                log.warning("%s in %s has characters that this locale lacks. Set PYTHONUTF8=1 to read it.", name, _FILE)
 
 
 class Settings(BaseSettings):
@@ -111,7 +122,7 @@ class Settings(BaseSettings):
     )
 
     # Storage
-    data_dir: Path = Path(".treadle")
+    data_dir: Annotated[Path, AfterValidator(lambda path: Path(_for_system(str(path))))] = Path(".treadle")
     database_url: SecretStr | None = None
     database_pool_size: PositiveInt = 10
     s3_bucket: str | None = None

@@ -11,10 +11,16 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from ..core.errors import Unavailable
+
 T = TypeVar("T")
 
 THREADS = 16
 CHUNK_BYTES = 256 * 1024
+
+
+class MissingBlob(Unavailable):
+    """The store works, but has nothing under the key."""
 
 
 class Blobs(Protocol):

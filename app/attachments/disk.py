@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..core.errors import Unavailable
-from .blobs import Stream, ThreadedBlobs
+from .blobs import MissingBlob, Stream, ThreadedBlobs
 
 
 class DiskBlobs(ThreadedBlobs):
@@ -29,7 +29,7 @@ class DiskBlobs(ThreadedBlobs):
             Path(draft).replace(target)
         finally:
             Path(draft).unlink(missing_ok=True)
-        _sync_folder(target.parent)
+        sync_folder(target.parent)
 
     def _open(self, key: str, start: int, end: int | None) -> Stream:
         file = (self._root / key).open("rb")
@@ -57,7 +57,8 @@ class DiskBlobs(ThreadedBlobs):
         try:
             yield
         except OSError as error:
-            raise Unavailable(f"The file store in TREADLE_DATA_DIR failed: {error.strerror}.") from error
+            failure = MissingBlob if isinstance(error, FileNotFoundError) else Unavailable
+            raise failure(f"The file store in TREADLE_DATA_DIR failed: {error.strerror}.") from error
 
 
 def _make_folder(folder: Path) -> None:
@@ -65,10 +66,10 @@ def _make_folder(folder: Path) -> None:
     if not folder.is_dir():
         _make_folder(folder.parent)
         folder.mkdir(0o700, exist_ok=True)
-        _sync_folder(folder.parent)
+        sync_folder(folder.parent)
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     """A new name survives a power cut only once its folder is flushed. Windows has no such call."""
     if os.name == "posix":
         handle = os.open(folder, os.O_RDONLY)

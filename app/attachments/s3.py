@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..core.errors import Unavailable
-from .blobs import THREADS, Stream, ThreadedBlobs
+from .blobs import THREADS, MissingBlob, Stream, ThreadedBlobs
 
 if TYPE_CHECKING:
     from types_boto3_s3 import S3Client
@@ -83,7 +83,8 @@ class S3Blobs(ThreadedBlobs):
         except (BotoCoreError, ClientError, OSError, SSLError) as error:
             code = error.response["Error"].get("Code", "") if isinstance(error, ClientError) else type(error).__name__
             cause = CAUSES.get(code, "the request failed")
-            raise Unavailable(f"The S3 store (bucket {self._bucket!r}) failed: {cause} ({code}).") from None
+            failure = MissingBlob if code == "NoSuchKey" else Unavailable
+            raise failure(f"The S3 store (bucket {self._bucket!r}) failed: {cause} ({code}).") from None
 
 
 def _connect(endpoint: str | None) -> "S3Client":

@@ -6,15 +6,22 @@ import typer
 
 from ..core.errors import TreadleError
 from ..settings import share_env_file
+from .backup import backup, restore
 from .chat import chat
+from .check import check
 from .data import export, import_, migrate
+from .project import init
 from .serve import serve
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(init)
+app.command()(check)
 app.command()(serve)
 app.command()(chat)
 app.command()(export)
 app.command("import")(import_)
+app.command()(backup)
+app.command()(restore)
 app.command()(migrate)
 
 

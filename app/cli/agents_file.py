@@ -2,31 +2,146 @@
 
 import sys
 import traceback
-from importlib.machinery import SourceFileLoader
-from importlib.util import module_from_spec, spec_from_loader
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
+from types import ModuleType
+from typing import Annotated, NamedTuple
+
+import typer
+from starlette.applications import Starlette
+from starlette.routing import Router
+from starlette.types import ASGIApp
 
 from ..agent.spec import AgentSpec
+from ..api.app import TreadleApp
+from ..api.service import Service
 from ..core.errors import ConfigurationError
+from ..main import create_app
+from ..settings import Settings
+
+AgentsFile = Annotated[Path | None, typer.Argument(help="A Python file of agents. By default, a built-in assistant.")]
+
+SPARE_PACKAGE = "_treadle_project"  # stands in for a folder whose name cannot be imported
+
+
+class LoadedApp(NamedTuple):
+    app: ASGIApp
+    services: list[Service]  # the app's own, or those of the apps that it mounts or wraps
 
 
 def load_agents(path: Path) -> list[AgentSpec]:
-    """Every agent that the file names at its top level."""
+    """Every agent that the file names at its top level, or else those that its app serves."""
+    module = _load_module(path)
+    agents = _agents_in(module)
+    if not agents and (own := _app_in(module, path)):
+        agents = [agent for service in own.services for agent in service.agents.values()]
+    return _at_least_one(agents, path)
+
+
+def load_app(path: Path | None, settings: Settings | None = None) -> LoadedApp:
+    """The file's own app, if it made one with `create_app`. Otherwise a new app for its agents."""
+    agents = None
+    if path:
+        module = _load_module(path)
+        if own := _app_in(module, path):
+            return own
+        agents = _at_least_one(_agents_in(module), path)
+    app = create_app(agents, settings=settings)
+    return LoadedApp(app, [app.state.service])
+
+
+def _agents_in(module: ModuleType) -> list[AgentSpec]:
+    return [value for value in vars(module).values() if isinstance(value, AgentSpec)]
+
+
+def _at_least_one(agents: list[AgentSpec], path: Path) -> list[AgentSpec]:
+    if not agents:
+        raise ConfigurationError(f"{path.name} defines no agent. Add one, such as `assistant = Agent(name=...)`.")
+    return agents
+
+
+def _app_in(module: ModuleType, path: Path) -> LoadedApp | None:
+    """The one named `app`, or the only one. To pass it over would drop its `authenticate` and its settings."""
+    if (app := vars(module).get("app")) and (services := list(_services_in(app))):
+        return LoadedApp(app, services)
+    apps = {value: name for name, value in vars(module).items() if isinstance(value, TreadleApp)}
+    if len(apps) > 1:
+        raise ConfigurationError(f"{path.name} makes several apps: {', '.join(apps.values())}. Name one of them `app`.")
+    return next((LoadedApp(app, [app.state.service]) for app in apps), None)
+
+
+def _services_in(app: object) -> Iterator[Service]:
+    if isinstance(app, TreadleApp):
+        yield app.state.service
+    elif isinstance(app, Starlette | Router):
+        for route in app.routes:
+            yield from _services_in(route)
+    elif callable(inner := getattr(app, "app", None)) and callable(app):  # a mount, or middleware
+        yield from _services_in(inner)
+
+
+def _load_module(path: Path) -> ModuleType:
     if not path.is_file():
         raise ConfigurationError(f"There is no file {str(path)!r}.")
     path = path.resolve()
-    sys.path.insert(0, str(path.parent))  # it may import its neighbours, as a script would
-    name = path.stem if path.stem not in sys.modules else f"_treadle_{path.stem}"
-    loader = SourceFileLoader(name, str(path))
-    spec = spec_from_loader(name, loader)
-    assert spec is not None
-    module = sys.modules[name] = module_from_spec(spec)
     try:
-        loader.exec_module(module)
+        return _import(path)
     except Exception as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         where = f"{path.name}, line {lines[-1]}" if lines else path.name
         raise ConfigurationError(f"{where}: {type(error).__name__}: {error}") from error
-    if not (agents := [value for value in vars(module).values() if isinstance(value, AgentSpec)]):
-        raise ConfigurationError(f"{path.name} defines no agent. Add one, such as `assistant = Agent(name=...)`.")
-    return agents
+
+
+def _import(path: Path) -> ModuleType:
+    """For `shop/agents.py`, each of `import prices`, `from . import prices` and `from shop import prices` works."""
+    top = _top_package(path.parent)
+    sys.path.insert(0, str(path.parent))
+    sys.path.append(str(Path.cwd()))
+    if (top / "__init__.py").exists():
+        sys.path.append(str(top.parent))
+    package = ".".join([_register_package(top), *path.parent.relative_to(top).parts])
+    import_module(package)
+    name = package if path.stem == "__init__" else f"{package}.{path.stem.replace('.', '_')}"
+    if name in sys.modules:  # its package has imported it
+        return sys.modules[name]
+    spec = spec_from_file_location(name, path, loader=SourceFileLoader(name, str(path)))
+    assert spec and spec.loader
+    module = sys.modules[name] = module_from_spec(spec)
+    if _is_free(path.stem, path):
+        sys.modules[path.stem] = module  # or a neighbour's `import agents` would run the file a second time
+    spec.loader.exec_module(module)
+    return module
+
+
+def _top_package(folder: Path) -> Path:
+    """The outermost folder of the package that this one is part of."""
+    for outer in folder, *folder.parents:
+        if (outer / "__init__.py").exists() and not (outer.parent / "__init__.py").exists():
+            return outer if all(map(str.isidentifier, folder.relative_to(outer).parts)) else folder
+    # With no __init__.py, names start from the working folder, as they do for `python -m`.
+    names = folder.relative_to(Path.cwd()).parts if folder.is_relative_to(Path.cwd()) else ()
+    return Path.cwd() / names[0] if names and all(map(str.isidentifier, names)) else folder
+
+
+def _register_package(folder: Path) -> str:
+    """Make the folder importable, under its own name unless that would hide another module."""
+    name = folder.name if _is_free(folder.name, folder) else SPARE_PACKAGE
+    init = folder / "__init__.py"
+    spec = spec_from_file_location(name, init) if init.exists() else ModuleSpec(name, None, is_package=True)
+    assert spec
+    spec.submodule_search_locations = [str(folder)]
+    package = sys.modules[name] = module_from_spec(spec)
+    if init.exists() and spec.loader:
+        spec.loader.exec_module(package)
+    return name
+
+
+def _is_free(name: str, place: Path) -> bool:
+    """Whether importing the name would find this file or folder, or nothing."""
+    if not name.isidentifier() or name in sys.modules:
+        return False
+    spec = find_spec(name)
+    return not spec or str(place) in (spec.origin, *(spec.submodule_search_locations or ()))

@@ -17,8 +17,7 @@ from ..embedded.private import private_store
 from ..embedded.store import ThreadStore
 from ..embedded.thread import Thread
 from ..main import built_in_assistant
-from .agents_file import load_agents
-from .serve import AgentsFile
+from .agents_file import AgentsFile, load_agents
 
 
 def chat(

@@ -2,11 +2,9 @@
 
 import asyncio
 import io
-import os
 import sys
-import tempfile
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import IO, Annotated, cast
 
@@ -19,8 +17,8 @@ from ..settings import Settings
 from ..store.database import Database
 from ..store.drivers import driver_for
 from ..store.migrate import known_revisions, open_database
+from .output import STANDARD, count, naming_failures, say, whole_or_absent
 
-STANDARD = Path("-")
 NAMES_SHOWN = 10
 
 
@@ -42,11 +40,11 @@ def export(
             await (exporter := Exporter(database, files, out, user or (), thread or ())).run()
         return exporter
 
-    with _naming_failures(file), _whole_or_absent(file) as out:
+    with naming_failures(file), whole_or_absent(file) as out:
         done = asyncio.run(write(out))
-    _say(
-        f"Exported {_count(done.thread_count, 'thread')} and {_count(len(done.file_ids), 'file')} from {driver.label}."
-    )
+    say(f"Exported {count(done.thread_count, 'thread')} and {count(len(done.file_ids), 'file')} from {driver.label}.")
+    for loss in done.missing:
+        say(f"Left out {loss}, which is missing from the file store.")
 
 
 def import_(file: Annotated[Path, typer.Argument(help="An export, or - for standard input.")]) -> None:
@@ -62,16 +60,16 @@ def import_(file: Annotated[Path, typer.Argument(help="An export, or - for stand
             try:
                 await done.run()
             finally:
-                _say(f"Imported {_count(done.added, 'thread')} into {database.driver.label}.")
+                say(f"Imported {count(done.added, 'thread')} into {database.driver.label}.")
                 if done.skipped:
-                    _say(f"Skipped {_count(done.skipped, 'thread')} that it already had.")
+                    say(f"Skipped {count(done.skipped, 'thread')} that it already had.")
                 if done.differing:
                     names = ", ".join(map(repr, done.differing[:NAMES_SHOWN]))
-                    _say(f"The export has another version of {len(done.differing)} of those, such as {names}.")
+                    say(f"The export has another version of {len(done.differing)} of those, such as {names}.")
                 if done.cancelled:
-                    _say(f"Cancelled {_count(done.cancelled, 'run')} that the source had under way.")
+                    say(f"Cancelled {count(done.cancelled, 'run')} that the source had under way.")
 
-    with _naming_failures(file), sys.stdin.buffer if file == STANDARD else file.open("rb") as source:
+    with naming_failures(file), sys.stdin.buffer if file == STANDARD else file.open("rb") as source:
         asyncio.run(read(cast(io.BufferedReader, source)))
 
 
@@ -82,15 +80,7 @@ def migrate() -> None:
         async with _stores(Settings()) as (database, _):
             return database.driver.label
 
-    _say(f"The database at {asyncio.run(run())} is up to date, at schema {known_revisions()[-1]}.")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr)  # standard output may be the export
+    say(f"The database at {asyncio.run(run())} is up to date, at schema {known_revisions()[-1]}.")
 
 
 @asynccontextmanager
@@ -101,31 +91,3 @@ async def _stores(settings: Settings) -> AsyncIterator[tuple[Database, Files]]:
         yield database, Files(settings, database, Quotas(settings, database, by_default=False))
     finally:
         await database.driver.close()
-
-
-@contextmanager
-def _naming_failures(file: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise ConfigurationError(f"{file}: {error.strerror}.") from error
-
-
-@contextmanager
-def _whole_or_absent(file: Path) -> Iterator[IO[bytes]]:
-    """The file takes its name once it is complete and on disk. Only its owner can read it."""
-    if file == STANDARD or (file.exists() and not file.is_file()):  # a pipe or a device cannot be replaced
-        with nullcontext(sys.stdout.buffer) if file == STANDARD else file.open("wb") as stream:
-            yield stream
-            stream.flush()
-        return
-    file = file.resolve()
-    handle, draft = tempfile.mkstemp(dir=file.parent, prefix=f"{file.name}.", suffix=".partial")
-    try:
-        with os.fdopen(handle, "wb") as out:
-            yield out
-            out.flush()
-            os.fsync(handle)
-        Path(draft).replace(file)
-    finally:
-        Path(draft).unlink(missing_ok=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
 from typing import IO, Literal
 
+from ..attachments.blobs import MissingBlob
 from ..core.encoding import to_json
 from ..core.errors import Unavailable
 from ..core.files import ORIGINAL, Attachment
@@ -53,6 +54,8 @@ class Exporter:
     thread_ids: Collection[str] = ()
     thread_count: int = 0
     file_ids: set[str] = field(default_factory=set)  # those that are written: forks share files
+    missing: list[str] = field(default_factory=list)  # names what the file store has lost
+    _lost_ids: set[str] = field(default_factory=set)
     _lines: int = 0
 
     async def run(self) -> None:
@@ -86,8 +89,8 @@ class Exporter:
         self._lines += section.lines + 1
 
     async def _file(self, db: Session, owner: str, file: Attachment) -> None:
-        """A file that is deleted meanwhile is left out."""
-        if file.id in self.file_ids:
+        """A file that is deleted meanwhile is left out. So is one that the store has lost, which is noted."""
+        if file.id in self.file_ids or file.id in self._lost_ids:
             return
         with SpooledTemporaryFile(SPOOL_BYTES) as spool:
             section = _Section(spool, FileLine(user_id=owner or None, attachment=file))
@@ -96,8 +99,17 @@ class Exporter:
                     async for data in await self.files.open(file, part):
                         section.add(BytesLine(part=part, data=data))
             except Unavailable as error:
-                if (row := await transfer.find_file(db, file.id)) and row.ready:
-                    raise Unavailable(f"{file.id} ({file.filename!r}) cannot be read. {error.detail}") from error
+                if not ((row := await transfer.find_file(db, file.id)) and row.ready):
+                    return
+                name = f"{file.id} ({file.filename!r})"
+                if not isinstance(error, MissingBlob):
+                    raise Unavailable(f"{name} cannot be read. {error.detail}") from error
+                self.missing.append(name if part == ORIGINAL else f"the {part} of {name}")
+                if part == ORIGINAL:
+                    self._lost_ids.add(file.id)
+                else:
+                    rest = [other for other in file.parts if other != part]
+                    await self._file(db, owner, file.model_copy(update={"parts": rest}))
                 return
             self._keep(section, "file")
         self.file_ids.add(file.id)
@@ -115,7 +127,8 @@ class Exporter:
             section, run_count = _Section(spool, ThreadLine(thread=thread)), 0
             async for owner, file in transfer.files_of(db, row.uid):
                 await self._file(db, owner, file)
-                section.add(HoldLine(attachment_id=file.id))
+                if file.id in self.file_ids:
+                    section.add(HoldLine(attachment_id=file.id))
             await _transcript(db, section, row.uid, seen.message_count)
             async for run in transfer.runs_of(db, row.uid, seen.last_run_id):
                 await _run(db, section, *seen.unfinished.get(run.run.id, (run, END)))

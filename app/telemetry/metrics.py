@@ -1,5 +1,7 @@
 """This process's Prometheus metrics. No label takes a value that a client or a model can choose."""
 
+from typing import Literal
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 registry = CollectorRegistry()
@@ -16,8 +18,8 @@ def _histogram(name: str, description: str, *labels: str) -> Histogram:
     return Histogram(name, description, labels, namespace="treadle", registry=registry, buckets=_SECONDS)
 
 
-def _gauge(name: str, description: str) -> Gauge:
-    return Gauge(name, description, namespace="treadle", registry=registry)
+def _gauge(name: str, description: str, over_workers: Literal["livesum", "livemostrecent"] = "livesum") -> Gauge:
+    return Gauge(name, description, namespace="treadle", registry=registry, multiprocess_mode=over_workers)
 
 
 runs = _counter("runs", "Runs that ended or paused.", "agent", "status")
@@ -28,5 +30,7 @@ first_token_seconds = _histogram("first_token_seconds", "From a model request to
 tokens = _counter("tokens", "Tokens spent, by cancelled calls too.", "model", "kind")
 tool_seconds = _histogram("tool_seconds", "Tool calls that ran.", "tool", "outcome")
 active_runs = _gauge("active_runs", "Runs that this process owns.")
-queued_runs = _gauge("queued_runs", "Runs that wait for a place or for their thread, on all replicas.")
+queued_runs = _gauge(
+    "queued_runs", "Runs that wait for a place or for their thread, on all replicas.", "livemostrecent"
+)
 tasks = _gauge("tasks", "The event loop's tasks.")

@@ -12,6 +12,6 @@ def treadle(*arguments, **settings):
     result = CliRunner().invoke(app, list(map(str, arguments)), env=environment)
     if isinstance(result.exception, TreadleError):
         return f"{result.output}Refused: {result.exception.detail}"
-    if result.exception:
+    if result.exception and not isinstance(result.exception, SystemExit):
         raise result.exception
     return result.output

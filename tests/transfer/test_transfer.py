@@ -179,9 +179,23 @@ def test_a_lost_line_and_changed_bytes_are_noticed(export, target, tmp_path):
     assert re.search(r"thread should have \d+ lines", treadle("import", bad, **target))
 
 
+@pytest.mark.parametrize(("part", "files"), [("original", 2), ("preview", 3)])
+def test_a_missing_file_is_named_and_the_rest_is_exported(serve, desk, source, tmp_path, part, files):
+    shutil.copytree(source, damaged := tmp_path / "damaged")
+    next(damaged.glob("attachments/*/preview")).with_name(part).unlink()
+
+    said = treadle("export", tmp_path / "rest.jsonl", data_dir=damaged)
+    assert f"Exported 4 threads and {files} files" in said and said.count("('invoice.pdf'), which is missing") == 1
+    assert "Imported 4 threads" in treadle("import", tmp_path / "rest.jsonl", data_dir=tmp_path / "data")
+    api = signed_in(serve(desk.agent(), api_keys=[KEY]))
+    assert api.run("And now?", "orders")["content"] == "Noted."
+    assert api.post("/threads/orders/fork").status_code == 201
+
+
 def test_a_failed_export_leaves_the_earlier_file_alone(source, tmp_path):
     shutil.copytree(source, data := tmp_path / "data")
-    next(data.glob("attachments/*/preview")).unlink()
+    (unreadable := next(data.glob("attachments/*/preview"))).unlink()
+    unreadable.mkdir()
     (out := tmp_path / "out").mkdir()
     (out / "backup").write_text("earlier")
 

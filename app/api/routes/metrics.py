@@ -1,4 +1,4 @@
-"""Prometheus's view of this process."""
+"""Prometheus's view of this process, or of all the workers of its server."""
 
 import asyncio
 import math
@@ -8,11 +8,19 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from ...core.errors import Forbidden, Unavailable
+from ...service.runtime import Runtime
 from ...telemetry import metrics as measures
+from ...telemetry.shared_metrics import registry_to_scrape
 from ..deps import Me, guarded_router, service_of
 from .health import PROBE_SECONDS
 
 router = guarded_router("health")
+
+
+def measure_load(*runtimes: Runtime) -> None:
+    """Set the gauges that describe this process."""
+    measures.active_runs.set(sum(len(runtime.worker.journals) for runtime in runtimes))
+    measures.tasks.set(len(asyncio.all_tasks()))
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
@@ -21,10 +29,9 @@ async def metrics(request: Request, me: Me) -> PlainTextResponse:
     access = service_of(request).access
     if access.is_on and not access.has_service_key(request):
         raise Forbidden("Metrics take a service key (TREADLE_API_KEYS).", code="service_key_required")
-    measures.active_runs.set(len(me.runtime.worker.journals))
-    measures.tasks.set(len(asyncio.all_tasks()))
+    measure_load(me.runtime)
     try:
         measures.queued_runs.set(await asyncio.wait_for(me.runtime.runs.count_queued(), PROBE_SECONDS))
     except (Unavailable, TimeoutError):  # the other figures matter most just then
         measures.queued_runs.set(math.nan)
-    return PlainTextResponse(generate_latest(measures.registry), media_type=CONTENT_TYPE_LATEST)
+    return PlainTextResponse(generate_latest(registry_to_scrape()), media_type=CONTENT_TYPE_LATEST)
