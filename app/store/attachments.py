@@ -91,8 +91,9 @@ async def held_by(db: Session, thread_uid: str) -> list[str]:
 
 
 async def in_first_messages(db: Session, thread_uid: str, count: int) -> list[Attachment]:
-    """Most threads hold no file, and their messages are not searched."""
-    return await messages.files(db, thread_uid, count) if count and await held_by(db, thread_uid) else []
+    """Most threads hold no file, and their messages are not searched. A message may name a file that was lost."""
+    held = set(await held_by(db, thread_uid)) if count else set()
+    return [file for file in await messages.files(db, thread_uid, count) if file.id in held] if held else []
 
 
 async def let_go(db: Session, owner: str, thread_uids: Collection[str]) -> list[str]:
