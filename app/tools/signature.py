@@ -2,19 +2,22 @@
 
 import inspect
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, Protocol, Union, get_args, get_origin, get_type_hints
 
-import docstring_parser
 from pydantic import BaseModel, Field, create_model
-from pydantic.json_schema import GenerateJsonSchema
 
 from ..core.encoding import to_json
 from ..core.errors import ConfigurationError, ToolError
 from ..core.records import JsonObject
 from ..core.schemas import describe, problems_in
+from .arguments import as_meant
 from .context import ToolContext
+from .descriptions import annotated_text, join, split_docstring
+from .json_schema import ToolSchema, add_description
+from .typed_dicts import for_pydantic
 
 
 class InvalidArguments(ToolError):
@@ -32,23 +35,10 @@ class Signature(Protocol):
         """The call, ready to be made."""
 
 
-class _Untitled(GenerateJsonSchema):
-    """Titles repeat the names, and every model call would pay for them."""
-
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-    def generate(self, schema: Any, mode: Any = "validation") -> JsonObject:
-        generated = super().generate(schema, mode)
-        for each in (generated, *generated.get("$defs", {}).values()):
-            each.pop("title", None)
-        return generated
-
-
 class FunctionSignature:
     """The parameters of a Python callable."""
+
+    description: str
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         self._function = function
@@ -75,9 +65,14 @@ class FunctionSignature:
                     self._build([each], hints)
                 except Exception as error:
                     fix = "Use JSON types, a dataclass or a Pydantic model, or fix its value with functools.partial."
+                    if getattr(error, "code", None) == "typed-dict-version":  # inside a dataclass
+                        fix = "Before Python 3.12, import TypedDict from typing_extensions."
                     raise self._refuse(each, f"has the type {hints[each.name]}, which has no schema. {fix}") from error
             raise
-        self._document(inspect.getdoc(defined) or inspect.getdoc(code) or "")
+        self._document(_docstrings(function, code), dict.fromkeys(inspect.signature(defined).parameters) | hints)
+        with suppress(Exception):  # a return type may exist only for type checkers
+            if returns := annotated_text(_resolve(inspect.signature(function).return_annotation, namespace)):
+                self.description = join(self.description, f"Returns: {returns}", between="\n\n")
 
     def _refuse(self, parameter: inspect.Parameter, why: str) -> ConfigurationError:
         return ConfigurationError(f"Parameter {parameter.name!r} of tool {self._name!r} {why}")
@@ -90,9 +85,7 @@ class FunctionSignature:
                 raise self._refuse(parameter, "is not bound. Make the tool from an instance: tool(instance.method).")
             raise self._refuse(parameter, f"has no type. Annotate it, as in `{parameter.name}: str`.")
         try:
-            # One at a time: the return type, which we do not need, may exist only for type checkers.
-            holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
-            return get_type_hints(holder, namespace, include_extras=True)["hint"]
+            return _resolve(parameter.annotation, namespace)
         except Exception as error:
             fix = "Define or import the type at the top level of the module, above the tool."
             raise self._refuse(parameter, f"has a type that cannot be resolved ({error}). {fix}") from None
@@ -100,22 +93,23 @@ class FunctionSignature:
     def _build(self, offered: list[inspect.Parameter], hints: dict[str, Any]) -> tuple[type[BaseModel], JsonObject]:
         fields: dict[str, Any] = {}
         for each in offered:
-            hint: Any = Annotated[hints[each.name], Field(alias=each.name)]
+            hint: Any = Annotated[for_pydantic(hints[each.name]), Field(alias=each.name)]
             fields[self._fields[each.name]] = hint if each.default is each.empty else (hint, each.default)
         model = create_model("Arguments", __config__={"extra": "forbid"}, **fields)
-        return model, model.model_json_schema(schema_generator=_Untitled)
+        return model, model.model_json_schema(schema_generator=ToolSchema)
 
-    def _document(self, text: str) -> None:
-        docstring = docstring_parser.parse(text)
-        self.description = (docstring.description or "").strip()
-        for each in docstring.params:
-            if each.description and each.arg_name in self.schema["properties"]:
-                self.schema["properties"][each.arg_name].setdefault("description", each.description)
+    def _document(self, docstrings: list[str], hints: dict[str, Any]) -> None:
+        parts = [split_docstring(each, hints) for each in docstrings]
+        self.description = join(*(text for text, _ in parts), between="\n\n")
+        for name, schema in self.schema["properties"].items():
+            add_description(schema, *(entries.get(name) for _, entries in parts))
 
     def validate(self, arguments: JsonObject) -> BaseModel:
         refuse_unknown(arguments, self._fields)
-        try:
+        with suppress(Exception):
             return self._model.model_validate_json(to_json(arguments))
+        try:
+            return self._model.model_validate_json(to_json(as_meant(arguments, self.schema)))
         except Exception as error:
             raise InvalidArguments(describe(problems_in(error))) from None
 
@@ -144,7 +138,21 @@ def underlying(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
+def _docstrings(function: Callable[..., Any], code: Callable[..., Any]) -> list[str]:
+    """A partial may have been given its own. An object has its class's and that of its `__call__`."""
+    if isinstance(function, partial) and (own := vars(function).get("__doc__")):
+        return [inspect.cleandoc(own)]
+    defined = underlying(function)
+    return [inspect.getdoc(defined) or "", "" if code is defined else inspect.cleandoc(code.__doc__ or "")]
+
+
+def _resolve(annotation: Any, namespace: dict[str, Any]) -> Any:
+    """One annotation alone, so that another that cannot be resolved does no harm."""
+    holder = SimpleNamespace(__annotations__={"hint": annotation})
+    return get_type_hints(holder, namespace, include_extras=True)["hint"]
+
+
 def _is_context(hint: Any) -> bool:
     if get_origin(hint) in (Annotated, Union, UnionType):
         return any(_is_context(each) for each in get_args(hint))
-    return hint is ToolContext
+    return (get_origin(hint) or hint) is ToolContext
