@@ -29,6 +29,9 @@ model_calls = _counter("model_calls", "Attempts at a model call.", "model", "out
 first_token_seconds = _histogram("first_token_seconds", "From a model request to its first delta.", "model")
 tokens = _counter("tokens", "Tokens spent, by cancelled calls too.", "model", "kind")
 tool_seconds = _histogram("tool_seconds", "Tool calls that ran.", "tool", "outcome")
+tool_threads = _gauge("tool_threads", "Threads that run sync tools, the hung ones included.")
+hung_tool_threads = _gauge("hung_tool_threads", "Threads that still run a call that timed out or was cancelled.")
+waiting_tool_calls = _gauge("waiting_tool_calls", "Calls of sync tools that wait for a thread.")
 active_runs = _gauge("active_runs", "Runs that this process owns.")
 queued_runs = _gauge(
     "queued_runs", "Runs that wait for a place or for their thread, on all replicas.", "livemostrecent"

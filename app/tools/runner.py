@@ -1,21 +1,20 @@
 """An agent's tools, and the running of one call."""
 
 import asyncio
-import contextvars
 import inspect
 import logging
-import threading
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core.encoding import clean_text
 from ..core.errors import ConfigurationError, RetryAgentRun, StopAgentRun, ToolError
 from ..core.models import wire_name
 from ..core.records import JsonObject
-from .context import Call, ToolContext
+from .context import ToolContext
 from .definition import AnyTool, Tool, ToolSource
-from .outcome import OUTCOME_UNKNOWN, ToolOutcome, outcome_of
+from .outcome import OUTCOME_UNKNOWN, ToolOutcome, UnfinishedResult, is_small, outcome_of
 from .signature import InvalidArguments
+from .threads import Job
 
 log = logging.getLogger("treadle.tools")
 
@@ -87,10 +86,12 @@ class ToolRunner:
     async def run(self, tool: AnyTool, arguments: JsonObject, context: ToolContext) -> ToolOutcome:
         """Make one call. Every failure is an outcome; this raises only when its own task is cancelled."""
         call, deadline, cancelled = context.begin(), asyncio.timeout(tool.timeout), False
+        job = None
         try:
             invoke = tool.signature.bind(tool.signature.validate(arguments), context)
             async with deadline:
-                result = invoke() if tool.is_async else await _in_thread(invoke, call, tool.name)
+                job = None if tool.is_async else Job(tool.name, lambda: _call_and_write(tool, invoke))
+                result = await job.run() if job else invoke()
                 if inspect.isawaitable(result):  # also from a sync wrapper around an async function
                     result = await result
         except GeneratorExit:
@@ -98,36 +99,40 @@ class ToolRunner:
         except BaseException as error:
             if cancelled := isinstance(error, asyncio.CancelledError) and call.cancelled:
                 raise
+            if job and not job.started:
+                return _never_started(tool)
             return _timed_out(tool) if deadline.expired() else _failure(tool, error)
         finally:
             call.end(abandoned=cancelled or deadline.expired())
-        try:
-            return outcome_of(result)
-        except Exception:
-            log.exception("The result of tool %r has no JSON form.", tool.name)
-            kind = type(result).__name__
-            return ToolOutcome(f"The tool did run, but its result ({kind}) cannot be written as JSON.", is_error=True)
+        if isinstance(result, _Written):
+            return result.outcome
+        return _write(tool, result) if is_small(result) else await asyncio.to_thread(_write, tool, result)
 
 
-async def _in_thread(invoke: Callable[[], Any], call: Call, name: str) -> Any:
-    """A thread for each call: hung tools would fill a pool, and the interpreter would wait for them at exit."""
-    finished: asyncio.Future[tuple[Any, BaseException | None]] = call.loop.create_future()
+class _Written(NamedTuple):
+    outcome: ToolOutcome
 
-    def finish(result: Any, error: BaseException | None) -> None:
-        if not finished.done():
-            finished.set_result((result, error))
 
-    def work() -> None:
-        try:
-            call.post(finish, invoke(), None)
-        except BaseException as error:
-            call.post(finish, None, error)
+def _call_and_write(tool: AnyTool, invoke: Callable[[], Any]) -> Any:
+    """Both in one thread, since a result such as a database's cursor may belong to it."""
+    result = invoke()
+    return result if inspect.isawaitable(result) else _Written(_write(tool, result))
 
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), name=f"tool {name}", daemon=True).start()
-    result, error = await finished
-    if error is not None:
-        raise error
-    return result
+
+def _write(tool: AnyTool, result: Any) -> ToolOutcome:
+    """The call has had its effect. Told that it failed, a model would make it again."""
+    try:
+        return outcome_of(result, lenient=True)
+    except UnfinishedResult as error:
+        return _failure(tool, error.__cause__ or error)
+    except Exception:
+        log.exception("The result of tool %r has no JSON form.", tool.name)
+        return ToolOutcome(f"The tool did run, but its result ({type(result).__name__}) cannot be shown.")
+
+
+def _never_started(tool: AnyTool) -> ToolOutcome:
+    log.warning("Tool %r found no free thread. Do earlier calls hang? See treadle_hung_tool_threads.", tool.name)
+    return ToolOutcome("The tool did not run, because too many earlier calls are still running.", is_error=True)
 
 
 def _timed_out(tool: AnyTool) -> ToolOutcome:

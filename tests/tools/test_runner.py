@@ -96,9 +96,9 @@ async def test_files_and_bytes_are_taken_out_wherever_they_are():
 async def test_a_result_with_no_json_form_says_that_the_tool_ran():
     cycle = []
     cycle += [cycle, cycle]
-    for value in (object(), cycle, 10**5000):
+    for value in (cycle, 10**5000):
         outcome = await call(returning(value))
-        assert outcome.is_error and "did run" in outcome.content
+        assert not outcome.is_error and "did run" in outcome.content
 
 
 TEXT = st.text(st.characters(exclude_categories=()) | st.just("\ud800"), max_size=4)
