@@ -12,6 +12,8 @@ from .jwks import KeySet
 
 LEEWAY_SECONDS = 10  # for the issuer's clock
 REMEMBERED_TOKENS = 4096
+KEYCLOAK_AUDIENCE = "account"  # which it gives every client's tokens by default
+UNNAMED = "none"  # in TREADLE_JWT_AUDIENCE, admits tokens that name neither an audience nor a client
 
 
 class Tokens:
@@ -53,13 +55,22 @@ class Tokens:
             issuer=self._issuers or None,
             leeway=LEEWAY_SECONDS,
         )
-        if not self._is_for_us(claims):
-            raise jwt.InvalidAudienceError("its audience does not match TREADLE_JWT_AUDIENCE")
+        if self._audiences or claims.get("aud"):
+            self._check_audience(_addressees(claims))
         return claims["sub"], int(claims["exp"])
 
-    def _is_for_us(self, claims: dict[str, Any]) -> bool:
-        if not self._audiences:
-            return not claims.get("aud")
-        # Some issuers' access tokens have no audience, and name the application that they were given to.
-        named = claims.get("aud") or claims.get("client_id") or claims.get("azp")
-        return any(each in self._audiences for each in (named if isinstance(named, list) else [named]))
+    def _check_audience(self, named: list[Any]) -> None:
+        if not named and UNNAMED not in self._audiences:
+            raise jwt.InvalidAudienceError(
+                f"it names no audience or client. To admit such tokens, add {UNNAMED} to TREADLE_JWT_AUDIENCE"
+            )
+        if named and not any(each in self._audiences and each != UNNAMED for each in named):
+            raise jwt.InvalidAudienceError(f"TREADLE_JWT_AUDIENCE does not match its audience, {named}")
+
+
+def _addressees(claims: dict[str, Any]) -> list[Any]:
+    """Where the audience does not tell applications apart, the client that the token was given to stands in."""
+    audience = claims.get("aud") or []
+    named = audience if isinstance(audience, list) else [audience]
+    client = claims.get("client_id") or claims.get("azp")
+    return [*named, client] if client and (not named or KEYCLOAK_AUDIENCE in named) else named

@@ -130,6 +130,24 @@ def test_only_the_issuers_tokens_for_this_application_get_in(serve, issuer):
     assert issuer.fetches == 1
 
 
+def test_keycloaks_tokens_are_told_apart_by_their_client(serve, issuer):
+    api = serve(desk(), **issuer.settings)
+    for audience in ("account", ["realm-management", "account"], None):
+        ok(whoami(api, issued(aud=audience, azp=AUDIENCE)), 201)
+        refused(whoami(api, issued(aud=audience, azp="another-app")), 401)
+        refused(whoami(api, issued(aud=audience)), 401)
+    assert "add none to TREADLE_JWT_AUDIENCE" in whoami(api, issued(aud=None)).json()["detail"]
+
+
+def test_clerks_tokens_that_name_nobody_can_be_admitted_without_those_that_name_another(serve, issuer):
+    api = serve(desk(), **issuer.settings | {"jwt_audience": "https://app.example,none"})
+    for claims in ({}, {"azp": "https://app.example"}):
+        ok(whoami(api, issued(aud=None, **claims)), 201)
+    for claim in ("aud", "azp", "client_id"):
+        for other in ("https://other.example", "none"):
+            refused(whoami(api, issued(**{"aud": None, claim: other})), 401)
+
+
 def test_a_new_key_works_at_once_and_unknown_keys_cause_no_storm(serve, issuer):
     api = serve(desk(), **issuer.settings)
     ok(whoami(api, token(KEYS["RS256"], "RS256", iss=ISSUER, aud=AUDIENCE)), 201)  # the only key needs no name
