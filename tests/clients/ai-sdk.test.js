@@ -1,20 +1,22 @@
 import assert from "node:assert/strict";
 import test from "node:test";
-import {
+import { get, headers, stored, until, url } from "./service.js";
+
+const [library, query = ""] = process.argv.slice(2);
+const {
   AbstractChat,
   DefaultChatTransport,
   isToolUIPart,
   lastAssistantMessageIsCompleteWithApprovalResponses,
   lastAssistantMessageIsCompleteWithToolCalls,
-} from "ai";
-import { get, headers, stored, until, url } from "./service.js";
+} = await import(library);
 
 /** What `useChat` builds, without React. */
 class Chat extends AbstractChat {
   requests = 0;
   offered = [];
 
-  constructor(id, messages = []) {
+  constructor(id, messages = [], prepareSendMessagesRequest) {
     super({
       id,
       state: {
@@ -29,7 +31,8 @@ class Chat extends AbstractChat {
         },
       },
       transport: new DefaultChatTransport({
-        api: `${url}/agents/support/ai-sdk`,
+        api: `${url}/agents/support/ai-sdk${query}`,
+        prepareSendMessagesRequest,
         headers,
         body: { tools: { pick_date: { description: "Ask for a date." } }, somethingOfTheirs: true },
       }),
@@ -144,10 +147,57 @@ test("sending with nothing to add does not repeat the answer", async () => {
   assert.equal(chat.said().length, 1);
 });
 
-test("a broken attempt leaves no text behind", async () => {
+test("a broken attempt is taken back, or else marked", async () => {
   const chat = new Chat();
   await chat.say("stumble");
-  assert.deepEqual([chat.said("reasoning"), chat.said()], [[], ["Heard stumble"]]);
+  if (query) assert.deepEqual([chat.said("reasoning"), chat.said()], [[], ["Heard stumble"]]);
+  else assert.deepEqual(chat.said().slice(1), ["\n\n[This attempt was interrupted.]\n\n", "Heard stumble"]);
+  assert.deepEqual(await stored(chat.id, "assistant"), ["Heard stumble"]);
+});
+
+test("a run that is cancelled from elsewhere ends with no error", async () => {
+  const chat = new Chat();
+  const stalled = chat.say("stall");
+  await until(() => chat.messages.length === 2 && chat.said()[0]);
+  await fetch(`${url}/runs/${chat.lastMessage.metadata.treadle.runId}/cancel`, { method: "POST", headers });
+  await stalled;
+  assert.equal(chat.lastMessage.metadata.treadle.status, "cancelled");
+});
+
+test("a body of the id and the last message", async () => {
+  const chat = new Chat(undefined, [], ({ id, messages }) => ({ body: { id, message: messages.at(-1) } }));
+  await chat.say("refund");
+  await chat.decide(true);
+  await chat.say("thanks");
+  assert.deepEqual(chat.said(), ["Heard refund|*|refunded 7|*|thanks"]);
+});
+
+test("a body that only names what to regenerate", async () => {
+  const chat = new Chat(undefined, [], ({ id, messages, trigger, messageId }) => ({
+    body:
+      trigger === "submit-message"
+        ? { trigger: "submit-user-message", chatId: id, message: messages.at(-1), messageId }
+        : { trigger: "regenerate-assistant-message", chatId: id, messageId },
+  }));
+  const file = { type: "file", mediaType: "text/plain", filename: "a.txt", url: `data:;base64,${btoa("it is 42")}` };
+  await chat.say("read", { files: [file] });
+  await chat.say("two");
+  for (const messageId of [chat.messages[1].id, chat.messages[0].id, undefined]) {
+    const { runId } = chat.messages[1].metadata.treadle;
+    await chat.regenerate({ messageId });
+    assert.ifError(chat.error);
+    assert.match(chat.said()[0], /a\.txt[^]*it is 42/);
+    assert.notEqual(chat.lastMessage.metadata.treadle.runId, runId);
+    assert.deepEqual(await stored(chat.id, "user"), ["read"]);
+  }
+});
+
+test("a body with nothing to answer is refused", async () => {
+  for (const more of [{ prompt: "hi" }, { message: "hi" }, { trigger: "regenerate-message", messageId: "unknown" }]) {
+    const chat = new Chat(undefined, [], ({ id }) => ({ body: { id, ...more } }));
+    await chat.sendMessage({ text: "hi" });
+    assert.equal(JSON.parse(chat.error.message).status, 422);
+  }
 });
 
 test("regenerate and edit", async () => {

@@ -71,7 +71,7 @@ class AgUi(Wire):
 
 
 class AiSdk(Wire):
-    path, delta, error = "/agents/support/ai-sdk", "text-delta", "error"
+    path, delta, error = "/agents/support/ai-sdk?version=7", "text-delta", "error"
 
     def body(self, messages, again=False, **more):
         trigger = "regenerate-message" if again else "submit-message"

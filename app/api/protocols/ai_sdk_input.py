@@ -1,15 +1,20 @@
 """What the AI SDK's `DefaultChatTransport` sends, as far as it is read."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, StrictBool
+from pydantic import ConfigDict, Field, StrictBool, model_validator
 
 from ...core.errors import Conflict
+from ...core.messages import Message
 from ...core.records import JsonObject, new_id
 from ...core.runs import ClientTool, Decision
 from ..bodies import ObjectId, ThreadId
 from .history import MAX_PARTS, History
 from .turn import LenientModel, Question, SentFile, Turn, as_object, tool_result
+
+ANSWER_PREFIX = "answer-"  # an answer's id is this and its question's
+# As the SDK's guide to transports spells them.
+_TRIGGERS = {"submit-user-message": "submit-message", "regenerate-assistant-message": "regenerate-message"}
 
 
 class AiSdkApproval(LenientModel):
@@ -46,6 +51,13 @@ class AiSdkMessage(LenientModel):
     parts: list[AiSdkPart] = Field(max_length=MAX_PARTS, fail_fast=True)
     metadata: Any = None
 
+    @classmethod
+    def of(cls, stored: Message) -> Self:
+        """A user's message, as a client would send it again."""
+        files = [{"type": "file", "url": file.id} for file in stored.attachments]
+        parts = [{"type": "text", "text": stored.content}, *files]
+        return cls.model_validate({"id": stored.id, "role": "user", "parts": parts, "metadata": stored.metadata})
+
     def question(self) -> Question:
         text = "\n\n".join(part.text for part in self.parts if part.type == "text" and part.text)
         files = [SentFile(part.url or "", part.filename, part.media_type) for part in self.parts if part.type == "file"]
@@ -67,12 +79,33 @@ class AiSdkInput(History):
     )
 
     id: ThreadId = Field(description="The chat's id, which is the thread's.")
-    messages: list[AiSdkMessage] = Field(fail_fast=True)
+    messages: list[AiSdkMessage] = Field(
+        fail_fast=True, description="Or send only the last, as `message`. A request to regenerate needs neither."
+    )
+    message_id: str | None = Field(default=None, description="What to regenerate, if no message is sent.")
     trigger: Literal["submit-message", "regenerate-message"] = "submit-message"
     tools: dict[Annotated[str, Field(pattern=r"^[a-zA-Z0-9_.-]{1,64}$")], AiSdkTool] = Field(
         default_factory=dict, max_length=128, description="Tools that the client runs, by name."
     )
     metadata: Any = Field(default=None, description="An object becomes the run's metadata.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_the_guides_forms(cls, body: Any) -> Any:
+        """`prepareSendMessagesRequest` lets an application shape the body, and the SDK's guides show these shapes."""
+        if not isinstance(body, dict):
+            return body
+        body = dict(body)
+        if "chatId" in body:
+            body.setdefault("id", body["chatId"])
+        if isinstance(trigger := body.get("trigger"), str):
+            body["trigger"] = _TRIGGERS.get(trigger, trigger)
+        if body.get("messages") in (None, []):
+            if body.get("message") is not None:
+                body["messages"] = [body["message"]]
+            elif body.get("trigger") == "regenerate-message":
+                body["messages"] = []
+        return body
 
     @property
     def continued(self) -> AiSdkMessage | None:

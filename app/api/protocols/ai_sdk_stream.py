@@ -11,20 +11,22 @@ from ...core.messages import ToolCall
 from ...core.records import JsonObject, Record
 from ...core.runs import Run, RunError
 from ..deps import Caller
-from .ai_sdk_input import AiSdkMessage
+from .ai_sdk_input import ANSWER_PREFIX, AiSdkMessage
 from .chat import Answer
 from .translator import Draft, Kind, Translator
 
 FINISH_REASONS = {"end_turn": "stop", "terminated": "stop", "length": "length", "refusal": "content-filter"}
+WITHDRAWN = "\n\n[This attempt was interrupted.]\n\n"
 
 
 class AiSdkStream(Translator):
     headers: ClassVar[dict[str, str]] = {"X-Vercel-AI-UI-Message-Stream": "v1"}
     trailer = b"data: [DONE]\n\n"
 
-    def __init__(self, me: Caller, answer: Answer, continued: AiSdkMessage | None) -> None:
+    def __init__(self, me: Caller, answer: Answer, continued: AiSdkMessage | None, version: int) -> None:
         super().__init__(me, answer)
-        self._message_id = continued.id if continued else f"answer-{answer.question_id}"
+        self._version = version  # a client throws on what a later version added
+        self._message_id = continued.id if continued else ANSWER_PREFIX + answer.question_id
         parts = continued.parts if continued else []
         self._shown = {part.tool_call_id: part.decision() for part in parts if part.tool_call_id}
         self._calls: dict[str, ToolCall] = {}  # the root run's
@@ -57,8 +59,16 @@ class AiSdkStream(Translator):
         self.send(f"{kind}-end", id=draft.id)
 
     def retract(self, draft: Draft) -> None:
-        self.send("reset-step")
-        self._step_is_empty = True
+        if self._version >= 7:
+            self.send("reset-step")
+            self._step_is_empty = True
+            return
+        # Nothing can be taken off the screen, so the reader is told, and the next attempt has a step of its own.
+        if draft.said["text"]:
+            self.send("text-start", id=draft.id)
+            self.send("text-delta", id=draft.id, delta=WITHDRAWN)
+            self.send("text-end", id=draft.id)
+        self._next_step()
 
     def tell(self, run_id: str, data: Record) -> None:
         match data:
@@ -101,7 +111,7 @@ class AiSdkStream(Translator):
         ours: JsonObject = {} if structured_data is None else {"structuredData": structured_data}
         reason = FINISH_REASONS.get(run.stop_reason or "", "other")
         if run.status == "cancelled":
-            reason = "interrupted"
+            reason = "interrupted" if self._version >= 7 else "other"
         elif run.pause:
             reason = "tool-calls" if run.pause.pending else "other"
             ours |= {"pauseId": pause, "pauseReason": run.pause.reason}

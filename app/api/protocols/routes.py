@@ -1,8 +1,8 @@
 """The protocols' endpoints."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import Response
+from fastapi import Query, Response
 
 from ...core.errors import Conflict, TooMany
 from ..deps import Me, guarded_router
@@ -13,6 +13,7 @@ from ..routes.agents import choose_agent
 from .ag_ui_input import AgUiInput
 from .ag_ui_stream import AgUiStream
 from .ai_sdk_input import AiSdkInput
+from .ai_sdk_regenerate import with_its_question
 from .ai_sdk_stream import AiSdkStream
 from .chat import Chat, latest_answer
 
@@ -24,6 +25,8 @@ _STREAM = {
     "headers": described_headers("X-Run-Id"),
 }
 _ANSWERS: dict[int | str, dict[str, Any]] = {200: _STREAM, **documented(Conflict, TooMany)}
+# The SDK's requests do not say which version sent them.
+SdkVersion = Annotated[int, Query(ge=6, description="The client's major version. From 7, text can be taken back.")]
 
 
 @router.post("/agents/{agent}/ag-ui", response_class=Response, responses=_ANSWERS, openapi_extra=TAKES_HISTORY)
@@ -34,10 +37,11 @@ async def run_ag_ui(agent: str, body: AgUiInput, me: Me) -> Response:
 
 
 @router.post("/agents/{agent}/ai-sdk", response_class=Response, responses=_ANSWERS, openapi_extra=TAKES_HISTORY)
-async def run_ai_sdk(agent: str, body: AiSdkInput, me: Me) -> Response:
+async def run_ai_sdk(agent: str, body: AiSdkInput, me: Me, version: SdkVersion = 6) -> Response:
     """A run as the Vercel AI SDK's UI message stream."""
-    answer = await Chat(me, choose_agent(me.runtime, agent), body.turn()).answer()
-    return AiSdkStream(me, answer, body.continued).response()
+    chosen, body = choose_agent(me.runtime, agent), await with_its_question(me, body)
+    answer = await Chat(me, chosen, body.turn()).answer()
+    return AiSdkStream(me, answer, body.continued, version).response()
 
 
 @router.get(
@@ -45,8 +49,8 @@ async def run_ai_sdk(agent: str, body: AiSdkInput, me: Me) -> Response:
     response_class=Response,
     responses={200: _STREAM, 204: {"description": "The thread has no answer."}},
 )
-async def resume_ai_sdk(agent: str, thread_id: str, me: Me) -> Response:
+async def resume_ai_sdk(agent: str, thread_id: str, me: Me, version: SdkVersion = 6) -> Response:
     """The thread's latest answer from its start, for the AI SDK's `resumeStream`."""
     choose_agent(me.runtime, agent)
     answer = await latest_answer(me, thread_id)
-    return AiSdkStream(me, answer, None).response() if answer else Response(status_code=204)
+    return AiSdkStream(me, answer, None, version).response() if answer else Response(status_code=204)
