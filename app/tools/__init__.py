@@ -2,8 +2,19 @@
 
 from .context import ToolContext
 from .definition import Risk, Tool, ToolSource, tool
+from .mcp_pool import close_connections
 from .mcp_server import MCPServer
 from .outcome import ToolOutcome
 from .runner import ToolRunner
 
-__all__ = ["MCPServer", "Risk", "Tool", "ToolContext", "ToolOutcome", "ToolRunner", "ToolSource", "tool"]
+__all__ = [
+    "MCPServer",
+    "Risk",
+    "Tool",
+    "ToolContext",
+    "ToolOutcome",
+    "ToolRunner",
+    "ToolSource",
+    "close_connections",
+    "tool",
+]

@@ -4,19 +4,20 @@ import asyncio
 import contextvars
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from typing import Any
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
 
-import anyio
 import httpx2
-from mcp import Client, StdioServerParameters, stdio_client, types
-from mcp.client.streamable_http import streamable_http_client
+from mcp import Client, types
+from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from ..core.errors import ToolError
 from ..core.records import JsonObject
 from .context import ToolContext
+from .mcp_listing import ListingRepair, list_tools
+from .mcp_options import Address, Program
+from .mcp_transports import Transport, WrongTransport, first_cause, transports_to
 from .outcome import OUTCOME_UNKNOWN
 
 log = logging.getLogger("treadle.tools")
@@ -24,70 +25,35 @@ log = logging.getLogger("treadle.tools")
 FIRST_WAIT = 10  # seconds for which model calls wait for the first listing
 LISTING_LIFE = 5
 FIRST_BACKOFF, MAX_BACKOFF = 0.25, 15
-MAX_PAGES = 1_000
-MAX_EVENT_BYTES = 64 * 2**20
-
-# A transport is given a function to call if it sees the server go away.
-Transport = Callable[[Callable[[], None]], AbstractAsyncContextManager[Any]]
-
-
-@asynccontextmanager
-async def over_http(url: str, headers: Mapping[str, str], on_closed: Callable[[], None]) -> AsyncIterator[Any]:
-    async def explain_refusal(response: httpx2.Response) -> None:
-        if response.status_code in (401, 403):  # the client's own error leaves the status out
-            log.warning("The MCP server at %s answers %d. Check its headers.", response.url.host, response.status_code)
-
-    timeout = httpx2.Timeout(None, connect=10)  # each tool has its own
-    async with (
-        httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [explain_refusal]}) as http,
-        streamable_http_client(
-            url, http_client=http, max_sse_event_size=MAX_EVENT_BYTES, keep_open_on_network_error=True
-        ) as streams,
-    ):
-        yield streams
-
-
-@asynccontextmanager
-async def over_stdio(process: JsonObject, on_closed: Callable[[], None]) -> AsyncIterator[Any]:
-    """The client does not say when its child exits, so messages pass through here, where their end shows."""
-    relayed, incoming = anyio.create_memory_object_stream[Any]()
-
-    async def relay() -> None:
-        with relayed, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
-            async for message in from_child:
-                await relayed.send(message)
-            on_closed()
-
-    with relayed, incoming:
-        async with (
-            stdio_client(StdioServerParameters(**process)) as (from_child, to_child),
-            anyio.create_task_group() as group,
-        ):
-            group.start_soon(relay)
-            yield incoming, to_child
-            group.cancel_scope.cancel()
 
 
 class Connection:
     """Connects, lists, and reconnects with backoff until it is closed. Only tool calls ever wait for a reconnect."""
 
     def __init__(
-        self, label: str, transport: Transport, timeout: float, on_listing: Callable[[list[types.Tool]], None]
+        self, target: Address | Program, timeout: float, on_listing: Callable[[list[types.Tool]], None]
     ) -> None:
-        self._label = label
-        self._transport = transport
+        self._label = target.label
+        self._transports = transports_to(target)
+        self._repair = ListingRepair(target.label)
         self._timeout = timeout
         self._on_listing = on_listing
         self._client: Client | None = None  # set while the server is believed to be there
-        self._calls = 0
-        self._started = self._listed = time.monotonic()
+        self.calls = 0  # under way, or waiting for a reconnect
+        self._sent = 0
+        self._started = self._listed = self._used = time.monotonic()
         self._wake = asyncio.Event()
         self._first_verdict = self._verdict = asyncio.Event()  # set, then replaced, at each success or failure
         # An empty context, or the task would carry the ids of whichever run came first.
-        self.task = asyncio.create_task(self._keep_up(), name=f"MCP {label}", context=contextvars.Context())
+        self.task = asyncio.create_task(self._keep_up(), name=f"MCP {target.label}", context=contextvars.Context())
+
+    @property
+    def idle_seconds(self) -> float:
+        return 0 if self.calls else time.monotonic() - self._used
 
     async def freshen(self) -> None:
         """Wait for the very first listing. Later ones are made in the background."""
+        self._used = time.monotonic()
         if not self._first_verdict.is_set():
             await _wait(self._first_verdict, self._started + FIRST_WAIT - time.monotonic())
         elif self._client and time.monotonic() - self._listed > LISTING_LIFE:
@@ -98,7 +64,16 @@ class Connection:
         self, name: str, arguments: JsonObject, context: ToolContext, *, repeatable: bool, vet: Callable[[], None]
     ) -> types.CallToolResult:
         """Call a tool. `vet` may refuse before each send, since a reconnect can bring a new listing."""
+        self.calls += 1
+        try:
+            return await self._call(name, arguments, context, repeatable, vet)
+        finally:
+            self.calls -= 1
+            self._used = time.monotonic()
 
+    async def _call(
+        self, name: str, arguments: JsonObject, context: ToolContext, repeatable: bool, vet: Callable[[], None]
+    ) -> types.CallToolResult:
         async def on_progress(progress: float, total: float | None, message: str | None) -> None:
             context.progress(progress, total, message)
 
@@ -106,9 +81,12 @@ class Connection:
         while True:
             client = await self._reach()
             vet()
-            self._calls += 1
+            self._sent += 1
             try:
                 return await client.call_tool(name, arguments, progress_callback=on_progress)
+            except OAuthError as error:  # the call was refused, or never sent
+                log.warning("The MCP server %s could not be authorized with: %s", self._label, error)
+                raise ToolError("The call was not made, because the MCP server needs authorization.") from error
             except MCPError as error:
                 if client is self._client:
                     self._doubt()
@@ -121,7 +99,7 @@ class Connection:
                     raise ToolError(text if harmless or refused else f"{text} {OUTCOME_UNKNOWN}") from error
                 may_resend = False
             finally:
-                self._calls -= 1
+                self._sent -= 1
 
     async def _reach(self) -> Client:
         # An attempt that was already under way may have begun before the server came back.
@@ -166,36 +144,37 @@ class Connection:
 
     async def _serve(self) -> None:
         """Hold one session, listing again whenever woken, until the server fails."""
-        async with Client(
-            self._transport(self._doubt),
-            read_timeout_seconds=self._timeout,
-            cache=None,
-            validate_tool_results=False,  # a write that happened is no error, whatever the shape of its result
-        ) as client:
+        async with AsyncExitStack() as stack:
+            client = await self._connect(stack)
             while True:
                 self._wake.clear()
                 try:
-                    self._on_listing(await _list_tools(client))
+                    self._on_listing(await list_tools(client))
                 except Exception:
                     # A routine listing that fails is no reason to cut off calls that are running.
-                    if not (self._client and self._calls):
+                    if not (self._client and self._sent):
                         self._client = None
                         raise
                 self._listed = time.monotonic()
                 self._decide(client)
                 await self._wake.wait()
 
+    async def _connect(self, stack: AsyncExitStack) -> Client:
+        *earlier, last = self._transports
+        for transport in earlier:
+            with suppress(WrongTransport):
+                return await stack.enter_async_context(self._client_over(transport))
+        return await stack.enter_async_context(self._client_over(last))
 
-async def _list_tools(client: Client) -> list[types.Tool]:
-    tools, cursor, asked = [], None, set[str | None]()
-    for _ in range(MAX_PAGES):
-        asked.add(cursor)
-        page = await client.list_tools(cursor=cursor)
-        tools += page.tools
-        # Only `None` is the end. A server that means its empty cursor as one leads back to a page that was read.
-        if (cursor := page.next_cursor) in asked:
-            return tools
-    raise ValueError(f"its list of tools does not end after {MAX_PAGES:,} pages")
+    def _client_over(self, transport: Transport) -> Client:
+        return Client(
+            transport.open(self._doubt),
+            mode=transport.mode,
+            read_timeout_seconds=self._timeout,
+            cache=None,
+            middleware=[self._repair],
+            validate_tool_results=False,  # a write that happened is no error, whatever the shape of its result
+        )
 
 
 def _never_arrived(error: MCPError) -> bool:
@@ -206,8 +185,7 @@ def _never_arrived(error: MCPError) -> bool:
 
 
 def _cause(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_cause(error)
     return f"{type(error).__name__}: {error}"
 
 

@@ -5,6 +5,7 @@ The folder is how a test watches and steers it:
     calls     gains a line for each call that arrives
     down      while it exists, the server exits at start-up
     extra     if it exists at start-up, `extra` is listed too, and `note` is marked destructive
+    sse       if it exists at start-up, the server speaks the older HTTP transport, at the path in the file
     legacy    if it exists at start-up, the server speaks only the older protocol, which has sessions
 """
 
@@ -117,7 +118,9 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     if (folder / "down").exists():
         sys.exit(1)
-    if sys.argv[2:]:
+    if (folder / "sse").exists():
+        build(folder).run("sse", host="127.0.0.1", port=int(sys.argv[2]), sse_path=(folder / "sse").read_text())
+    elif sys.argv[2:]:
         build(folder).run("streamable-http", host="127.0.0.1", port=int(sys.argv[2]))
     else:
         build(folder).run("stdio")

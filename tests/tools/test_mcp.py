@@ -225,6 +225,26 @@ async def test_an_http_server_that_dies_is_found_again_and_no_write_repeats(tmp_
     assert (arrivals(tmp_path, "crash"), arrivals(tmp_path, "add")) == (1, 1)
 
 
+@pytest.mark.parametrize("path", ["/sse", "/events"])
+async def test_the_older_http_transport_is_found_and_survives_a_restart(tmp_path, path):
+    (tmp_path / "sse").write_text(path)
+    with Host(tmp_path) as host:
+        host.start()
+        async with aclosing(ToolRunner([MCPServer(host.url.replace("/mcp", path), headers={"A": "b"})])) as runner:
+            await listed(runner, "whoami")
+            assert (await whoami(runner))["headers"]["a"] == "b"
+            assert "outcome is unknown" in (await call(runner, "crash")).content
+            await asyncio.to_thread(host.start)
+            assert (await call(runner, "add", a=1, b=2)).content == '{"sum":3}'
+    assert arrivals(tmp_path, "crash") == 1
+
+
+async def test_a_wrong_path_is_named_in_the_log(host, caplog):
+    async with aclosing(MCPServer(f"{host.url}/secret")) as server:
+        assert (await server.tools(), server.is_listed) == ([], False)
+    assert "answers 404. Check the url's path" in caplog.text and "secret" not in caplog.text
+
+
 async def test_a_session_lost_in_a_restart_is_replaced_unnoticed(tmp_path):
     (tmp_path / "legacy").touch()
     with Host(tmp_path) as host:
@@ -269,6 +289,8 @@ async def test_a_wrong_key_is_named_in_the_log(caplog):
         ({"url": "npx server"}, "use command="),
         ({"url": "http://127.0.0.1:9", "env": {"A": "b"}}, "with command="),
         ({"command": "x", "headers": {"A": "b"}}, "goes with url="),
+        ({"command": "x", "auth": str}, "goes with url="),
+        ({"url": "http://127.0.0.1:9", "auth": "token"}, "goes in headers="),
         ({"command": "x", "args": "a b"}, "is a list"),
         ({"command": "x", "env": {"TOKEN": None}}, "TOKEN"),
         ({"command": "x", "risk": {"a": "safe"}}, "read_only"),
