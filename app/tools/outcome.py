@@ -131,6 +131,8 @@ class _Sifter:
         self._changes = 0
 
     def sift(self, value: Any, levels: int) -> Any:
+        if isinstance(value, date) and value != value:  # pandas' mark for a missing time
+            return None
         if value is None or isinstance(value, _SCALARS):
             return value
         if isinstance(value, str):

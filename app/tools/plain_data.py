@@ -9,6 +9,7 @@ _CONVERTERS = (
     "to_dicts",  # Polars
     "to_pylist",  # Arrow
     "tolist",  # NumPy, PyTorch and `array`
+    "to_list",  # a Polars series
     "_asdict",  # SQLAlchemy's rows; public, as it is on a named tuple
     "to_dict",
     "model_dump",

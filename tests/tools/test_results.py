@@ -32,6 +32,11 @@ class Sample:
     values: Any
 
 
+class MissingTime(date):
+    def __ne__(self, other):
+        return True
+
+
 class Account:
     def __init__(self):
         self.password = "secret"
@@ -59,6 +64,7 @@ def returning(request):
         ({np.int64(1): np.array(["a"]), (np.int8(1), 2): np.longdouble(1)}, {"1": ["a"], "1,2": 1}),
         (np.array(["2026-01-02"], "datetime64[ns]"), ["2026-01-02T00:00:00.000000000"]),
         ([Fit(score=np.int32(1)), Sample(np.arange(2))], [{"score": 1}, {"values": [0, 1]}]),
+        ({"at": MissingTime(1, 1, 1)}, {"at": None}),
         (SimpleNamespace(a=array("i", [1])), {"a": [1]}),
         ([Fraction(1, 3), KeyError("k")], ["1/3", "'k'"]),
         ({"id": 7, "by": Account()}, {"id": 7, "by": "[Account object, which has no form as JSON or text]"}),
