@@ -216,7 +216,7 @@ def test_another_user_reaches_neither_the_thread_nor_its_calls_nor_its_files(api
     file = ok(api.post("/attachments", files={"file": ("a.txt", b"private")}), 201)
     chat.send(asked := chat.message("refund"))
     other = protocol(api, chat.thread, **{"X-User-Id": "someone-else"})
-    assert api.get(f"{AiSdk.path}/{chat.thread}/stream", headers=other.headers).status_code == 204
+    assert api.get(f"/agents/support/ai-sdk/{chat.thread}/stream", headers=other.headers).status_code == 204
     refused(other.post(other.with_file(file["url"])), 404, "attachment_not_found")
     reply, fields = other.approve(call_id := pending_call(chat))
     other.send(asked, reply, **fields)
