@@ -127,7 +127,7 @@ def _write(tool: AnyTool, result: Any) -> ToolOutcome:
         return _failure(tool, error.__cause__ or error)
     except Exception:
         log.exception("The result of tool %r has no JSON form.", tool.name)
-        return ToolOutcome(f"The tool did run, but its result ({type(result).__name__}) cannot be shown.")
+        return ToolOutcome(f"The tool did run, but its result ({type(result).__name__}) cannot be written as JSON.")
 
 
 def _never_started(tool: AnyTool) -> ToolOutcome:
