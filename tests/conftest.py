@@ -1,14 +1,17 @@
 import os
 import re
+import shutil
 from contextlib import ExitStack, chdir
 
 import pytest
 from hypothesis import settings
 
-from tests.support.databases import mariadb_server, mysql_server, postgres_server
+from tests.support.databases import mariadb_server, migrate, mysql_server, postgres_server
 from tests.support.s3 import seaweed
 from tests.support.service import serving
 from treadle import Settings, create_app
+
+DATABASES = ["sqlite", "postgres", "mariadb"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -65,16 +68,32 @@ def s3():
         yield server
 
 
-@pytest.fixture(params=["sqlite", "postgres", "mariadb"])
-def database_url(request, tmp_path):
-    """An empty database of each kind."""
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    """A data folder with a migrated database. To copy it is quicker than to migrate."""
+    folder = tmp_path_factory.mktemp("template") / "data"
+    migrate(f"sqlite:///{folder / 'treadle.db'}")
+    return folder
+
+
+@pytest.fixture(params=DATABASES)
+def database_url(request, tmp_path, sqlite_template):
+    """A database of each kind, with no rows. It may have been migrated already."""
     if request.param == "sqlite":
-        return f"sqlite:///{tmp_path / 'test.db'}"
+        return f"sqlite:///{shutil.copy(sqlite_template / 'treadle.db', tmp_path / 'test.db')}"
     return request.getfixturevalue(request.param).new_database()
 
 
+@pytest.fixture(params=DATABASES)
+def empty_database_url(request, tmp_path):
+    """A database of each kind, with no tables."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path / 'test.db'}"
+    return request.getfixturevalue(request.param).new_database(empty=True)
+
+
 @pytest.fixture
-def serve(request, tmp_path):
+def serve(request, tmp_path, sqlite_template):
     """`serve(*agents, **settings)` gives a client. It runs on `database_url` if the test asks for that fixture.
 
     A second call adds a replica on the same database.
@@ -85,7 +104,10 @@ def serve(request, tmp_path):
     with ExitStack() as stack:
 
         def start(*agents, authenticate=None, **values):
-            app = create_app(agents, settings=Settings(**defaults | values), authenticate=authenticate)
+            chosen = Settings(**defaults | values)
+            if not (chosen.database_url or chosen.data_dir.exists()):
+                shutil.copytree(sqlite_template, chosen.data_dir)
+            app = create_app(agents, settings=chosen, authenticate=authenticate)
             return stack.enter_context(serving(app))
 
         yield start

@@ -57,8 +57,8 @@ def test_check_names_every_fault_with_its_fix(tmp_path):
     assert all(fix in line for fix, line in zip(fixes, failures, strict=True)), said
 
 
-def test_check_tries_a_database_without_migrating_it(database_url, tmp_path):
-    settings = {"database_url": database_url, "data_dir": tmp_path, "model": "groq:any"}
+def test_check_tries_a_database_without_migrating_it(empty_database_url, tmp_path):
+    settings = {"database_url": empty_database_url, "data_dir": tmp_path, "model": "groq:any"}
     assert all("to be migrated" in treadle("check", **settings) for _ in range(2))
     treadle("migrate", **settings)
     said = treadle("check", **settings)

@@ -55,32 +55,32 @@ async def differences_from_schema(url):
         return await connection.run_sync(compare)
 
 
-async def test_the_migrations_equal_the_schema(database_url):
-    assert await differences_from_schema(database_url)
-    async with opened(database_url) as database:
+async def test_the_migrations_equal_the_schema(empty_database_url):
+    assert await differences_from_schema(empty_database_url)
+    async with opened(empty_database_url) as database:
         assert await stored_revision(database) == known_revisions()[-1]
-    assert await differences_from_schema(database_url) == []
+    assert await differences_from_schema(empty_database_url) == []
 
 
-async def test_processes_that_start_together_on_an_empty_database_all_come_up(database_url):
+async def test_processes_that_start_together_on_an_empty_database_all_come_up(empty_database_url):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    command = sys.executable, "-c", OPEN_ON_CUE, database_url
+    command = sys.executable, "-c", OPEN_ON_CUE, empty_database_url
     processes = [await asyncio.create_subprocess_exec(*command, **pipes) for _ in range(2)]
     for process in processes:
         await process.stdout.readline()
     outputs = await asyncio.gather(*(process.communicate(b"\n") for process in processes))
     assert [process.returncode for process in processes] == [0, 0], outputs
-    assert await differences_from_schema(database_url) == []
+    assert await differences_from_schema(empty_database_url) == []
 
 
-async def test_a_database_from_a_newer_release_is_refused_untouched(database_url):
-    driver = driver_for(settings(database_url))
+async def test_a_database_from_a_newer_release_is_refused_untouched(empty_database_url):
+    driver = driver_for(settings(empty_database_url))
     async with driver.migrating() as connection:
         await connection.exec_driver_sql(f"CREATE TABLE {VERSION_TABLE} (version_num VARCHAR(32) PRIMARY KEY)")
         await connection.exec_driver_sql(f"INSERT INTO {VERSION_TABLE} VALUES ('9999')")
 
     with pytest.raises(ConfigurationError, match="schema 9999, from a newer release"):
-        await open_database(settings(database_url))
+        await open_database(settings(empty_database_url))
     async with driver.migrating() as connection:
         assert list(await connection.exec_driver_sql(driver.tables_query)) == [(VERSION_TABLE,)]
         assert list(await connection.exec_driver_sql(f"SELECT * FROM {VERSION_TABLE}")) == [("9999",)]
@@ -195,7 +195,7 @@ def set_tls(postgres, state):
 
 
 async def test_tables_go_in_the_schema_that_was_asked_for_or_nowhere(postgres):
-    postgres.sql("CREATE SCHEMA mine", url := postgres.new_database())
+    postgres.sql("CREATE SCHEMA mine", url := postgres.new_database(empty=True))
     with pytest.raises(ConfigurationError, match="search_path"):
         await open_database(settings(f"{url}?schema=mine"))
     async with opened(f"{url}?search_path=mine"):

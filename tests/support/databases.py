@@ -1,9 +1,15 @@
 """Real PostgreSQL, MariaDB and MySQL servers."""
 
+import asyncio
 import subprocess
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
+
+from treadle import Settings
+from treadle.store.migrate import open_database
 
 from .servers import IS_ROOT, free_port, missing, require, running, scratch_folder
 
@@ -12,6 +18,15 @@ def _run(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout.strip()
+
+
+def migrate(url):
+    async def open_and_close():
+        await (await open_database(Settings(database_url=url, _env_file=None))).driver.close()
+
+    with ThreadPoolExecutor() as pool:  # the caller may be an async test
+        pool.submit(asyncio.run, open_and_close()).result()
+    return url
 
 
 class Postgres:
@@ -38,8 +53,14 @@ class Postgres:
     def sql(self, query, database="postgres"):
         return self._tool("psql", "-h", "127.0.0.1", "-p", self.port, "-U", "postgres", "-qAt", database, "-c", query)
 
-    def new_database(self):
-        self.sql(f"CREATE DATABASE {(name := f'test_{uuid.uuid4().hex}')}")
+    @cached_property
+    def _template(self):
+        return migrate(self.new_database(empty=True)).rpartition("/")[2]
+
+    def new_database(self, empty=False):
+        """Unless it must be `empty`, it is a copy of one that has been migrated."""
+        name = f"test_{uuid.uuid4().hex}"
+        self.sql(f"CREATE DATABASE {name} TEMPLATE {'template1' if empty else self._template}")
         return f"postgres://postgres@127.0.0.1:{self.port}/{name}"
 
 
@@ -64,7 +85,8 @@ class MariaDB:
     def sql(self, query):
         return _run(self._client, "--no-defaults", "-h", "127.0.0.1", "-P", self.port, "-uroot", "-Ne", query)
 
-    def new_database(self):
+    def new_database(self, empty=True):
+        """It is always empty, since these servers have no templates."""
         self.sql(f"CREATE DATABASE {(name := f'test_{uuid.uuid4().hex}')}")
         return f"mysql://root@127.0.0.1:{self.port}/{name}"
 

@@ -34,10 +34,10 @@ def free_port():
 
 
 def wait_until(condition, what, seconds=60):
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.001
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
+        time.sleep(pause := min(pause * 1.3, 0.02))
     return value
 
 

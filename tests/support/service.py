@@ -1,5 +1,6 @@
 """The service on a real uvicorn, in a thread or as a process, and a client for it."""
 
+import asyncio
 import json
 import os
 import subprocess
@@ -121,11 +122,29 @@ class Client(httpx.Client):
         return ok(self.get(f"/threads/{thread}/messages", params={"limit": 1000}))["data"]
 
 
+class _QuickServer(uvicorn.Server):
+    """uvicorn, without the two sleeps of 0.1 s that it takes to stop even when idle."""
+
+    async def main_loop(self):
+        ticking = asyncio.create_task(super().main_loop())
+        while not self.should_exit:
+            await asyncio.sleep(0.01)
+        ticking.cancel()
+
+    async def shutdown(self, sockets=None):
+        if self.server_state.connections or self.server_state.tasks:
+            await super().shutdown(sockets)
+            return
+        for server in self.servers:
+            server.close()
+        await self.lifespan.shutdown()
+
+
 @contextmanager
 def serving(app):
     """A client for any ASGI app, which runs in a thread of this process."""
     port = free_port()
-    server = uvicorn.Server(
+    server = _QuickServer(
         uvicorn.Config(app, port=port, log_config=None, access_log=False, timeout_graceful_shutdown=1)
     )
     thread = threading.Thread(target=server.run, daemon=True)
