@@ -67,6 +67,12 @@ def test_values_are_read_as_people_type_them(read):
     assert (settings.api_keys, settings.log_level, settings.jwt_secret) == (["a" * 16, "b" * 16], "debug", None)
 
 
+def test_a_comment_after_an_empty_value_is_no_secret(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    Path(".env").write_text("TREADLE_JWT_SECRET=   # anyone who has read this file could sign a token\n")
+    assert Settings().jwt_secret is None
+
+
 def test_create_app_says_what_it_takes():
     with pytest.raises(ConfigurationError, match=r"settings=Settings\(...\), not a dict"):
         create_app(settings={"link_seconds": 60})
