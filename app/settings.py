@@ -164,6 +164,7 @@ class Settings(BaseSettings):
     max_image_pixels: PositiveInt = 120_000_000
     extraction_seconds: PositiveFloat = 60
     extraction_memory_bytes: PositiveInt = GIB
+    ocr: bool = True
 
     # Logs
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _ANY_CASE] = "info"

@@ -29,7 +29,7 @@ class TreadleApp(FastAPI):
             separate_input_output_schemas=True,
             docs_url=None,
             redoc_url=None,
-            form_limits={"max_files": 1, "max_fields": 0},
+            form_limits={"max_files": 1, "max_fields": 1},
             # Traces only, and only if OTEL_EXPORTER_OTLP_ENDPOINT is set. Its logs would quote bad requests.
             telemetry={"auto_configure": True, "metrics": False, "logs": False, "operation_spans": False},
         )

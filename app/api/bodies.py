@@ -1,26 +1,31 @@
 """What clients send. An unknown field is refused, so a typo is never silently ignored."""
 
+import asyncio
+import hashlib
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AliasChoices,
     BaseModel,
     ConfigDict,
     Discriminator,
     Field,
     ModelWrapValidatorHandler,
+    PrivateAttr,
     Tag,
     ValidationError,
     model_validator,
 )
 from pydantic_core import from_json
 
-from ..core.errors import InvalidRequest
-from ..core.files import File
+from ..core.errors import InvalidRequest, Unavailable
+from ..core.files import File, SpooledFile
 from ..core.messages import Message
 from ..core.records import JsonObject
 from ..core.runs import Decision, OnConflict, RunOptions
 from ..service.sizes import check_metadata, check_text
 from .deps import Caller
+from .large_bodies import LARGE_BYTES, release_body
 from .shape import THREAD_ID
 
 ThreadId = Annotated[str, Field(max_length=255, pattern=THREAD_ID)]
@@ -55,6 +60,26 @@ class UploadedFile(Body):
 class InlineFile(Body):
     filename: str = Field(max_length=1000)
     data: str = Field(description="Base64, or a data URL.")
+    encoding: str | None = Field(
+        default=None,
+        validation_alias=AliasChoices("encoding", "charset"),
+        description="A text file's encoding, such as `windows-1252`. It may also be sent as `charset`.",
+    )
+    _spooled: SpooledFile | None = PrivateAttr(None)
+
+    def decode(self) -> File:
+        """A large file moves to disk. Its digest takes the place of `data`, and so still tells requests apart."""
+        if self._spooled:
+            return self._spooled
+        file = File.from_base64(self.filename, self.data, self.encoding)
+        if len(self.data) <= LARGE_BYTES:
+            return file
+        try:
+            self._spooled = SpooledFile(file)
+        except OSError as error:
+            raise Unavailable(f"The file could not be set aside to be read: {error.strerror}.") from error
+        self.data = hashlib.sha256(file.data).hexdigest()
+        return self._spooled
 
 
 def _kind_of_file(value: Any) -> str | None:
@@ -91,7 +116,7 @@ class UserMessage(Body):
             if isinstance(entry, UploadedFile):
                 message.attachments.append(await files.get(me.owner, entry.id))
             else:
-                message.add_attachment(File.from_base64(entry.filename, entry.data))
+                message.add_attachment(await asyncio.to_thread(entry.decode))
         return message
 
 
@@ -127,7 +152,9 @@ class RunDelivery(Body):
 
     async def build_message(self, me: Caller) -> Message | None:
         given = UserMessage(content=self.message) if isinstance(self.message, str) else self.message
-        return await given.build(me) if given else None
+        message = await given.build(me) if given else None
+        await release_body(me.request.scope)  # the response may not start until the run has ended
+        return message
 
 
 class NewRun(RunDelivery, RunOptions):

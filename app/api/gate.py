@@ -7,6 +7,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..core.errors import Forbidden, TooLarge, TreadleError
+from .large_bodies import LargeBodies
 from .origins import is_foreign
 from .problems import problem_of
 from .service import Service
@@ -25,7 +26,8 @@ def is_loopback(host: str | None) -> bool:
 
 class Gate:
     def __init__(self, app: ASGIApp, service: Service) -> None:
-        self._app, self._service, self._settings = app, service, service.settings
+        self._service, self._settings = service, service.settings
+        self._app = LargeBodies(app)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":

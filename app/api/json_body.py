@@ -9,6 +9,7 @@ from fastapi import Request
 from ..core.encoding import from_json, nests_deeper, to_json
 from ..core.errors import InvalidRequest, TooLarge
 from ..settings import Settings
+from .large_bodies import on_release, read_body
 
 SLICE_BYTES = 128 * 1024
 NUMBER_BYTES = 32  # a longer number counts as several values, since its cost grows with the square of its length
@@ -22,6 +23,12 @@ class JsonRequest(Request):
     def __init__(self, plain: Request, settings: Settings) -> None:
         super().__init__(plain.scope, plain.receive)
         self._settings = settings
+        self._content: bytes | None = None
+
+    async def body(self) -> bytes:
+        if self._content is None:
+            self._content = await read_body(self, self.scope["treadle.grant"].owner)
+        return self._content
 
     async def json(self) -> Any:
         body, depth = await self.body(), self._settings.max_json_depth
@@ -34,6 +41,8 @@ class JsonRequest(Request):
                 raise InvalidRequest(f"The body is not valid JSON: {error}.", code="invalid_json") from None
         else:
             if not nests_deeper(value, depth):
+                if isinstance(value, dict):
+                    on_release(self.scope, value.clear)
                 return value
         raise InvalidRequest(f"The body nests more than {depth} levels (TREADLE_MAX_JSON_DEPTH).", code="json_too_deep")
 

@@ -11,14 +11,17 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from ..core.errors import Unavailable
+from ..core.errors import InvalidRequest, Unavailable
+from ..core.fairness import FairSemaphore
 from ..core.locks import holding
-from .jobs import Job, Report
+from .jobs import Job, Query, Report
 
 if TYPE_CHECKING:
     from ..settings import Settings
 
-WORKERS = min(max(os.cpu_count() or 0, 2), 4)
+WORKERS_FOR_EACH_USER = min(max(os.cpu_count() or 0, 2), 4)
+WORKERS = WORKERS_FOR_EACH_USER + 1  # so that no one user keeps the others waiting
+MAX_REPORT_BYTES = 2**22
 IDLE_SECONDS = 120
 START_SECONDS = 30
 
@@ -48,28 +51,45 @@ class Extractor:
 
     def __init__(self, settings: "Settings") -> None:
         self._settings = settings
-        self._slots = asyncio.Semaphore(WORKERS)
+        self._slots = FairSemaphore(WORKERS, WORKERS_FOR_EACH_USER)
         self._workers: set[Worker] = set()
         self._idle: dict[Worker, asyncio.Task[None]] = {}  # each with the task that will retire it
         self._closed = False
 
-    async def process(self, path: Path, filename: str, out: Path) -> Extracted:
+    async def process(
+        self, path: Path, filename: str, out: Path, owner: str = "", encoding: str | None = None
+    ) -> Extracted:
         """Read the file, writing its parts into the folder `out`. A bad file gives a `reason`, never an error."""
-        job = Job(
+        size, sha256 = await asyncio.to_thread(_measure, path)
+        report = await self._submit(owner, self._job(path, filename, out, encoding))
+        parts = {name: out / name for name in report.parts}
+        return Extracted(report.mime_type, size, sha256, report.reason, report.attributes, parts)
+
+    async def query(self, path: Path, filename: str, query: Query, owner: str = "", encoding: str | None = None) -> str:
+        """Run SQL over the file's tables. The result passes through the file's folder."""
+        report = await self._submit(owner, replace(self._job(path, filename, path.parent, encoding), query=query))
+        if report.reason:
+            raise InvalidRequest(report.reason, code="query_failed")
+        return await asyncio.to_thread((path.parent / "text").read_text, "utf-8")
+
+    def _job(self, path: Path, filename: str, out: Path, encoding: str | None) -> Job:
+        return Job(
             path=str(path.absolute()),
             filename=filename,
             out=str(out.absolute()),
             seconds=self._settings.extraction_seconds,
             memory_bytes=self._settings.extraction_memory_bytes,
             max_pixels=self._settings.max_image_pixels,
+            ocr=self._settings.ocr,
+            encoding=encoding,
         )
-        size, sha256 = await asyncio.to_thread(_measure, path)
-        async with self._slots:
+
+    async def _submit(self, owner: str, job: Job) -> Report:
+        async with self._slots.place(owner):
             report = await self._run(job)
         if report.failure:
             raise Unavailable(report.failure)
-        parts = {name: out / name for name in report.parts}
-        return Extracted(report.mime_type, size, sha256, report.reason, report.attributes, parts)
+        return report
 
     async def aclose(self) -> None:
         """Stop every worker. Jobs that are under way raise `Unavailable`."""
@@ -145,6 +165,7 @@ class Worker:
                     stdin=asyncio.subprocess.PIPE,
                     stdout=asyncio.subprocess.PIPE,
                     env={name: os.environ[name] for name in INHERITED if name in os.environ},
+                    limit=MAX_REPORT_BYTES,
                     start_new_session=True,  # Ctrl-C is for the server, which lets jobs finish
                 )
         except OSError as error:
@@ -170,7 +191,8 @@ class Worker:
                     if report.done:
                         return report
         except TimeoutError:
-            return replace(report, reason=f"Reading the file took longer than the limit of {job.seconds:g} seconds.")
+            task = "The query" if job.query else "Reading the file"
+            return replace(report, reason=f"{task} took longer than the limit of {job.seconds:g} seconds.")
         # Native code that is refused memory aborts, so the two causes look alike.
         return replace(report, reason=f"The file is corrupt, or needs more than {job.memory} of memory to read.")
 

@@ -1,17 +1,31 @@
 """What the server and an extraction worker say to each other, one line of JSON at a time."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class Unreadable(Exception):
+    """Why a file cannot be read or queried, in a sentence for the user and the model."""
+
+
+class Query(NamedTuple):
+    sql: str
+    max_chars: int  # of its result
 
 
 @dataclass(frozen=True)
 class Job:
+    """Read the file at `path` into the folder `out`. With a `query`, the text is that query's result."""
+
     path: str
     filename: str
     out: str
     seconds: float
     memory_bytes: int
     max_pixels: int
+    ocr: bool
+    encoding: str | None = None
+    query: Query | None = None
 
     @property
     def memory(self) -> str:

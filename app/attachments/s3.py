@@ -1,9 +1,12 @@
 """Files in an S3-compatible bucket. boto3 is slow to import, so that waits for the first call, in a thread."""
 
+import asyncio
+import base64
+import hashlib
 import io
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +16,10 @@ from .blobs import THREADS, MissingBlob, Stream, ThreadedBlobs
 
 if TYPE_CHECKING:
     from types_boto3_s3 import S3Client
+
+FIRST_BYTE_SECONDS = 4  # a person is waiting for each read, so a silent store must not be waited out
+READ_STALL_SECONDS = 10
+WRITE_STALL_SECONDS = 30  # a store answers an upload only once it is on its disks
 
 # By S3's error code or boto3's class. Their own messages can hold addresses and keys, so they are never passed on.
 CAUSES = {
@@ -39,39 +46,54 @@ class S3Blobs(ThreadedBlobs):
         self._bucket = bucket
         self._endpoint = endpoint
         self._connecting = threading.Lock()
-        self._connected: S3Client | None = None
+        self._clients: dict[int, S3Client] = {}
 
-    @property
-    def _client(self) -> "S3Client":
+    async def open(self, key: str, start: int = 0, end: int | None = None) -> AsyncIterator[bytes]:
+        if READ_STALL_SECONDS not in self._clients:  # importing boto3 is no delay of the store's
+            await self.in_thread(self._client, READ_STALL_SECONDS)
+        try:
+            async with asyncio.timeout(FIRST_BYTE_SECONDS):
+                return await super().open(key, start, end)
+        except TimeoutError:
+            raise self._failure("ReadTimeoutError") from None
+
+    def _client(self, stall_seconds: int = WRITE_STALL_SECONDS) -> "S3Client":
         with self._connecting:
-            self._connected = self._connected or _connect(self._endpoint)
-            return self._connected
+            if stall_seconds not in self._clients:
+                self._clients[stall_seconds] = _connect(self._endpoint, stall_seconds)
+            return self._clients[stall_seconds]
 
     def _put(self, key: str, path: Path) -> None:
         # One streamed request: `upload_file` would hold several 8 MB parts in memory.
         with path.open("rb") as file:
-            self._client.put_object(Bucket=self._bucket, Key=key, Body=file)
+            # A bucket with Object Lock demands a checksum, and this is the one kind that every store knows.
+            md5 = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).digest()
+            file.seek(0)
+            self._client().put_object(
+                Bucket=self._bucket, Key=key, Body=file, ContentMD5=base64.b64encode(md5).decode()
+            )
 
     def _open(self, key: str, start: int, end: int | None) -> Stream:
+        client = self._client(READ_STALL_SECONDS)
         if start == 0 and end is None:
-            return self._client.get_object(Bucket=self._bucket, Key=key)["Body"]
+            return client.get_object(Bucket=self._bucket, Key=key)["Body"]
         last = "" if end is None else max(start, end - 1)
         try:
-            return self._client.get_object(Bucket=self._bucket, Key=key, Range=f"bytes={start}-{last}")["Body"]
-        except self._client.exceptions.ClientError as error:
+            return client.get_object(Bucket=self._bucket, Key=key, Range=f"bytes={start}-{last}")["Body"]
+        except client.exceptions.ClientError as error:
             if error.response["Error"]["Code"] != "InvalidRange":
                 raise
             return io.BytesIO()
 
     def _delete_folder(self, prefix: str) -> None:
         # One by one: a batch needs a checksum that several stores refuse, and a folder holds few files.
-        for page in self._client.get_paginator("list_objects_v2").paginate(Bucket=self._bucket, Prefix=f"{prefix}/"):
+        for page in self._client().get_paginator("list_objects_v2").paginate(Bucket=self._bucket, Prefix=f"{prefix}/"):
             for entry in page.get("Contents", []):
-                self._client.delete_object(Bucket=self._bucket, Key=entry["Key"])
+                self._client().delete_object(Bucket=self._bucket, Key=entry["Key"])
 
     def _check(self) -> None:
         # The answer to `head_bucket` has no body, so it would not say what is wrong.
-        self._client.list_objects_v2(Bucket=self._bucket, MaxKeys=1)
+        self._client(READ_STALL_SECONDS).list_objects_v2(Bucket=self._bucket, MaxKeys=1)
 
     @contextmanager
     def _explaining_failures(self) -> Iterator[None]:
@@ -82,19 +104,24 @@ class S3Blobs(ThreadedBlobs):
             yield
         except (BotoCoreError, ClientError, OSError, SSLError) as error:
             code = error.response["Error"].get("Code", "") if isinstance(error, ClientError) else type(error).__name__
-            cause = CAUSES.get(code, "the request failed")
-            failure = MissingBlob if code == "NoSuchKey" else Unavailable
-            raise failure(f"The S3 store (bucket {self._bucket!r}) failed: {cause} ({code}).") from None
+            raise self._failure(code) from None
+
+    def _failure(self, code: str) -> Unavailable:
+        cause = CAUSES.get(code, "the request failed")
+        failure = MissingBlob if code == "NoSuchKey" else Unavailable
+        return failure(f"The S3 store (bucket {self._bucket!r}) failed: {cause} ({code}).")
 
 
-def _connect(endpoint: str | None) -> "S3Client":
+def _connect(endpoint: str | None, stall_seconds: int) -> "S3Client":
     import boto3
     from botocore.config import Config
 
+    # Three outlast a SeaweedFS that has just started. Two, with the pause between them, fit before a read's deadline.
+    attempts = 3 if stall_seconds == WRITE_STALL_SECONDS else 2
     config = Config(
         connect_timeout=5,  # also the longest stall in sending
-        read_timeout=30,  # a store answers an upload only once it is on its disks
-        retries={"mode": "standard", "total_max_attempts": 3},  # enough to outlast a SeaweedFS that has just started
+        read_timeout=stall_seconds,
+        retries={"mode": "standard", "total_max_attempts": attempts},
         max_pool_connections=THREADS,
         # Several S3-compatible stores refuse the checksums that boto3 sends by default.
         request_checksum_calculation="when_required",

@@ -13,11 +13,12 @@ from pathlib import Path
 
 from ..core.encoding import clean_text
 from .jobs import Job, Report
-from .readers import reader_for
+from .readers import query, reader_for
 from .readers.base import CORRUPT, Reading, Source, Unreadable
 from .readers.detection import detect_type
 
 SLICE_CHARACTERS = 2**20
+MAX_NOTES, NOTE_CHARACTERS = 20, 500
 
 
 def main() -> None:
@@ -45,9 +46,10 @@ def _work(job: Job) -> Iterator[Report]:
         yield report
         if not source.data:
             raise Unreadable("The file is empty.")
-        _save(reader_for(report.mime_type)(source), Path(job.out), report)
+        reading = query(source, report.mime_type, *job.query) if job.query else reader_for(report.mime_type)(source)
+        _save(reading, Path(job.out), report)
     except Unreadable as error:
-        report.reason = str(error)
+        report.reason = clean_text(str(error))[:20_000]
     except MemoryError:
         report.reason = f"The file needs more than {job.memory} of memory to read."
     except Exception:  # parsers fail on damaged files in every way there is
@@ -58,6 +60,11 @@ def _work(job: Job) -> Iterator[Report]:
 
 def _save(reading: Reading, out: Path, report: Report) -> None:
     parts = list(reading.pictures)
+    if notes := [clean_text(note[:NOTE_CHARACTERS]).replace("\0", "") for note in dict.fromkeys(reading.notes)]:
+        more = [f"There are {len(notes) - MAX_NOTES:,} more such notes."] if len(notes) > MAX_NOTES else []
+        reading.attributes["notes"] = notes[:MAX_NOTES] + more
+    if reading.text is not None and (not reading.text or reading.text.isspace()):
+        raise Unreadable(" ".join(["The file holds no text.", *notes[:1]]))
     try:
         out.mkdir(0o700, parents=True, exist_ok=True)
         for name, jpeg in reading.pictures.items():
@@ -73,8 +80,6 @@ def _save(reading: Reading, out: Path, report: Report) -> None:
 
 def _write_text(text: str, path: Path) -> int:
     """Write it with LF and without what databases and providers refuse, in slices so as not to copy it whole."""
-    if not text or text.isspace():
-        raise Unreadable("The file holds no text.")
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     characters = 0
     with path.open("w", encoding="utf-8", newline="\n") as file:

@@ -109,20 +109,26 @@ class Message(Record):
     pending_files: Internal[tuple[File, ...]] = ()
 
     def add_attachment(
-        self, content: File | Path | bytes | str = b"", filename: str = "file", *, base64: str = ""
+        self,
+        content: File | Path | bytes | str = b"",
+        filename: str = "file",
+        *,
+        base64: str = "",
+        encoding: str | None = None,
     ) -> None:
         """Attach a file, which is processed when the thread is next saved or run.
 
         A string is the file's text unless it is a data URL. Base64 is never guessed: pass it as `base64=`.
+        `encoding` names the encoding of a text file's bytes.
         """
         if isinstance(content, File):
-            file = content
+            file = File(content.filename, content.data, encoding) if encoding else content
         elif isinstance(content, Path):
-            file = File.from_path(content)
+            file = File.from_path(content, encoding)
         elif isinstance(content, bytes):
-            file = File.from_base64(filename, base64) if base64 else File(filename, content)
+            file = File.from_base64(filename, base64, encoding) if base64 else File(filename, content, encoding)
         elif content.startswith("data:") and " " not in content.partition(",")[0] and "," in content:
-            file = File.from_base64(filename, content)
+            file = File.from_base64(filename, content, encoding)
         else:
             file = File(filename, clean_text(content).encode())
         self.pending_files += (file,)

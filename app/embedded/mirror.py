@@ -71,7 +71,7 @@ class Mirror:
             readable = [file for file in message.attachments if isinstance(file, ReadableAttachment)]
             if len(readable) < len(message.attachments):
                 raise
-            files = [File(file.filename, await file.read()) for file in readable]
+            files = [File(file.filename, await file.read(), file.known_encoding) for file in readable]
             copy.attachments, copy.pending_files = [], (*files, *copy.pending_files)
         return copy
 

@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..attachments import Extractor, open_blobs
+from ..attachments import Extractor, Query, open_blobs
+from ..core.charsets import known_encoding
 from ..core.encoding import clean_text
 from ..core.errors import Conflict, InvalidRequest, TooLarge, Unavailable
 from ..core.files import ORIGINAL, Attachment, File
@@ -45,6 +46,19 @@ class Files:
     async def read(self, attachment: Attachment, part: str = ORIGINAL, limit: int | None = None) -> bytes:
         return b"".join([chunk async for chunk in await self.open(attachment, part, 0, limit)])
 
+    async def query_table(self, owner: str, attachment: Attachment, sql: str, max_chars: int) -> str:
+        """The result of read-only SQL over a CSV file or a workbook. A query that fails is an `InvalidRequest`."""
+        with tempfile.TemporaryDirectory(prefix="treadle-") as folder:
+            original = Path(folder, ORIGINAL)
+            try:
+                with original.open("wb") as copy:
+                    async for chunk in await self.open(attachment, ORIGINAL):
+                        await asyncio.to_thread(copy.write, chunk)
+            except OSError as error:
+                raise Unavailable(f"The file could not be set aside to be read: {error.strerror}.") from error
+            query = Query(sql, max_chars)
+            return await self.extractor.query(original, attachment.filename, query, owner, attachment.known_encoding)
+
     def of_thread(self, owner: str, thread_uid: str) -> "FilesOfThread":
         return FilesOfThread(self, self._database, owner, thread_uid)
 
@@ -59,11 +73,16 @@ class Files:
             raise TooLarge(detail, code="attachment_too_large")
 
     async def add(self, owner: str, file: File) -> Attachment:
-        self.check_size(file.filename, len(file.data))
-        return await self.add_written(owner, file.filename, lambda path: path.write_bytes(file.data))
+        self.check_size(file.filename, file.size)
+        return await self.add_written(owner, file.filename, file.write_to, encoding=file.encoding)
 
     async def add_written(
-        self, owner: str, filename: str, write: Callable[[Path], object], key: IdempotencyKey | None = None
+        self,
+        owner: str,
+        filename: str,
+        write: Callable[[Path], object],
+        key: IdempotencyKey | None = None,
+        encoding: str | None = None,
     ) -> Attachment:
         """Process and store the file that `write` puts at a path. It expires unless a thread comes to hold it."""
         if key:
@@ -79,7 +98,7 @@ class Files:
             except OSError as error:
                 raise Unavailable(f"The file could not be set aside to be read: {error.strerror}.") from error
             await self._quotas.check_room(owner, original.stat().st_size)
-            found = await self.extractor.process(original, filename, made)
+            found = await self.extractor.process(original, filename, made, owner, known_encoding(encoding))
             attachment = Attachment(
                 id=new_id("file"),
                 filename=filename,
@@ -129,7 +148,7 @@ class Files:
         for message in messages:
             self.check_count(len(message.attachments) + len(message.pending_files))
             for file in message.pending_files:
-                self.check_size(file.filename, len(file.data))
+                self.check_size(file.filename, file.size)
         added: list[str] = []
         try:
             copies = [m.model_copy(update={"attachments": [*m.attachments], "pending_files": ()}) for m in messages]
@@ -200,6 +219,9 @@ class FilesOfThread:
 
     async def read(self, attachment: Attachment, part: str = ORIGINAL, limit: int | None = None) -> bytes:
         return await self.files.read(attachment, part, limit)
+
+    async def query_table(self, attachment: Attachment, sql: str, max_chars: int) -> str:
+        return await self.files.query_table(self.owner, attachment, sql, max_chars)
 
 
 def _tidy_name(filename: str) -> str:

@@ -10,7 +10,9 @@ from urllib.parse import unquote, urlsplit
 
 from mcp import types
 
+from ..core.charsets import charset_of, known_encoding
 from ..core.encoding import clean_text, from_json, to_json_text
+from ..core.errors import InvalidRequest
 from ..core.files import File
 from .outcome import ToolOutcome, mention
 
@@ -50,6 +52,7 @@ def _not_restating(texts: list[str], structured: Any) -> list[str]:
 
 
 def _file(block: types.ImageContent | types.AudioContent | types.EmbeddedResource, name: str) -> File:
+    encoding = None
     if isinstance(block, types.EmbeddedResource):
         resource = block.resource
         name = PurePosixPath(unquote(urlsplit(resource.uri).path)).name or name
@@ -58,7 +61,9 @@ def _file(block: types.ImageContent | types.AudioContent | types.EmbeddedResourc
             data = clean_text(resource.text).encode()
         else:
             data = base64.b64decode(resource.blob)
+            with suppress(InvalidRequest):  # an unknown name must not cost the result of a call that ran
+                encoding = known_encoding(charset_of(mime_type))
     else:
         mime_type, data = block.mime_type, base64.b64decode(block.data)
     extension = "" if "." in name else mimetypes.guess_extension(mime_type or "") or ""
-    return File(name + extension, data)
+    return File(name + extension, data, encoding)

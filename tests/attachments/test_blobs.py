@@ -1,7 +1,10 @@
 import asyncio
+import base64
+import hashlib
 import http.server
 import os
 import random
+import socket
 import threading
 from pathlib import Path
 
@@ -183,3 +186,32 @@ async def test_a_download_that_is_cut_short_fails():
 
         with pytest.raises(Unavailable, match=r"ResponseStreamingError|IncompleteRead"):
             await download(on_s3(f"http://127.0.0.1:{server.server_port}"), "a/b")
+
+
+async def test_a_put_carries_the_checksum_that_object_lock_demands(upload):
+    class Locked(http.server.BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_PUT(self):
+            digest = hashlib.md5(self.rfile.read(int(self.headers["content-length"]))).digest()
+            checksums.append(self.headers["content-md5"] == base64.b64encode(digest).decode())
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+            self.close_connection = True
+
+    checksums = []
+    with http.server.HTTPServer(("127.0.0.1", 0), Locked) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+
+        await on_s3(f"http://127.0.0.1:{server.server_port}").put("a/b", upload)
+
+    assert checksums == [True]
+
+
+async def test_a_read_from_a_silent_store_fails_without_trying_again():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        with pytest.raises(Unavailable, match="did not answer in time"):
+            await on_s3(f"http://127.0.0.1:{silent.getsockname()[1]}").open("a/b")
+
+        silent.setblocking(False)
+        with silent.accept()[0], pytest.raises(BlockingIOError):
+            silent.accept()

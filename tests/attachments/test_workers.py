@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 
 from tests.support.servers import wait_until
-from treadle.attachments import Extractor
-from treadle.core.errors import Unavailable
+from treadle.attachments import Extractor, Query
+from treadle.core.errors import InvalidRequest, Unavailable
 from treadle.settings import MIB, Settings
 
 from .samples import SLOW_DRAWING, docx, pdf, saved, text_of
@@ -59,10 +59,10 @@ class Pool:
     def workers(self):
         return workers_of(os.getpid()) - self.strangers
 
-    async def process(self, data):
+    async def process(self, data, owner=""):
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         (folder / "upload").write_bytes(data)
-        return await self.extractor.process(folder / "upload", "file", folder)
+        return await self.extractor.process(folder / "upload", "file", folder, owner)
 
     async def start_slow_job(self):
         await self.process(b"warm up")
@@ -102,6 +102,34 @@ async def test_many_files_at_once_share_a_few_workers(pool_with):
 
     assert list(map(text_of, results)) == texts
     assert len(pool.workers) <= 4
+
+
+async def test_one_users_slow_files_keep_no_other_user_waiting(pool_with):
+    pool = pool_with()
+    slow = [asyncio.create_task(pool.process(SLOW, "busy")) for _ in range(8)]
+    await asyncio.to_thread(wait_until, lambda: len(pool.workers) >= 2, "the slow files to be taken up")
+
+    assert text_of(await pool.process(b"hello", "other")) == "hello"
+
+    assert not any(job.done() for job in slow)
+    for job in slow:
+        job.cancel()
+    await asyncio.wait(slow)
+
+
+@pytest.mark.parametrize(
+    ("limit", "select", "cause"),
+    [
+        ({"extraction_seconds": 1}, "max(i) FROM n", "query took longer than the limit"),
+        ({"extraction_memory_bytes": 200 * MIB}, "zeroblob(999999) || i FROM n ORDER BY 1", "memory"),
+    ],
+)
+async def test_a_query_is_held_to_the_limits(pool_with, tmp_path, limit, select, cause):
+    (table := tmp_path / "table").write_text("a,b\n1,2\n")
+    endless = Query(f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {select}", 999)
+
+    with pytest.raises(InvalidRequest, match=cause):
+        await pool_with(**limit).extractor.query(table, "a.csv", endless)
 
 
 async def test_a_file_that_takes_too_long_is_stopped_and_keeps_its_type(pool_with):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
+from ...core.charsets import charset_of
 from ...core.encoding import to_json
 from ...core.errors import InvalidRequest
 from ...core.messages import Message
@@ -37,8 +38,8 @@ class SentFile(NamedTuple):
 
     def attachment(self) -> JsonObject:
         if self.source[:5].lower() == "data:":
-            name = self.filename or f"file{mimetypes.guess_extension(self.media_type or '') or ''}"
-            return {"filename": name[-255:], "data": self.source}
+            name = self.filename or f"file{mimetypes.guess_extension((self.media_type or '').partition(';')[0]) or ''}"
+            return {"filename": name[-255:], "data": self.source, "encoding": charset_of(self.media_type)}
         if ours := _OUR_FILE.fullmatch(self.source[:2000]):
             return {"id": ours[1]}
         detail = "A file must be inline data, or the id or url of an attachment. Other addresses are not fetched."

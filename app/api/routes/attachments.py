@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import Header, Response, UploadFile
+from fastapi import Form, Header, Response, UploadFile
 from fastapi.responses import StreamingResponse
 
+from ...core.charsets import charset_of
 from ...core.errors import Conflict, InvalidRequest, NotFound, TreadleError
 from ...core.files import ORIGINAL, Attachment
 from ..deps import OPENS_BY_LINK, Caller, Key, Me, guarded_router
@@ -23,7 +24,7 @@ SHOWN_INLINE = re.compile(r"image/(png|jpeg|gif|webp)|audio/.*|video/.*")
 SAFE_HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Content-Security-Policy": "default-src 'none'; sandbox",
-    "Cache-Control": "private, max-age=3600",
+    "Cache-Control": "private, no-store",  # a browser's cache does not know that its user has changed
     "Referrer-Policy": "no-referrer",
 }
 _BYTES: dict[str, Any] = {"content": {"*/*": {"schema": {"type": "string", "format": "binary"}}}}
@@ -37,10 +38,17 @@ class RangeNotSatisfiable(TreadleError):
 
 
 @router.post("/attachments", status_code=201, responses=documented(Conflict))
-async def upload_attachment(file: UploadFile, me: Me, key: Key = None) -> Attachment:
+async def upload_attachment(
+    file: UploadFile,
+    me: Me,
+    key: Key = None,
+    encoding: Annotated[str | None, Form(description="A text file's encoding, such as `windows-1252`.")] = None,
+    charset: Annotated[str | None, Form(description="The same as `encoding`.")] = None,
+) -> Attachment:
     """Stores and reads a file. It expires after a day unless a message takes it."""
-    if len((await me.request.form()).multi_items()) > 1:
-        raise InvalidRequest("Send one file a request, in the field `file`, and no other field.")
+    if set(await me.request.form()) - {"file", "encoding", "charset"}:
+        raise InvalidRequest("Send one file a request, in the field `file`, and no other field but `encoding`.")
+    encoding = encoding or charset or charset_of(file.content_type)
     files, filename = me.runtime.files, file.filename or "file"
     files.check_size(filename, file.size or 0)
     digest = key and (await asyncio.to_thread(hashlib.file_digest, file.file, "sha256")).hexdigest()  # type: ignore[arg-type]
@@ -50,7 +58,8 @@ async def upload_attachment(file: UploadFile, me: Me, key: Key = None) -> Attach
         with path.open("wb") as copy:
             shutil.copyfileobj(file.file, copy)
 
-    return me.links.attachment(await files.add_written(me.owner, filename, write, me.key(key, f"{digest} {filename}")))
+    asked = " ".join(filter(None, [digest, filename, encoding]))
+    return me.links.attachment(await files.add_written(me.owner, filename, write, me.key(key, asked), encoding))
 
 
 @router.get("/attachments/{attachment_id}")

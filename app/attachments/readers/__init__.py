@@ -3,20 +3,27 @@
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 
-from . import html, image, media, office, pdf, slides, text, word
+from ..tables import sql
+from . import html, image, mail, media, office, pdf, slides, text, word, workbook
 from .base import Reading, Source, Unreadable
+from .detection import detect_type
 
 Reader = Callable[[Source], Reading]
+
+WORKBOOKS = [office.TYPES[ending] for ending in ("xlsx", "xls", "ods")]
+SEPARATED_VALUES = ["text/csv", "text/tab-separated-values"]
 
 # The first pattern that matches a file's type decides.
 READERS: dict[str, Reader] = {
     "application/pdf": pdf.read,
     office.TYPES["docx"]: word.read,
     office.TYPES["pptx"]: slides.read,
+    **dict.fromkeys(WORKBOOKS, workbook.read),
+    **dict.fromkeys(SEPARATED_VALUES, text.read_table),
+    "message/rfc822": lambda source: mail.read(source, lambda part: reader_for(detect_type(part))(part)),
     "application/vnd.openxmlformats-officedocument.*": office.read,
     "application/vnd.oasis.opendocument.*": office.read,
     "application/msword": office.read,
-    "application/vnd.ms-excel": office.read,
     "application/vnd.ms-powerpoint": office.read,
     "application/rtf": office.read,
     "application/epub+zip": office.read,
@@ -45,3 +52,10 @@ def reader_for(mime_type: str) -> Reader:
         if fnmatchcase(mime_type, pattern):
             return reader
     raise Unreadable(f"Files of this type ({mime_type}) are unknown, and cannot be read.")
+
+
+def query(source: Source, mime_type: str, statement: str, max_chars: int) -> Reading:
+    if mime_type not in (*WORKBOOKS, *SEPARATED_VALUES, "text/plain"):
+        raise Unreadable("Only CSV files and workbooks can be queried.")
+    tables = workbook.tables(source) if mime_type in WORKBOOKS else text.tables(source)
+    return Reading(sql.run(tables, statement, max_chars))

@@ -1,7 +1,8 @@
 """What a reader is given, and what it gives back."""
 
+import codecs
 import re
-from collections.abc import Iterable
+import time
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,19 +10,26 @@ from typing import Any
 import chardet
 
 from ..jobs import Job
+from ..jobs import Unreadable as Unreadable
 
 CORRUPT = "The file is corrupt or incomplete."
 LOCKED = "The file is locked: it needs a password to open."
+_UNICODE_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
-class Unreadable(Exception):
-    """Why a file cannot be read, in a sentence for the user and the model."""
+@dataclass
+class Reading:
+    text: str | None = None
+    attributes: dict[str, Any] = field(default_factory=dict)
+    pictures: dict[str, bytes] = field(default_factory=dict)  # JPEGs, by the name of their part
+    notes: list[str] = field(default_factory=list)  # what was guessed or left out, for the user and the model
 
 
 @dataclass
 class Source:
     data: bytes
     job: Job
+    started: float = field(default_factory=time.monotonic)
 
     @cached_property
     def charset(self) -> chardet.DetectionDict:
@@ -33,10 +41,22 @@ class Source:
             compat_names=False,
         )
 
-    def decode(self) -> str:
-        encoding = self.charset["encoding"]
-        assert encoding, "only text is given a text type"
-        return self._uncoloured.decode(encoding, "replace")
+    def decode(self) -> Reading:
+        """The bytes as text. The sender's word counts, unless the file names its own encoding by a byte order mark."""
+        named = None if self.data.startswith(_UNICODE_MARKS) else self.job.encoding
+        if not (encoding := named or self.charset["encoding"]):
+            raise Unreadable("The file is not text in any known encoding.")
+        text = self._uncoloured.decode(encoding, "replace")
+        reading = Reading(text, {"encoding": encoding})
+        if not named and not encoding.startswith(("ascii", "utf")):
+            reading.attributes["encoding_guessed"] = True
+            reading.notes.append(
+                f"The text is not Unicode, and its encoding was guessed to be {encoding}. Accented letters and signs "
+                "such as currencies may be wrong. The sender can name the encoding."
+            )
+        if lost := text.count("\ufffd"):
+            reading.notes.append(f"Read as {encoding}, {count(lost, 'character')} could not be made out: see \ufffd.")
+        return reading
 
     @cached_property
     def _uncoloured(self) -> bytes:
@@ -44,12 +64,11 @@ class Source:
         return re.sub(rb"\x1b\[[0-9;]*[mK]", b"", self.data)
 
 
-@dataclass
-class Reading:
-    text: str | None = None
-    attributes: dict[str, Any] = field(default_factory=dict)
-    pictures: dict[str, bytes] = field(default_factory=dict)  # JPEGs, by the name of their part
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def mark_pages(pages: Iterable[str], noun: str) -> str:
-    return "\n".join(f"[{noun} {number}]\n{page.strip()}\n" for number, page in enumerate(pages, 1))
+def left_out(numbers: dict[str, int]) -> list[str]:
+    """A note of how many there are of each kind of thing that the text lacks, if there are any."""
+    things = ", ".join(count(number, noun) for noun, number in numbers.items() if number)
+    return [f"Left out of the text: {things}."] if things else []

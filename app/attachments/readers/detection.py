@@ -1,5 +1,6 @@
 """A file's type: from its content, and from its name only where the content cannot tell."""
 
+import re
 from pathlib import PurePath
 
 import anydoc
@@ -35,6 +36,8 @@ TEXT_TYPES = {
     "yaml": "application/yaml",
     "yml": "application/yaml",
 }
+MAIL_ENDINGS = ("eml", "mbox", "mht", "mhtml")
+MAIL_HEADERS = re.compile(rb"(?i)(?:[\w-]+:.*\n(?:[ \t].*\n)*)*?MIME-Version:")
 USUAL_NAMES = {"audio/x-wav": "audio/wav", "audio/x-flac": "audio/flac", "audio/x-aiff": "audio/aiff"}
 
 
@@ -49,8 +52,10 @@ def detect_type(source: Source) -> str:
         return signed
     if data.startswith((OLE, ZIP)):
         return _container_type(data, extension) or signed or "application/octet-stream"
+    if not signed and (extension in MAIL_ENDINGS or (not extension and MAIL_HEADERS.match(data[: 2**16]))):
+        return "message/rfc822"
     # Text goes before other signatures, some of which are two letters: "BMW,Audi" is no bitmap.
-    if source.charset["encoding"]:
+    if source.charset["encoding"] or (source.job.encoding and not signed and extension in TEXT_TYPES):
         # Exports named `.xls` or `.doc` are often web pages, while source code that holds markup is not one.
         is_page = source.charset["mime_type"] == "text/html" and extension in ("", *office.TYPES)
         return TEXT_TYPES.get(extension, "text/html" if is_page else "text/plain")

@@ -6,6 +6,7 @@ from PIL import Image
 
 MODEL_SIDE = 2000  # the most that Anthropic takes in a request with many images; other providers take more
 PREVIEW_SIDE = 512
+MAX_PAGE_IMAGES = 20
 TARGET_BYTES = 1_000_000  # twenty of these, in base64, fit into one request
 
 

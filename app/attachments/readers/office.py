@@ -1,11 +1,9 @@
-"""Documents, workbooks and presentations, as Markdown."""
-
-import io
-import zipfile
+"""Documents and presentations, as Markdown."""
 
 import anydoc
 
 from .base import LOCKED, Reading, Source, Unreadable
+from .package import TOO_LARGE, Package, refuse_if_locked
 
 TYPES = {
     "doc": "application/msword",
@@ -20,23 +18,31 @@ TYPES = {
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
 
-TOO_LARGE = "The file is too large when unpacked."
-ENCRYPTED_STREAM = "EncryptedPackage".encode("utf-16-le")
+OLD_FORMAT = "Any pictures, charts, comments, headers and footers in a file of this format are left out of the text."
 
 
 def read(source: Source) -> Reading:
-    if source.data.startswith(b"PK"):
-        open_package(source).close()
-    return Reading(to_markdown(source.data))
+    if not source.data.startswith(b"PK"):
+        return Reading(to_markdown(source.data), notes=[OLD_FORMAT])
+    with Package(source) as package:
+        return Reading("\n".join([to_markdown(source.data), *open_document_margins(package)]), notes=package.notes())
 
 
-def open_package(source: Source) -> zipfile.ZipFile:
-    """The archive that a modern Office file is. `zipfile` never unpacks more than the sizes checked here."""
-    _refuse_if_locked(source.data)
-    package = zipfile.ZipFile(io.BytesIO(source.data))
-    if sum(entry.file_size for entry in package.infolist()) > source.job.memory_bytes:
-        raise Unreadable(TOO_LARGE)
-    return package
+def open_document_margins(package: Package) -> list[str]:
+    """The comments, headers and footers of an OpenDocument file, which the converter leaves out."""
+    places = {
+        "Comment": ("content.xml", "annotation"),
+        "Header": ("styles.xml", "header"),
+        "Footer": ("styles.xml", "footer"),
+    }
+    lines = (
+        f"[{label}] {text}"
+        for label, (part, tag) in places.items()
+        if part in package.names and f":{tag}".encode() in package.read(part)
+        for found in package.xml(part).iterfind(f".//{{*}}{tag}")
+        if (text := " ".join("".join(line.itertext()) for line in found.iterfind(".//{*}p")).strip())
+    )
+    return list(dict.fromkeys(lines))
 
 
 def to_markdown(data: bytes) -> str:
@@ -47,11 +53,5 @@ def to_markdown(data: bytes) -> str:
     except anydoc.ResourceLimitError:
         raise Unreadable(TOO_LARGE) from None
     except anydoc.UnsupportedError:
-        _refuse_if_locked(data)
+        refuse_if_locked(data)
         raise
-
-
-def _refuse_if_locked(data: bytes) -> None:
-    """A password turns the archive into a stream of this name, inside a container of the old format."""
-    if not data.startswith(b"PK") and ENCRYPTED_STREAM in data:
-        raise Unreadable(LOCKED)

@@ -8,18 +8,22 @@ from typing import Any
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from .base import LOCKED, Reading, Source, Unreadable, mark_pages
-from .jpeg import MODEL_SIDE, PREVIEW_SIDE, to_jpeg
+from ..pages import mark_pages
+from . import ocr
+from .base import LOCKED, Reading, Source, Unreadable, left_out
+from .jpeg import MAX_PAGE_IMAGES, MODEL_SIDE, PREVIEW_SIDE, to_jpeg
 
-MAX_PAGE_IMAGES = 20
 STAMP_CHARACTERS = 50  # scanners add a date, a page number or their own name as text
 SCAN_NOTE = "(This page is a scan, with no text layer.)"
+RECOGNISED_NOTE = "(This page is a scan. Its text was recognised by OCR.)"
+PICTURE_NOTE = "(This page has pictures, which are left out of this text.)"
 
 
 def read(source: Source) -> Reading:
     pages: list[str] = []
     pictures: dict[str, bytes] = {}
-    scans = 0
+    notes: list[str] = []
+    scans = unread = 0
     has_text = False
     with closing(_open(source.data)) as document:
         document.init_forms()
@@ -32,15 +36,27 @@ def read(source: Source) -> Reading:
                     pictures["preview"] = _render(page, PREVIEW_SIDE)
                 if _is_scan(page, text):
                     scans += 1
-                    lines.append(SCAN_NOTE)
+                    can_recognise = ocr.is_available(source)
+                    jpeg = _render(page, MODEL_SIDE) if can_recognise or scans <= MAX_PAGE_IMAGES else b""
                     if scans <= MAX_PAGE_IMAGES:
-                        pictures[f"page-{number}"] = _render(page, MODEL_SIDE)
+                        pictures[f"page-{number}"] = jpeg
+                    if can_recognise and (recognised := ocr.recognise(jpeg)):
+                        lines += [RECOGNISED_NOTE, recognised]
+                        has_text, notes = True, [ocr.NOTE]
+                    else:
+                        lines.append(SCAN_NOTE)
+                        unread += not can_recognise
+                elif any(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])):
+                    lines.append(PICTURE_NOTE)
                 pages.append("\n".join(filter(None, lines)))
+        notes += left_out({"scanned page": unread if notes else 0, "embedded file": document.count_attachments()})
+        if document.get_formtype() == raw.FORMTYPE_XFA_FULL:
+            notes.append("It is an XFA form, whose fields and answers are left out.")
 
     if not has_text and not scans:
         raise Unreadable("The file is empty: all its pages are blank.")
     attributes = {"pages": len(pages)} | ({"scanned_pages": scans} if scans else {})
-    return Reading(mark_pages(pages, "Page") if has_text else None, attributes, pictures)
+    return Reading(mark_pages(pages, "Page") if has_text else None, attributes, pictures, notes)
 
 
 def _open(data: bytes) -> pdfium.PdfDocument:
@@ -70,18 +86,29 @@ def _render(page: pdfium.PdfPage, side: int) -> bytes:
 
 
 def _annotations(page: pdfium.PdfPage) -> Iterator[str]:
-    """Form values, and text typed over the page or in notes. None of it is in the page's own text."""
+    """Form values, links, and text typed over the page or in comments. None of it is in the page's own text."""
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         annotation = raw.FPDFPage_GetAnnot(page, index)
         try:
             kind = raw.FPDFAnnot_GetSubtype(annotation)
             if kind == raw.FPDF_ANNOT_WIDGET and page.formenv:
                 yield _field(page.formenv, annotation)
-            elif kind in (raw.FPDF_ANNOT_FREETEXT, raw.FPDF_ANNOT_TEXT):
+            elif kind == raw.FPDF_ANNOT_LINK:
+                yield _link(page.pdf, annotation)
+            elif kind != raw.FPDF_ANNOT_POPUP:  # which repeats the note that it belongs to
                 note = _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
                 yield note and f"[Note] {note}"
         finally:
             raw.FPDFPage_CloseAnnot(annotation)
+
+
+def _link(document: pdfium.PdfDocument, annotation: Any) -> str:
+    action = raw.FPDFLink_GetAction(raw.FPDFAnnot_GetLink(annotation))
+    address = ctypes.create_string_buffer(raw.FPDFAction_GetURIPath(document, action, None, 0) if action else 0)
+    if len(address) < 2:
+        return ""
+    raw.FPDFAction_GetURIPath(document, action, address, len(address))
+    return f"[Link] {address.value.decode(errors='replace')}"
 
 
 def _field(form: Any, widget: Any) -> str:

@@ -1,0 +1,1 @@
+"""SQL over CSV files and workbooks. Only worker processes import this."""
