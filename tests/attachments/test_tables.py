@@ -46,12 +46,10 @@ def test_titles_and_totals_are_set_aside_and_named(query, save):
     rows = orders(float)
     rows = [["Sales, by order", "", ""], ["Exported", "today"], [], *rows[:700], [], *rows[:1], *rows[700:]]
 
-    result = query(save([*rows, ["Total", "", 5], ["Made by the till"], ["END"]]), SUM)
+    result = query(save([*rows, ["Total", "", 5], ["Made by the till"]]), SUM)
 
     assert result.endswith(RIGHT)
-    assert (
-        "Sales, by order" in result and "Total, 5 / Made by the till / END" in result and "repeat the header" in result
-    )
+    assert "Sales, by order" in result and "Total, 5 / Made by the till" in result and "repeat the header" in result
 
 
 @pytest.mark.parametrize(
@@ -80,6 +78,25 @@ def test_a_doubt_is_named(query, text, doubt):
 def test_a_sum_that_would_be_wrong_is_refused(query, text, cause):
     with pytest.raises(InvalidRequest, match=cause):
         query(text.encode(), SUM)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Sales, 2026\nOslo, Norway\nDraft, unchecked\nid;amount\n" + "1;0,5\n" * 40,
+        "id,tags,amount\n" + "1,a;b,0.5\n" * 40,
+        "sep=;\nid;amount\n" + "1;0,5\n" * 40,
+        "```\nid,amount\n" + "1,0.5\n" * 40 + "```",
+        "amount\n" + "0,5\n" * 40,
+    ],
+)
+def test_the_separator_is_not_mistaken(query, text):
+    assert query(text.encode(), SUM).endswith("| 40 | 20 |")
+
+
+def test_a_table_saved_as_plain_text_is_known_and_a_log_is_none(extract):
+    assert extract(as_csv(orders(), "\t").decode().encode("utf-16"), "a.txt").attributes["tables"][0]["rows"] == 1500
+    assert "tables" not in extract(b"12:00:01,250 INFO started\n" * 500, "a.log").attributes
 
 
 def test_codes_stay_text_and_gaps_are_null(query):

@@ -28,6 +28,7 @@ READERS: dict[str, Reader] = {
     "application/rtf": office.read,
     "application/epub+zip": office.read,
     "text/html": html.read,
+    "text/plain": text.read_plain,
     "text/*": text.read,
     "application/*json": text.read,
     "application/yaml": text.read,

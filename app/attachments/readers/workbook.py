@@ -13,7 +13,7 @@ from contextlib import suppress
 import anydoc
 from python_calamine import CalamineSheet, CalamineWorkbook, CellError, PasswordError, SheetVisibleEnum
 
-from ..tables.layout import Cell, Table, describe, markdown_row
+from ..tables.layout import MAX_TABLES, Cell, Table, describe, markdown_row
 from . import office, xlsx
 from .base import LOCKED, Reading, Source, Unreadable
 from .package import Package, refuse_if_locked
@@ -38,6 +38,10 @@ def read(source: Source) -> Reading:
     if text is None:
         text = "\n".join(line for sheet in sheets for line in _markdown(sheet))
         notes.append(PLAIN_VALUES)
+    if len(sheets) > MAX_TABLES:
+        notes.append(
+            f"Only the first {MAX_TABLES} of its {len(sheets)} sheets are listed as tables. All can be queried."
+        )
     return Reading("\n".join([text, *extras]), describe(_tables(sheets)), notes=notes)
 
 

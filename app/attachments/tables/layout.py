@@ -8,12 +8,13 @@ from typing import Any
 
 from .numbers import Cell, is_number
 
-__all__ = ["HEAD_ROWS", "Cell", "Table", "describe", "markdown_row"]
+__all__ = ["HEAD_ROWS", "MAX_TABLES", "Cell", "Table", "describe", "markdown_row"]
 
 Row = Sequence[Cell]
 
 HEAD_ROWS, FOOT_ROWS = 200, 5
 MAX_TABLES, MAX_COLUMNS, NAME_CHARACTERS = 20, 100, 80  # that an attachment's attributes list
+SAMPLE_ROWS, SAMPLE_CHARACTERS = 3, 400
 TOTAL = re.compile(
     r"\s*((grand |sub-?)?total[es]?( général)?|sum|summe|gesamt(summe)?|totaal|summa|suma"
     r"|итого|合計|合计|总计)\s*:?\s*",
@@ -102,9 +103,15 @@ def describe(tables: Sequence[Table]) -> dict[str, Any]:
     described = []
     for table in tables[:MAX_TABLES]:
         if table.columns:
-            entry = {"name": table.name, "rows": sum(1 for _ in table.rows()), "columns": table.columns[:MAX_COLUMNS]}
+            entry: dict[str, Any] = {
+                "name": table.name,
+                "rows": sum(1 for _ in table.rows()),
+                "columns": table.columns[:MAX_COLUMNS],
+            }
             if (more := len(table.columns) - MAX_COLUMNS) > 0:
                 table.notes.append(f"It has {more:,} more columns.")
+            if len(tables) > 1:  # the start of the file's text shows only the first
+                entry["sample"] = "\n".join(map(markdown_row, table.head[:SAMPLE_ROWS]))[:SAMPLE_CHARACTERS]
             described.append(entry | ({"notes": table.notes} if table.notes else {}))
     return {"tables": described} if described else {}
 
