@@ -27,6 +27,8 @@ START_SECONDS = 30
 
 # All that a worker gets of the server's environment: what Python needs to start and to find its packages.
 INHERITED = ("HOME", "LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH", "SYSTEMROOT")
+# The libraries behind OCR would start a thread for each processor, and each reserves memory that counts to the limit.
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 
 _spawning = threading.Lock()  # uvloop fails if two loops start a process at once
 
@@ -104,7 +106,7 @@ class Extractor:
         try:
             report = await worker.run(job)
         finally:
-            if report.done and not self._closed:
+            if report.done and not (report.is_swollen or self._closed):
                 self._idle[worker] = asyncio.create_task(self._retire(worker))
             else:
                 await self._stop(worker)
@@ -164,7 +166,7 @@ class Worker:
                     *(sys.executable, "-P", "-m", f"{__package__}.worker"),
                     stdin=asyncio.subprocess.PIPE,
                     stdout=asyncio.subprocess.PIPE,
-                    env={name: os.environ[name] for name in INHERITED if name in os.environ},
+                    env={name: os.environ[name] for name in INHERITED if name in os.environ} | ONE_THREAD,
                     limit=MAX_REPORT_BYTES,
                     start_new_session=True,  # Ctrl-C is for the server, which lets jobs finish
                 )

@@ -42,3 +42,4 @@ class Report:
     attributes: dict[str, Any] = field(default_factory=dict)
     parts: list[str] = field(default_factory=list)
     failure: str | None = None  # the machine's fault, not the file's
+    is_swollen: bool = False  # the worker keeps so much memory that the next file might lack it

@@ -54,7 +54,7 @@ def _work(job: Job) -> Iterator[Report]:
         report.reason = f"The file needs more than {job.memory} of memory to read."
     except Exception:  # parsers fail on damaged files in every way there is
         report.reason = CORRUPT
-    report.done = True
+    report.done, report.is_swollen = True, _memory_in_use() > job.memory_bytes / 3
     yield report
 
 
@@ -103,6 +103,13 @@ def _take_standard_output() -> io.TextIOWrapper:
     os.dup2(nowhere, 1)
     os.dup2(nowhere, 2)
     return replies
+
+
+def _memory_in_use() -> int:
+    """As the limit counts it."""
+    if sys.platform != "linux":
+        return 0
+    return int(Path("/proc/self/statm").read_text().split()[5]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def _limit_memory(limit: int) -> None:

@@ -6,9 +6,9 @@ import math
 from PIL import ExifTags, Image, ImageOps
 
 from ..pages import mark_pages
-from . import ocr
-from .base import Reading, Source, Unreadable, left_out
+from .base import Reading, Source, Unreadable
 from .jpeg import MAX_PAGE_IMAGES, MODEL_SIDE, PREVIEW_SIDE, to_jpeg
+from .ocr import Recogniser
 
 Image.MAX_IMAGE_PIXELS = None  # the job has its own limit
 
@@ -57,10 +57,11 @@ def _frame(image: Image.Image, max_pixels: int) -> tuple[Image.Image, tuple[int,
 
 
 def _recognise(source: Source, reading: Reading) -> None:
-    pages = [ocr.recognise(jpeg) for jpeg in reading.pictures.values() if ocr.is_available(source)]
+    ocr = Recogniser(source)
+    pages = [ocr.read(jpeg) for jpeg in reading.pictures.values()]
     if any(pages):
         reading.text = mark_pages(pages, "Page") if "pages" in reading.attributes else pages[0]
-        reading.notes += [ocr.NOTE, *left_out({"page": len(reading.pictures) - len(pages)})]
+    reading.notes += ocr.notes()
 
 
 def read_heic(source: Source) -> Reading:

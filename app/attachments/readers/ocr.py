@@ -2,31 +2,51 @@
 
 import io
 import time
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
 from PIL import Image
 
-from .base import Source
+from .base import Source, count
 
-NOTE = "Text in pictures was recognised by OCR, and may have mistakes."
 FLAT_CONTRAST = 16
+SIDE = 1280  # pixels: a whole page then fits the default memory limit, and its print is still legible
 
 
-def is_available(source: Source) -> bool:
-    """OCR stops at half of the time limit, so that a long scan gives its first pages rather than nothing."""
-    has_time = time.monotonic() - source.started < source.job.seconds / 2
-    return source.job.ocr and has_time and find_spec("rapidocr") is not None
+class Recogniser:
+    """Reads one file's pictures. It stops at half of the time limit, so that a long scan gives its first pages."""
 
+    def __init__(self, source: Source) -> None:
+        self._is_on = source.job.ocr and find_spec("rapidocr") is not None
+        self._deadline = source.started + source.job.seconds / 2
+        self._has_read, self._skipped = False, 0
 
-def recognise(jpeg: bytes) -> str:
-    """The text of a picture, line by line. Pieces that stand side by side, as in a receipt, share a line."""
-    picture = Image.open(io.BytesIO(jpeg))
-    if all(lightest - darkest < FLAT_CONTRAST for darkest, lightest in (band.getextrema() for band in picture.split())):  # type: ignore[operator]
+    @property
+    def is_ready(self) -> bool:
+        return self._is_on and time.monotonic() < self._deadline
+
+    def read(self, jpeg: bytes) -> str:
+        if self.is_ready:
+            with suppress(Exception):  # such as too little memory, which must not cost the file its pictures
+                text = _recognise(Image.open(io.BytesIO(jpeg)))
+                self._has_read |= bool(text)
+                return text
+        self._skipped += self._is_on
         return ""
-    found = _engine()(picture)
-    if not found.txts:
+
+    def notes(self) -> list[str]:
+        notes = ["Text in pictures was recognised by OCR, and may have mistakes."] if self._has_read else []
+        if self._skipped:
+            notes.append(f"OCR did not read {count(self._skipped, 'picture')} within its limits of time and memory.")
+        return notes
+
+
+def _recognise(picture: Image.Image) -> str:
+    """Line by line. Pieces that stand side by side, as in a receipt, share a line."""
+    shades = [shade for shade, pixels in enumerate(picture.convert("L").histogram()) if pixels]
+    if shades[-1] - shades[0] < FLAT_CONTRAST or not (found := _engine()(picture)).txts:
         return ""
     lines: list[list[tuple[float, str]]] = []
     bottom = -1.0
@@ -42,5 +62,12 @@ def recognise(jpeg: bytes) -> str:
 def _engine() -> Any:
     from rapidocr import RapidOCR
 
-    # Each thread reserves memory that counts against the worker's limit, and larger pictures need more than it allows.
-    return RapidOCR(params={"EngineConfig.onnxruntime.intra_op_num_threads": 1, "Global.max_side_len": 1600})
+    return RapidOCR(
+        params={
+            "Global.max_side_len": SIDE,
+            "Det.limit_type": "max",  # by default a narrow picture is enlarged without bound
+            "Det.limit_side_len": SIDE,
+            "Rec.rec_batch_num": 1,
+            "EngineConfig.onnxruntime.intra_op_num_threads": 1,
+        }
+    )

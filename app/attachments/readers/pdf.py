@@ -9,9 +9,9 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from ..pages import mark_pages
-from . import ocr
 from .base import LOCKED, Reading, Source, Unreadable, left_out
 from .jpeg import MAX_PAGE_IMAGES, MODEL_SIDE, PREVIEW_SIDE, to_jpeg
+from .ocr import Recogniser
 
 STAMP_CHARACTERS = 50  # scanners add a date, a page number or their own name as text
 SCAN_NOTE = "(This page is a scan, with no text layer.)"
@@ -22,8 +22,8 @@ PICTURE_NOTE = "(This page has pictures, which are left out of this text.)"
 def read(source: Source) -> Reading:
     pages: list[str] = []
     pictures: dict[str, bytes] = {}
-    notes: list[str] = []
-    scans = unread = 0
+    ocr = Recogniser(source)
+    scans = 0
     has_text = False
     with closing(_open(source.data)) as document:
         document.init_forms()
@@ -36,20 +36,18 @@ def read(source: Source) -> Reading:
                     pictures["preview"] = _render(page, PREVIEW_SIDE)
                 if _is_scan(page, text):
                     scans += 1
-                    can_recognise = ocr.is_available(source)
-                    jpeg = _render(page, MODEL_SIDE) if can_recognise or scans <= MAX_PAGE_IMAGES else b""
+                    jpeg = _render(page, MODEL_SIDE) if ocr.is_ready or scans <= MAX_PAGE_IMAGES else b""
                     if scans <= MAX_PAGE_IMAGES:
                         pictures[f"page-{number}"] = jpeg
-                    if can_recognise and (recognised := ocr.recognise(jpeg)):
+                    if recognised := ocr.read(jpeg):
                         lines += [RECOGNISED_NOTE, recognised]
-                        has_text, notes = True, [ocr.NOTE]
+                        has_text = True
                     else:
                         lines.append(SCAN_NOTE)
-                        unread += not can_recognise
                 elif any(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])):
                     lines.append(PICTURE_NOTE)
                 pages.append("\n".join(filter(None, lines)))
-        notes += left_out({"scanned page": unread if notes else 0, "embedded file": document.count_attachments()})
+        notes = ocr.notes() + left_out({"embedded file": document.count_attachments()})
         if document.get_formtype() == raw.FORMTYPE_XFA_FULL:
             notes.append("It is an XFA form, whose fields and answers are left out.")
 
