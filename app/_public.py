@@ -1,12 +1,14 @@
 """The names that `treadle` exports."""
 
-from .agent.spec import RetryConfig, RunContext
+from .agent.middleware import CallModel, CallTool, Middleware
+from .agent.spec import RetryConfig
 from .core.errors import (
     ConfigurationError,
     Conflict,
     InvalidRequest,
     ModelError,
     NotFound,
+    Refuse,
     RetryAgentRun,
     StopAgentRun,
     StructuredOutputError,
@@ -15,7 +17,8 @@ from .core.errors import (
 )
 from .core.events import ExecutionEvent
 from .core.files import Attachment, File
-from .core.messages import Message, ToolCall, Usage
+from .core.identity import Principal
+from .core.messages import Message, Source, ToolCall, Usage
 from .core.models import Capabilities, ModelRequest, Reply
 from .core.runs import ClientTool, Decision, Run
 from .embedded.agent import Agent
@@ -23,12 +26,14 @@ from .embedded.store import ThreadStore
 from .embedded.thread import AgentResult, Thread
 from .main import create_app
 from .settings import Settings
-from .tools import MCPServer, Tool, ToolContext, ToolRunner, tool
+from .tools import MCPServer, RunContext, Tool, ToolContext, ToolRunner, tool
 
 __all__ = [
     "Agent",
     "AgentResult",
     "Attachment",
+    "CallModel",
+    "CallTool",
     "Capabilities",
     "ClientTool",
     "ConfigurationError",
@@ -39,15 +44,19 @@ __all__ = [
     "InvalidRequest",
     "MCPServer",
     "Message",
+    "Middleware",
     "ModelError",
     "ModelRequest",
     "NotFound",
+    "Principal",
+    "Refuse",
     "Reply",
     "RetryAgentRun",
     "RetryConfig",
     "Run",
     "RunContext",
     "Settings",
+    "Source",
     "StopAgentRun",
     "StructuredOutputError",
     "Thread",

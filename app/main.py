@@ -4,20 +4,27 @@ from collections.abc import Iterable
 
 from fastapi import FastAPI
 
+from .agent.hooks import checked_middleware
+from .agent.middleware import Middleware
+from .agent.runnable import Runnable
 from .agent.spec import AgentSpec
 from .api.app import TreadleApp
 from .api.auth import Access, Authenticate
-from .api.service import Service
+from .api.service import Lifespan, Service
 from .core.errors import ConfigurationError
+from .features import FEATURES
+from .service.runtime import Setup
 from .settings import Settings
 from .tools.builtin import calculator, current_time
 
 
 def create_app(
-    agents: Iterable[AgentSpec] | None = None,
+    agents: Iterable[Runnable] | None = None,
     *,
     settings: Settings | None = None,
     authenticate: Authenticate | None = None,
+    middleware: Iterable[Middleware] = (),
+    lifespan: Lifespan | None = None,
 ) -> FastAPI:
     """The service, to run or to mount in another app.
 
@@ -25,11 +32,14 @@ def create_app(
         agents: By default, a built-in assistant.
         settings: By default, read from the environment and `.env`.
         authenticate: Your own authentication: from a request to its user's id, or `None`.
+        middleware: For every agent, outside its own.
+        lifespan: Opens what tools share, such as a database pool. What it yields is `ctx.deps`.
     """
     if not isinstance(settings := settings or Settings(), Settings):
         raise ConfigurationError(f"create_app takes settings=Settings(...), not a {type(settings).__name__}.")
     served = _by_name([built_in_assistant()] if agents is None else agents)
-    return TreadleApp(Service(settings, served, Access(settings, authenticate)))
+    setup = Setup(served, FEATURES, checked_middleware(middleware, "create_app"))
+    return TreadleApp(Service(settings, setup, Access(settings, authenticate), lifespan))
 
 
 def built_in_assistant() -> AgentSpec:
@@ -40,14 +50,15 @@ def built_in_assistant() -> AgentSpec:
     )
 
 
-def _by_name(agents: Iterable[AgentSpec]) -> dict[str, AgentSpec]:
-    if isinstance(agents, AgentSpec | str):
+def _by_name(agents: Iterable[Runnable]) -> dict[str, Runnable]:
+    if isinstance(agents, Runnable | str):
         raise ConfigurationError(f"create_app takes a list of Agent objects, not {agents!r}.")
-    served: dict[str, AgentSpec] = {}
+    served: dict[str, Runnable] = {}
     for agent in agents:
-        if not isinstance(agent, AgentSpec):
+        if not isinstance(agent, Runnable):
             raise ConfigurationError(f"create_app takes a list of Agent objects, and {agent!r} is not one.")
-        if agent.mode != "member" and served.setdefault(agent.name, agent) is not agent:
+        is_member = isinstance(agent, AgentSpec) and agent.mode == "member"
+        if not is_member and served.setdefault(agent.name, agent) is not agent:
             raise ConfigurationError(f"Two agents are named {agent.name!r}. Give each its own name=.")
     if not served:
         raise ConfigurationError('There is no agent to serve. Define an Agent whose mode is not "member".')

@@ -150,6 +150,7 @@ class Settings(BaseSettings):
 
     # Limits for each user: unset is the default for named users and none for the operator, 0 is none for anyone
     user_max_runs: NonNegativeInt | None = None
+    user_max_waiting_runs: NonNegativeInt | None = None
     user_max_stored_bytes: NonNegativeInt | None = None
     user_daily_tokens: NonNegativeInt | None = None
 

@@ -5,9 +5,11 @@ import asyncio
 from alembic import context
 from sqlalchemy import Connection
 
+import treadle.features  # noqa: F401 - declares their tables
 from treadle.settings import Settings
 from treadle.store.drivers import driver_for
-from treadle.store.schema import VERSION_TABLE, metadata
+from treadle.store.schema import VERSION_TABLE
+from treadle.store.tables import metadata
 
 
 def migrate(connection: Connection) -> None:

@@ -1,1 +1,1 @@
-"""The step loop. It knows no SQL and no HTTP."""
+"""Agents: a loop of model calls and tool calls, with everything else as middleware around them."""

@@ -5,9 +5,9 @@ from dataclasses import replace
 from ..core.encoding import shorten, to_json
 from ..core.errors import TreadleError
 from ..core.files import Attachment, File
-from ..core.ports import ThreadFiles
 from ..tools import ToolOutcome
 from ..tools.outcome import mention
+from .services import ThreadFiles
 
 MAX_RESULT_BYTES = 6 * 2**20  # as JSON; every database takes that in one statement
 

@@ -1,27 +1,40 @@
 """What an agent is. No run's state lives here."""
 
 import copy
+import hashlib
+import inspect
+import json
 import re
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import MappingProxyType
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self, cast, get_args
 
 from pydantic import BaseModel
 
 from ..core.errors import ConfigurationError
+from ..core.files import Attachment
+from ..core.functions import call_function
+from ..core.identity import Principal
 from ..core.messages import ToolVisibility
 from ..core.models import Model, wire_name
 from ..core.records import JsonObject
+from ..core.runs import RunConfig, RunOptions
 from ..core.schemas import Schema
+from ..durable.program import Program
 from ..providers import resolve_model
-from ..tools import ToolRunner
+from ..tools import RunContext, Tool, ToolRunner
 from ..tools.runner import ToolLike
+from .hooks import checked_middleware, hooks_of
+from .middleware import Middleware
+from .runnable import Runnable
+from .services import Services
 
 Mode = Literal["standalone", "member", "delegator", "orchestration"]
 Policy = Literal["allow", "ask", "deny"]
+ToolsFunction = Callable[[RunContext], Iterable[ToolLike] | Awaitable[Iterable[ToolLike]]]
 SchemaSource = JsonObject | type[BaseModel]
 
 OWN_TOOLS = "agent."  # the prefix of the tools that the loop itself offers
@@ -38,6 +51,7 @@ _TEXTS = (
     "output_model_prompt",
     "parser_model_prompt",
 )
+_PROMPTS = "purpose", "instructions", "system_instructions"
 _LEAST = {
     "max_iterations": 1,
     "tool_call_limit": 0,
@@ -46,6 +60,7 @@ _LEAST = {
     "max_history_messages": 1,
     "max_excerpt_chars": 100,
     "model_retries": 0,
+    "max_retry_seconds": 0.0,
     "stream_chunk_size": 1,
     "debug_max_chars": 1,
 }
@@ -62,34 +77,30 @@ class RetryConfig:
             raise ConfigurationError(f"max_retries must be at least 0, not {self.max_retries!r}.")
 
 
-@dataclass(frozen=True)
-class RunContext:
-    """What a function given as `instructions` is called with."""
-
-    user_id: str | None
-    thread_id: str
-    run_id: str
-    metadata: JsonObject
-
-
 @dataclass(kw_only=True, eq=False, repr=False)
-class AgentSpec:
+class AgentSpec(Runnable):
+    """An agent's options, checked. `Agent` adds the ways to run it in process."""
+
     name: str = "assistant"
     description: str | None = None
     purpose: str | None = None
     instructions: str | Callable[[RunContext], str | Awaitable[str]] | None = None
     system_instructions: str | None = None
 
-    model: str | Model | None = None
+    allow: Callable[[Principal], object] | None = None
+    middleware: Sequence[Middleware] = ()
+
+    model: str | Model | Callable[[RunContext], str | Model | Awaitable[str | Model]] | None = None
     fallback_models: Sequence[str | Model] = ()
     allowed_models: Sequence[str | Model] = ()
     model_retries: int = 3
+    max_retry_seconds: float = 300
     enforce_provider_capabilities: bool = True
     send_media_to_model: bool = True
     allow_stream_fallback: bool = True
     stream_chunk_size: int = 40
 
-    tools: Iterable[ToolLike] = ()
+    tools: Iterable[ToolLike] | ToolsFunction = ()
     tool_policy: Mapping[str, Policy] = field(default_factory=dict)
     strict_dependency_mode: bool = False
     stream_tool_events: bool = True
@@ -125,15 +136,19 @@ class AgentSpec:
         self._require(isinstance(self.members, Mapping), "members is a dict, as in {'name': Agent(...)}")
         # A copy that nobody can add to, so members are defined before their delegator and cannot form a cycle.
         self.members = MappingProxyType(dict(self.members))
+        self.middleware = checked_middleware(self.middleware, f"Agent {self.name!r}")
+        self._require(self.allow is None or callable(self.allow), "allow is a function of the principal")
         self.runner = ToolRunner()
+        self.tools_function: ToolsFunction | None = None
         self.set_tools(self.tools)
+        self._fingerprint: tuple[object, str] | None = None
         self._check_members()
         self._check_policy()
 
     def variant(self, **changes: Any) -> Self:
         """This agent with other schemas, models or limits. It shares the tools, so `add_tool` reaches both."""
         variant = copy.copy(self)
-        vars(variant).update(changes)
+        vars(variant).update(changes, _original=self.original)
         variant._settle_options()
         return variant
 
@@ -149,29 +164,86 @@ class AgentSpec:
     def add_tool(self, tool: ToolLike) -> None:
         """Takes effect from the next model call, also in runs that are under way."""
         with _changing_tools:
-            self.set_tools([*self.tools, tool])
+            function = self.tools_function
+            self.set_tools([*self.runner.tools.values(), *self.runner.sources, tool])
+            self.tools_function = function
 
-    def set_tools(self, tools: Iterable[ToolLike]) -> None:
+    def set_tools(self, tools: Iterable[ToolLike] | ToolsFunction) -> None:
         """Replace every tool. Takes effect from the next model call, also in runs that are under way."""
-        self._require(isinstance(tools, Iterable) and not isinstance(tools, str), "tools is a list of functions")
-        checked = ToolRunner(tools)
+        function = tools if callable(tools) and _takes_context(tools) else None
+        self._require(
+            function or (isinstance(tools, Iterable) and not isinstance(tools, str)), "tools is a list of functions"
+        )
+        checked = ToolRunner(tools if isinstance(tools, Iterable) else ())
         for name in checked.tools:
             self._require(not is_reserved(name), f"the tool name {name!r} is Treadle's own. Choose another")
-        self.tools = (*checked.tools.values(), *checked.sources)
+        self.tools, self.tools_function = (*checked.tools.values(), *checked.sources), function
         self.runner.set(self.tools)
+
+    def fixed_tool_names(self) -> list[str] | None:
+        """`None` if some are known only while a run is under way."""
+        selects = any("select_tools" in hooks_of(each) for each in self.middleware)
+        if self.tools_function or self.runner.sources or selects:
+            return None
+        return self.declared_tool_names()
+
+    def declared_tool_names(self) -> list[str]:
+        brought = ToolRunner(tool for each in self.middleware for tool in each.tools)
+        return [*self.runner.tools, *map(member_tool, self.members), *brought.tools]
+
+    @property
+    def definition(self) -> str:
+        """A digest of what the agent is told and can do. Options that one run may replace are left out."""
+        if not (self._fingerprint and self._fingerprint[0] is self.runner.tools):
+            texts = [getattr(getattr(self, name), "__qualname__", getattr(self, name)) for name in _PROMPTS]
+            tools = [(vars(tool.spec), tool.risk) for tool in self.runner.tools.values()]
+            members = {name: member.definition for name, member in self.members.items()}
+            middleware = [type(each).__name__ for each in self.middleware]
+            parts = self.name, texts, tools, len(self.runner.sources), dict(self.tool_policy), members, middleware
+            digest = hashlib.sha256(json.dumps(parts, default=lambda each: type(each).__name__).encode()).hexdigest()
+            self._fingerprint = self.runner.tools, digest[:16]
+        return self._fingerprint[1]
+
+    def program(self, services: Services) -> Program:
+        from .program import AgentProgram
+
+        return AgentProgram(self, services)
+
+    async def configure(self, options: RunOptions, services: Services) -> RunConfig:
+        from .validation import run_config
+
+        return await run_config(self, options, services)
+
+    def check_files(
+        self, config: RunConfig, services: Services, files: Sequence[Attachment], *, streamed: bool
+    ) -> None:
+        from .validation import check_capabilities
+
+        if model := self.model_for(config.model, services.default_model):
+            check_capabilities(self, model, config, files, streamed)
 
     @property
     def tool_visibility(self) -> ToolVisibility:
         return "none" if not self.stream_tool_events else "all" if self.stream_tool_results else "activity"
 
-    def model_for(self, asked: str | None, default: Model) -> Model:
-        """The allowed model of that name, or else the agent's own."""
-        allowed = map(resolve_model, self.allowed_models)
-        return resolve_model(next((model for model in allowed if model.name == asked), self.model) or default)
+    def model_for(self, asked: str | None, default: Model) -> Model | None:
+        """The allowed model of that name, or else the agent's own. `None` where a function chooses it for each run."""
+        chosen = next((model for model in map(resolve_model, self.allowed_models) if model.name == asked), self.model)
+        return resolve_model(chosen or default) if isinstance(chosen, str | Model | None) else None
+
+    async def model_of_run(self, ctx: RunContext, asked: str | None, services: Services) -> Model:
+        if model := self.model_for(asked, services.default_model):
+            return model
+        assert callable(self.model)
+        return resolve_model(await call_function(self.model, ctx))  # which refuses `None`, so no default key is used
 
     def named_models(self) -> list[Model]:
         named = [self.model, *self.fallback_models, *self.allowed_models, self.output_model, self.parser_model]
-        return [resolve_model(model) for model in named if model is not None]
+        is_function = callable(self.model) and not isinstance(self.model, Model | type)
+        return [resolve_model(cast(Model, model)) for model in named[is_function:] if model is not None]
+
+    def offers_tools_to(self, model: Model) -> bool:
+        return model.capabilities.tools or not self.enforce_provider_capabilities
 
     def team(self) -> Iterator["AgentSpec"]:
         """This agent and its members, to any depth."""
@@ -219,13 +291,20 @@ class AgentSpec:
         self._require(self.depth <= MAX_MEMBER_DEPTH, f"members may nest at most {MAX_MEMBER_DEPTH} deep")
 
     def _check_policy(self) -> None:
-        known = [*self.runner.tools, *map(member_tool, self.members)]
+        known, is_all = self.declared_tool_names(), self.fixed_tool_names() is not None
+        self._require(len(set(known)) == len(known), "a middleware brings a tool whose name another tool has")
         for name, policy in self.tool_policy.items():
             self._require(policy in get_args(Policy), f"the policy of {name!r} is allow, ask or deny, not {policy!r}")
-            # A mistyped name would leave the real tool unguarded. A source's tools are not known yet.
-            self._require(
-                name in known or self.runner.sources, f"tool_policy names {name!r}, but its tools are {known}"
-            )
+            # A mistyped name would leave the real tool unguarded. Tools that only a run knows are checked there.
+            self._require(name in known or not is_all, f"tool_policy names {name!r}, but its tools are {known}")
+
+
+def _takes_context(function: Callable[..., Any]) -> bool:
+    """Tells a function that gives the tools from a lone tool that lacks its brackets."""
+    if isinstance(function, Tool | Runnable | type):
+        return False
+    needed = [each for each in inspect.signature(function).parameters.values() if each.default is each.empty]
+    return len(needed) == 1 and (needed[0].annotation is needed[0].empty or "RunContext" in str(needed[0].annotation))
 
 
 def member_tool(name: str) -> str:

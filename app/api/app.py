@@ -34,6 +34,7 @@ class TreadleApp(FastAPI):
             telemetry={"auto_configure": True, "metrics": False, "logs": False, "operation_spans": False},
         )
         self.state.service, self.state.send_buffers, self.state.throttle = service, SendBuffers(), ReaderThrottle()
+        service.app = self
         for routes in (runs, threads, attachments, agents, protocols, usage, health, metrics, reference, console):
             self.include_router(routes.router)
         handle_errors(self)

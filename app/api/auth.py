@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable
 from fastapi import Request
 
 from ..core.errors import ConfigurationError, Forbidden, InvalidRequest, Unauthorized
+from ..core.identity import Principal
 from ..core.records import is_name
-from ..service.quotas import OPERATOR
 from ..settings import Settings
 from .links import SIGNATURE
 from .origins import foreign_origin, is_foreign
@@ -39,19 +39,20 @@ class Access:
         offered = _bearer(request).encode("latin-1")
         return any(hmac.compare_digest(offered, key) for key in self._keys)
 
-    async def owner(self, request: Request) -> str:
+    async def identify(self, request: Request) -> tuple[Principal, bool]:
+        """Who is asking, and whether that is the operator's own code: a service key, or the local user."""
         if not self.is_on:
             _refuse_named_users(request)
-            return OPERATOR
+            return Principal(None), True
         if self.has_service_key(request):
-            return _named_user(request)
+            return Principal(_named_user(request)), True
         if self._hook and (user := await _ask(self._hook, request)) is not None:
             self._refuse_forgery(request)
-            return _checked(user)
+            return Principal(_checked(user)), False
         if not (token := _bearer(request)):
             raise Unauthorized("Sign in, or send a key or token as `Authorization: Bearer ...`.")
         if self._tokens and _is_jwt(token):
-            return _checked(await self._tokens.subject(token))
+            return Principal(_checked(await self._tokens.subject(token))), False
         raise Unauthorized("That is not a key or token of this service.")
 
     def _refuse_forgery(self, request: Request) -> None:
@@ -93,9 +94,9 @@ def _refuse_named_users(request: Request) -> None:
     raise Forbidden(f"Authentication is off, so there is only the local user: {needs}.", code="local_only")
 
 
-def _named_user(request: Request) -> str:
+def _named_user(request: Request) -> str | None:
     if (header := request.headers.get("x-user-id")) is None:
-        return OPERATOR
+        return None
     user = header.encode("latin-1").decode(errors="surrogateescape")
     if not is_name(user):
         raise InvalidRequest("X-User-Id must be 1 to 255 characters of UTF-8, with no control characters.")

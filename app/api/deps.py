@@ -13,12 +13,14 @@ from starlette.exceptions import HTTPException
 
 from ..core.encoding import to_json
 from ..core.errors import Forbidden, InvalidRequest, NotFound, TooLarge, Unauthorized, Unavailable, UnsupportedMediaType
+from ..core.identity import Principal, tenant_of, user_of
 from ..service.runtime import Runtime
 from ..store.idempotency import IdempotencyKey
 from .auth import offered_link
 from .json_body import JsonRequest
 from .links import Grant, Links
 from .problems import documented
+from .repeats import KEY_PATTERN, once
 from .service import Service
 from .shape import Shape, unreadable_body
 
@@ -31,7 +33,7 @@ Key = Annotated[
     str | None,
     Header(
         alias="Idempotency-Key",
-        pattern=r"^[ -~]{1,255}$",
+        pattern=KEY_PATTERN,
         description="A repeat within a day gets the same object, on any replica.",
     ),
 ]
@@ -44,10 +46,15 @@ def service_of(request: Request) -> Service:
 
 @dataclass
 class Caller:
-    owner: str
+    principal: Principal
+    is_trusted: bool  # a service key or the local user, and so no end user
     runtime: Runtime
     links: Links
     request: Request
+
+    @property
+    def owner(self) -> str:
+        return self.principal.owner
 
     def key(self, token: str | None, content: BaseModel | str | None) -> IdempotencyKey | None:
         """An idempotency key, tied to what this request asks for."""
@@ -66,17 +73,24 @@ class GuardedRoute(APIRoute):
         handle = super().get_route_handler()
         opens_by_link = OPENS_BY_LINK.items() <= (self.openapi_extra or {}).items()
         shape = Shape(self, opens_by_link)
+        # A route that takes the key as a parameter stores it with what it makes.
+        has_key = any(field.alias == "Idempotency-Key" for field in self.dependant.header_params)
+        is_repeated_whole = not has_key and "GET" not in (self.methods or ())
 
         async def guarded(plain: Request) -> Response:
             service = service_of(plain)
             request = JsonRequest(plain, service.settings)
             if opens_by_link and service.access.is_on and (signature := offered_link(request)):
                 grant = service.signer.verify(signature, *request.path_params.values())
+                principal, is_trusted = Principal(user_of(grant.owner), tenant_of(grant.owner)), False
             else:
-                grant = Grant(await service.access.owner(request))
-            request.scope["treadle.grant"] = grant
+                principal, is_trusted = await service.access.identify(request)
+                grant = Grant(principal.owner)
+            request.scope["treadle.caller"] = principal, is_trusted, grant
             shape.check(request)
             try:
+                if is_repeated_whole and "idempotency-key" in request.headers:
+                    return await once(service.runtime.database, principal.owner, request, handle)
                 return await handle(request)
             except HTTPException as error:
                 raise unreadable_body(error) from None
@@ -90,10 +104,10 @@ def guarded_router(tag: str) -> APIRouter:
 
 
 async def _caller(request: Request) -> Caller:
-    service, grant = service_of(request), request.scope["treadle.grant"]
+    service, (principal, is_trusted, grant) = service_of(request), request.scope["treadle.caller"]
     signer = service.signer if service.access.is_on else None
     prefix = request.scope.get("root_path", "").rstrip("/")
-    return Caller(grant.owner, service.runtime, Links(prefix, grant, signer), request)
+    return Caller(principal, is_trusted, service.runtime, Links(prefix, grant, signer), request)
 
 
 Me = Annotated[Caller, Depends(_caller)]

@@ -2,18 +2,23 @@
 
 import asyncio
 import contextvars
+import inspect
 import signal
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from dataclasses import replace
+from typing import Any
 
-from ..agent.spec import AgentSpec
-from ..service.runtime import Runtime, open_runtime
+from ..service.runtime import Runtime, Setup, open_runtime
 from ..settings import Settings
 from ..store import secrets
 from .auth import Access
 from .links import Signer
 
 SIGNAL_POLL_SECONDS = 0.1
+
+Lifespan = Callable[..., Any]
+"""As FastAPI takes one: from the app to an async context manager. What that yields is `ctx.deps`."""
 
 
 def _server_is_stopping() -> bool:
@@ -28,8 +33,10 @@ class Service:
     runtime: Runtime
     signer: Signer
 
-    def __init__(self, settings: Settings, agents: Mapping[str, AgentSpec], access: Access) -> None:
-        self.settings, self.agents, self.access = settings, agents, access
+    def __init__(self, settings: Settings, setup: Setup, access: Access, lifespan: Lifespan | None = None) -> None:
+        self.settings, self.setup, self.agents, self.access = settings, setup, setup.agents, access
+        self.users_lifespan = lifespan
+        self.app: object = None
         self._life: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
@@ -44,7 +51,10 @@ class Service:
 
     async def _live(self) -> None:
         try:
-            async with open_runtime(self.settings, self.agents) as self.runtime:
+            async with (
+                self._deps() as deps,
+                open_runtime(self.settings, replace(self.setup, deps=deps)) as self.runtime,
+            ):
                 async with self.runtime.database.transaction() as db:
                     self.signer = Signer(await secrets.get_or_create(db, "links"), self.settings.link_seconds)
                 self._started.set()
@@ -53,6 +63,13 @@ class Service:
                 await self._stop.wait()
         finally:
             self._started.set()
+
+    def _deps(self) -> AbstractAsyncContextManager[Any]:
+        """The user's lifespan. It opens before any run is taken up, and closes after the last is handed over."""
+        if not (lifespan := self.users_lifespan):
+            return nullcontext()
+        opener = asynccontextmanager(lifespan) if inspect.isasyncgenfunction(lifespan) else lifespan
+        return opener(self.app) if inspect.signature(lifespan).parameters else opener()
 
     async def _until_stopping(self) -> None:
         while not (_server_is_stopping() or self._stop.is_set()):

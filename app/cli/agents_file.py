@@ -15,7 +15,7 @@ from starlette.applications import Starlette
 from starlette.routing import Router
 from starlette.types import ASGIApp
 
-from ..agent.spec import AgentSpec
+from ..agent.runnable import Runnable
 from ..api.app import TreadleApp
 from ..api.service import Service
 from ..core.errors import ConfigurationError
@@ -32,7 +32,7 @@ class LoadedApp(NamedTuple):
     services: list[Service]  # the app's own, or those of the apps that it mounts or wraps
 
 
-def load_agents(path: Path) -> list[AgentSpec]:
+def load_agents(path: Path) -> list[Runnable]:
     """Every agent that the file names at its top level, or else those that its app serves."""
     module = _load_module(path)
     agents = _agents_in(module)
@@ -53,11 +53,11 @@ def load_app(path: Path | None, settings: Settings | None = None) -> LoadedApp:
     return LoadedApp(app, [app.state.service])
 
 
-def _agents_in(module: ModuleType) -> list[AgentSpec]:
-    return [value for value in vars(module).values() if isinstance(value, AgentSpec)]
+def _agents_in(module: ModuleType) -> list[Runnable]:
+    return [value for value in vars(module).values() if isinstance(value, Runnable)]
 
 
-def _at_least_one(agents: list[AgentSpec], path: Path) -> list[AgentSpec]:
+def _at_least_one(agents: list[Runnable], path: Path) -> list[Runnable]:
     if not agents:
         raise ConfigurationError(f"{path.name} defines no agent. Add one, such as `assistant = Agent(name=...)`.")
     return agents

@@ -1,17 +1,19 @@
 """`treadle chat`."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated
 
 import typer
 
+from ..agent.runnable import Runnable
 from ..agent.spec import AgentSpec
 from ..core.encoding import to_json_text
 from ..core.errors import ConfigurationError, TreadleError
 from ..core.events import ExecutionEvent
 from ..core.runs import Decision, PendingCall, Run
-from ..embedded import loops, turn
+from ..embedded import local_run, loops
 from ..embedded.printing import Printer, harmless
 from ..embedded.private import private_store
 from ..embedded.store import ThreadStore
@@ -35,7 +37,8 @@ def chat(
     print()
 
 
-def _choose(agents: list[AgentSpec], name: str | None) -> AgentSpec:
+def _choose(defined: Sequence[Runnable], name: str | None) -> AgentSpec:
+    agents = [each for each in defined if isinstance(each, AgentSpec)]
     members = {member for agent in agents for member in agent.members.values()}
     leads = {agent.name: agent for agent in agents if agent.mode != "member" and (name or agent not in members)}
     if name is None and len(leads) == 1:
@@ -67,8 +70,9 @@ class _Chat:
         self._agent, self._store, self._thread_id, self._screen = agent, store, thread_id, _Screen()
 
     def converse(self) -> None:
-        model, waiting = loops.wait_for(turn.get_ready(self._agent, self._store, self._thread_id))
-        self._screen.write_note(f"{self._agent.name} on {model.name}. Ctrl-C cancels a run, and Ctrl-D leaves.")
+        model, waiting = loops.wait_for(local_run.get_ready(self._agent, self._store, self._thread_id))
+        on = model.name if model else "a model of its own choice"
+        self._screen.write_note(f"{self._agent.name} on {on}. Ctrl-C cancels a run, and Ctrl-D leaves.")
         if waiting:
             self._take_turn(waiting)
         while True:
@@ -81,20 +85,22 @@ class _Chat:
         try:
             if not paused:
                 options = {"session_id": self._thread_id}
-                paused = self._show(loops.wait_for(turn.start(self._agent, self._store, asked, options, streamed=True)))
+                paused = self._show(
+                    loops.wait_for(local_run.start(self._agent, self._store, asked, options, streamed=True))
+                )
             while paused and paused.pause and paused.pause.pending:
                 decisions = [self._decide(call) for call in paused.pause.pending]
-                paused = self._show(loops.wait_for(turn.resume(self._agent, self._store, paused, decisions)))
+                paused = self._show(loops.wait_for(local_run.resume(self._agent, self._store, paused, decisions)))
         except KeyboardInterrupt:
             if paused:
                 print()
-                loops.wait_for(turn.cancel(self._store, paused))
+                loops.wait_for(local_run.cancel(self._store, paused))
             self._screen.end_line()
             self._screen.write_note("Cancelled.")
         except TreadleError as error:
             self._screen.write_note(harmless(error.detail), "red")
 
-    def _show(self, going: turn.Turn) -> Run | None:
+    def _show(self, going: local_run.LocalRun) -> Run | None:
         """The run, if it paused."""
         loops.wait_for(going.watch(self._screen.show))
         last = self._screen.last

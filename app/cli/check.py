@@ -41,7 +41,9 @@ async def _check_service(service: Service) -> bool:
     passed = [await _report("Database", _try_database(settings)), await _report("Files", _try_files(settings))]
     default = resolve_model(settings.model or default_model_name())
     team = [member for agent in service.agents.values() for member in agent.team()]
-    for model in dict.fromkeys(m for agent in team for m in (agent.model_for(None, default), *agent.named_models())):
+    for model in dict.fromkeys(
+        m for agent in team for m in (agent.model_for(None, default), *agent.named_models()) if m
+    ):
         passed.append(await _report(f"Model {model.name}", _try_model(model)))
     return all(passed)
 

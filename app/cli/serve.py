@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 import uvicorn
 
+from ..agent.spec import AgentSpec
 from ..api.app import TreadleApp
 from ..api.gate import is_loopback
 from ..core.errors import ConfigurationError, TreadleError
@@ -66,7 +67,8 @@ async def finish_starting(loaded: LoadedApp, host: str, port: int) -> None:
         await service.start()  # a mounted app may have been given no lifespan
         runtime = service.runtime
         for agent in runtime.agents.values():
-            log.info("Agent %s uses %s", agent.name, agent.model_for(None, runtime.default_model).name)
+            if isinstance(agent, AgentSpec) and (model := agent.model_for(None, runtime.default_model)):
+                log.info("Agent %s uses %s", agent.name, model.name)
         log.info("Serving http://%s:%d on %s", host, port, runtime.database.driver.label)
     shorten_pauses()
 

@@ -69,6 +69,12 @@ class InvalidRequest(TreadleError, ValueError):
     status, code = 422, "invalid_request"
 
 
+class Refuse(InvalidRequest):
+    """Raise in middleware to refuse a user's message, or later to end the run with this text as its answer."""
+
+    code = "refused"
+
+
 class TooMany(TreadleError):
     """A limit on runs or tokens is reached."""
 
@@ -79,6 +85,12 @@ class Unavailable(TreadleError):
     """The database, the file store or the key set cannot be reached, or the process is stopping."""
 
     status, code = 503, "unavailable"
+
+
+class MiddlewareError(TreadleError):
+    """A middleware's hook raised, or returned the wrong type."""
+
+    code = "middleware_failed"
 
 
 class StructuredOutputError(TreadleError):
@@ -130,7 +142,10 @@ class ToolError(Exception):
 
 
 class RetryAgentRun(Exception):
-    """Raise in a tool to skip the reply's later calls and have the model plan again with this feedback."""
+    """Raise in a tool to skip the reply's later calls and have the model plan again with this feedback.
+
+    Raise it in a middleware's `on_answer` to ask for another answer.
+    """
 
 
 class StopAgentRun(Exception):

@@ -25,6 +25,20 @@ class LLMRequest(Record):
     message_count: int
 
 
+class LLMRetry(Record):
+    """The model is called again after this wait."""
+
+    attempt: int = Field(description="The attempt that comes next, counted from 1.")
+    reason: str = Field(description="The code of the error, such as `provider_rate_limited`.")
+    wait_seconds: float
+
+
+class MediaOmitted(Record):
+    """The model does not take this many pictures or sounds, so it was only told of these files."""
+
+    attachment_ids: list[str]
+
+
 class LLMStreamChunk(Record):
     message_id: str
     content_chunk: str
@@ -87,14 +101,40 @@ class IterationLimit(Record):
     iterations_used: int
 
 
+class Custom(Record):
+    """What users' code sent with `ctx.emit`."""
+
+    name: str
+    data: Any
+
+
+class StateUpdated(Record):
+    state: JsonObject
+
+
+class StepStarted(Record):
+    name: str
+    kind: Literal["step", "sleep", "signal", "run", "ask"]
+
+
+class StepCompleted(StepStarted):
+    error: str | None = Field(description="The class of its exception, if it failed.")
+
+
 class ExecutionPaused(Record):
+    run: Run
+
+
+class ExecutionWaiting(Record):
+    """The stream stays open."""
+
     run: Run
 
 
 class ExecutionResumed(Record):
     """Drop the chunks of every unfinished message."""
 
-    reason: Literal["continued", "recovered"]
+    reason: Literal["continued", "recovered", "woken"]
 
 
 class ExecutionError(Record):
@@ -188,6 +228,41 @@ class IterationLimitEvent(_Event):
     data: IterationLimit
 
 
+class LLMRetryEvent(_Event):
+    type: Literal["llm_retry"]
+    data: LLMRetry
+
+
+class MediaOmittedEvent(_Event):
+    type: Literal["media_omitted"]
+    data: MediaOmitted
+
+
+class CustomEvent(_Event):
+    type: Literal["custom"]
+    data: Custom
+
+
+class StateUpdatedEvent(_Event):
+    type: Literal["state_updated"]
+    data: StateUpdated
+
+
+class StepStartedEvent(_Event):
+    type: Literal["step_started"]
+    data: StepStarted
+
+
+class StepCompletedEvent(_Event):
+    type: Literal["step_completed"]
+    data: StepCompleted
+
+
+class ExecutionWaitingEvent(_Event):
+    type: Literal["execution_waiting"]
+    data: ExecutionWaiting
+
+
 class ExecutionPausedEvent(_Event):
     type: Literal["execution_paused"]
     data: ExecutionPaused
@@ -223,6 +298,13 @@ _AnyEvent = (
     | ToolResultEvent
     | ToolErrorEvent
     | IterationLimitEvent
+    | LLMRetryEvent
+    | MediaOmittedEvent
+    | CustomEvent
+    | StateUpdatedEvent
+    | StepStartedEvent
+    | StepCompletedEvent
+    | ExecutionWaitingEvent
     | ExecutionPausedEvent
     | ExecutionResumedEvent
     | ExecutionErrorEvent

@@ -16,8 +16,10 @@ from .records import Record, now
 ChunkType = Literal["llm_stream_chunk", "llm_thinking_chunk"]
 CHUNK_FIELDS = {"llm_stream_chunk": "content_chunk", "llm_thinking_chunk": "thinking_chunk"}
 
+_KNOWN_TYPES = frozenset(EVENT_TYPES.values())
+
 EPOCH = 2**32
-"""A position is `epoch * EPOCH + seq`. Each new owner of a run starts a new epoch, so an id that a client saw but
+"""A position is `epoch * EPOCH + seq`. Each claim of a run starts a new epoch, so an id that a client saw but
 that was never stored is not given out again."""
 
 
@@ -28,6 +30,11 @@ class Entry(NamedTuple):
 
     def event(self) -> ExecutionEvent:
         return _events().validate_json(self.json)
+
+    @property
+    def is_known(self) -> bool:
+        """False for a type of event that only a newer release has."""
+        return self.type in _KNOWN_TYPES
 
 
 @cache

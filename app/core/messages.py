@@ -77,6 +77,26 @@ class ToolCall(Record):
         return call
 
 
+class Author(Record):
+    """Who wrote a message. The server sets it."""
+
+    type: Literal["user", "agent", "tool", "staff", "task", "schedule"]
+    id: str | None = Field(default=None, description="The user's, task's or schedule's id, or the agent's name.")
+
+
+class Verdict(Record):
+    """The decision that was taken on a call."""
+
+    action: Literal["approve", "deny", "result"]
+    by: str | None = Field(default=None, description="The user's id. Null for the operator, and where it expired.")
+    at: datetime | None = None
+    arguments: JsonObject | None = Field(default=None, description="What the tool ran with, if they were edited.")
+    reason: str | None = None
+
+
+Outcome = Literal["succeeded", "failed", "denied", "cancelled", "unknown"]
+
+
 class PrivateMetadata(Record):
     """What is stored with a message for the model's sake, and never shown."""
 
@@ -86,6 +106,9 @@ class PrivateMetadata(Record):
     is_partial: bool = False  # it is not the whole result, so no other call may take it as an argument
     edited_arguments: JsonObject | None = None  # what the tool ran with, where an approver changed the call
     tool_visibility: ToolVisibility = "all"
+    refused_from: int | None = None  # the messages from that sequence to this one are not sent to a model again
+    checked_by: str | None = None  # the agent whose `on_input` has seen a message that no run added
+    state: JsonObject | None = None  # the thread's state, where it changed with this message; a fork starts from it
 
 
 class Message(Record):
@@ -93,12 +116,15 @@ class Message(Record):
     sequence: int = Field(default=0, description="Its place in the thread, from 1.")
     run_id: str | None = None
     role: Literal["system", "user", "assistant", "tool"]
+    author: Author | None = None
     content: Annotated[str, BeforeValidator(lambda text: "" if text is None else text)] = ""
     reasoning: str | None = None
     tool_calls: Annotated[list[ToolCall], BeforeValidator(lambda calls: calls or [])] = Field(default_factory=list)
     tool_call_id: str | None = None
     name: str | None = Field(default=None, description="The tool that this message answers for.")
     is_error: bool = Field(default=False, description="The tool call failed, and `content` says why.")
+    outcome: Outcome | None = Field(default=None, description="What became of the tool call.")
+    decision: Verdict | None = Field(default=None, description="On the tool call, if it waited for one.")
     attachments: list[Attachment] = Field(default_factory=list)
     sources: list[Source] = Field(default_factory=list)
     status: Literal["complete", "incomplete"] = "complete"
@@ -180,7 +206,9 @@ class Thread(Record):
     id: str = Field(default_factory=lambda: new_id("thread"))
     title: str | None = None
     user_id: str | None = None
+    tenant: str | None = None
     metadata: JsonObject = Field(default_factory=dict)
+    state: JsonObject = Field(default_factory=dict, description="What its runs keep in `ctx.state`.")
     message_count: int = 0
     active_run_id: str | None = None
     created_at: datetime = Field(default_factory=now)

@@ -1,10 +1,10 @@
-"""What the engine asks of a model, and what it gets back."""
+"""What the loop asks of a model, and what it gets back."""
 
 import hashlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from .messages import Message, Source, ToolCall, Usage
@@ -55,6 +55,12 @@ class ModelRequest:
     allow_tool_calls: bool = True  # false on a closing call, where the tools stay listed for the history's sake
     media: Mapping[str, Sequence[Media]] = field(default_factory=dict)  # by the id of a user or tool message
     output_schema: JsonObject | None = None  # only one that the model's `enforces` has accepted
+    model: "Model | str | None" = None  # the one to call, which middleware may replace
+    stream: bool = True  # whether the reply is shown to the user as it arrives
+
+    def instructed(self, *texts: str | None) -> "ModelRequest":
+        """A copy with these paragraphs at the end of its system prompt."""
+        return replace(self, system="\n\n".join(filter(None, (self.system, *texts))))
 
 
 @dataclass
@@ -84,7 +90,7 @@ class Model(ABC):
 
     @abstractmethod
     async def respond(self, request: ModelRequest, deltas: Deltas) -> Reply:
-        """Make one attempt, or raise `ModelError`. The engine does the retrying."""
+        """Make one attempt, or raise `ModelError`. The caller does the retrying."""
 
     @property
     def endpoint(self) -> object:

@@ -4,17 +4,34 @@ import os
 import re
 import time
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict
 
 JsonObject = dict[str, Any]
 
 
-class Record(BaseModel):
-    """Fields read as attributes, or by key as they would be in the JSON that clients get."""
+if TYPE_CHECKING:
+    _Base = BaseModel
+else:
 
-    model_config = ConfigDict(extra="forbid", defer_build=True, json_schema_serialization_defaults_required=True)
+    class _StrictConstructor(type(BaseModel)):
+        def __call__(cls, /, **fields):
+            record = super().__call__(**fields)
+            return cls.model_validate(fields, extra="forbid") if record.model_extra else record
+
+    class _Base(BaseModel, metaclass=_StrictConstructor):
+        pass
+
+
+class Record(_Base):
+    """Fields read as attributes, or by key as they would be in the JSON that clients get.
+
+    A record that is read keeps the fields that it does not know, since a newer release may have written it. One that
+    is constructed refuses them, since they are then a typing mistake.
+    """
+
+    model_config = ConfigDict(extra="allow", defer_build=True, json_schema_serialization_defaults_required=True)
 
     def __getitem__(self, key: str) -> Any:
         return self.__dict__[key]
@@ -22,6 +39,12 @@ class Record(BaseModel):
     def get(self, key: str, default: Any = None) -> Any:
         value = self.__dict__.get(key)
         return default if value is None else value
+
+
+class Requested(Record):
+    """A record that clients send, in which an unknown field is a mistake."""
+
+    model_config = ConfigDict(extra="forbid")
 
 
 def new_id(prefix: str) -> str:

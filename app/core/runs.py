@@ -4,20 +4,27 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 from typing_extensions import TypedDict
 
-from .messages import Message, ToolVisibility, Usage
-from .records import JsonObject, Record, new_id, now
+from .identity import Principal
+from .messages import Message, ToolVisibility, Usage, Verdict
+from .records import JsonObject, Record, Requested, new_id, now
 
-RunStatus = Literal["queued", "running", "paused", "completed", "failed", "cancelled"]
+RunStatus = Literal["queued", "running", "paused", "waiting", "completed", "failed", "cancelled"]
+RunKind = Literal["turn", "task", "system"]
+"""A turn holds its thread, and a task runs beside it. A system run is Treadle's own, and no user sees it."""
 StopReason = Literal[
     "end_turn", "iteration_limit", "tool_call_limit", "token_limit", "time_limit", "length", "refusal", "terminated"
 ]
 OnConflict = Literal["reject", "enqueue", "interrupt", "steer"]
 
 ACTIVE = ("queued", "running")
+SUSPENDED = ("paused", "waiting")
 FINISHED = ("completed", "failed", "cancelled")
+UNFINISHED = (*ACTIVE, *SUSPENDED)
+FOLLOWED = (*ACTIVE, "waiting")
+"""Streams and blocking callers stay with a run while it has one of these statuses."""
 
 
 class PendingCall(Record):
@@ -29,11 +36,20 @@ class PendingCall(Record):
     kind: Literal["approval", "client_tool"]
     run_id: str = Field(description="The run that made the call: a member's, if a member did.")
     parameters: JsonObject = Field(description="The JSON Schema that edited arguments must match.")
+    editable: bool = Field(default=False, description="Whether an end user may edit the arguments.")
 
 
 class Pause(Record):
     reason: str
     pending: list[PendingCall] = Field(default_factory=list)
+
+
+class Wait(Record):
+    """What a waiting run waits for."""
+
+    reason: Literal["sleep", "signal", "deploy"] = Field(description="`deploy`: no replica has its workflow.")
+    name: str
+    wake_at: datetime | None = None
 
 
 class RunError(Record):
@@ -46,7 +62,9 @@ class Run(Record):
     id: str = Field(default_factory=lambda: new_id("run"))
     thread_id: str
     agent: str
+    kind: RunKind = "turn"
     user_id: str | None = None
+    tenant: str | None = None
     parent_run_id: str | None = None
     parent_tool_call_id: str | None = None
     input: Any = Field(default=None, description="The message's text, or the structured input.")
@@ -55,6 +73,7 @@ class Run(Record):
     stop_reason: StopReason | None = None
     termination_reason: str | None = None
     pause: Pause | None = None
+    wait: Wait | None = None
     error: RunError | None = None
     usage: Usage = Field(default_factory=Usage, description="Members' usage is included.")
     total_tool_calls: int = Field(default=0, description="Calls that count towards `tool_call_limit`, members' too.")
@@ -64,7 +83,7 @@ class Run(Record):
     finished_at: datetime | None = None
 
 
-class ClientTool(Record):
+class ClientTool(Requested):
     """A tool that the client runs. A call pauses the run until `continue` brings its result."""
 
     name: str = Field(pattern=r"^[a-zA-Z0-9_.-]{1,64}$")
@@ -72,7 +91,7 @@ class ClientTool(Record):
     parameters: JsonObject = Field(default_factory=dict)
 
 
-class Decision(Record):
+class Decision(Requested):
     tool_call_id: str
     action: Literal["approve", "deny", "result"]
     arguments: JsonObject | None = Field(default=None, description="With `approve`: run with these instead.")
@@ -80,11 +99,34 @@ class Decision(Record):
     output: Any = Field(default=None, description="With `result`: what the client's tool returned.")
 
 
-Mail = Message | Decision
+class StoredDecision(Verdict):
+    """A decision as its run receives it."""
+
+    tool_call_id: str
+    output: Any = None
+
+
+class Signal(Record):
+    """Data from outside, for the workflow that waits for it by name."""
+
+    signal: str
+    run_id: str
+    data: Any = None
+
+
+class StateChange(Record):
+    """What a request changed in the thread's state, and the custom events that it emitted, before its run had it."""
+
+    changed: JsonObject
+    removed: list[str] = Field(default_factory=list)
+    events: list[tuple[str, Any]] = Field(default_factory=list)
+
+
+InboxItem = Message | StoredDecision | Signal | StateChange
 """What other requests hand to a run."""
 
 
-class RunOptions(Record):
+class RunOptions(Requested):
     """How one run departs from its agent."""
 
     output_schema: JsonObject | None = Field(default=None, description="JSON Schema. A `$ref` never leaves it.")
@@ -96,12 +138,17 @@ class RunOptions(Record):
     max_total_tokens: int | None = Field(default=None, ge=1, description="May only lower the agent's.")
 
 
-class Terms(RunOptions):
+class RunConfig(RunOptions):
     """All that is fixed when a run is accepted."""
+
+    model_config = ConfigDict(extra="allow")
 
     instructions: str | None = None  # the system messages of a thread that was built in Python
     tool_visibility: ToolVisibility = "all"
-    hidden: bool = False  # a member's run, under an agent that hides what its tools return
+    hidden: bool = False  # no client sees the run, as when its parent hides what its tools return
+    waits_for_deploy: bool = False  # if no replica has its program, where an agent's run would fail
+    roles: list[str] = Field(default_factory=list)  # of its principal, like `claims`
+    claims: JsonObject = Field(default_factory=dict)
 
 
 class Retry(TypedDict):
@@ -114,22 +161,30 @@ class Retry(TypedDict):
 
 
 class Progress(Record):
-    """Where the loop stands, beyond what the transcript shows."""
+    """Where a run stands, beyond what its transcript and steps show. An alias is the name that is stored."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     first_sequence: int = 1
     last_sequence: int = 0
-    iterations: int = 0
-    elapsed_ms: float = 0  # time spent running, so not queued or paused
-    mail_read: int = 0
+    elapsed_ms: float = 0  # time spent running, so not queued, paused or waiting
+    inbox_read: int = Field(default=0, alias="mail_read")
     is_counted: bool = False  # in its owner's daily usage
+    trials_survived: int = 0  # see `Quarantine`
     started_calls: list[str] = Field(default_factory=list)  # open calls that are not safe to repeat
+    content: str | None = None
+    content_sequence: int | None = None  # the message whose text `content` is, which is then not stored again
+    structured_data: Any = None
+
+    # Only agents use these.
+    iterations: int = 0
     pause_reason: str | None = None
     closing: Literal["iteration_limit", "tool_call_limit"] | None = None  # the next model call is the last
-    parting_words: str | None = None  # an answer given through a tool, to be said once its siblings are settled
+    refused_calls: dict[str, str] = Field(default_factory=dict)  # of the last reply, each with the limit that it met
+    final_answer: str | None = Field(default=None, alias="parting_words")  # given through a tool, and still to be said
+    retry_at: datetime | None = None  # when the provider said to come back
     history_floor: int = 0  # raised, and then `excerpt_divisor` too, while the model's context overflows
     excerpt_divisor: int = 1
-    content: str | None = None
-    structured_data: Any = None
     retry_history: list[Retry] = Field(default_factory=list)
     rejected_answer: str | None = None
 
@@ -137,5 +192,17 @@ class Progress(Record):
 @dataclass
 class RunState:
     run: Run
-    terms: Terms = field(default_factory=Terms)
+    config: RunConfig = field(default_factory=RunConfig)
     progress: Progress = field(default_factory=Progress)
+    input_sequence: int | None = None  # the message whose text is the run's input, which is then not stored again
+
+    @property
+    def principal(self) -> Principal:
+        return Principal(self.run.user_id, self.run.tenant, self.config.roles, self.config.claims)
+
+    @classmethod
+    def new(cls, principal: Principal, config: RunConfig | None = None, **run: Any) -> "RunState":
+        """A run of that principal's, with these fields."""
+        config = config or RunConfig()
+        config.roles, config.claims = list(principal.roles), dict(principal.claims)
+        return cls(Run(user_id=principal.id, tenant=principal.tenant, **run), config)

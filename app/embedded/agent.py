@@ -10,13 +10,13 @@ from ..core.errors import InvalidRequest
 from ..core.events import ExecutionEvent
 from ..core.messages import Message
 from ..core.runs import Run
-from . import loops, turn
+from . import local_run, loops
+from .local_run import Decisions
 from .options import Options, Overrides
 from .printing import Printer
 from .private import private_store
 from .store import ThreadStore
 from .thread import AgentResult
-from .turn import Decisions
 
 AnyRun = AgentResult | Run | str
 Events = AsyncGenerator[ExecutionEvent, None]
@@ -42,11 +42,11 @@ class Agent(AgentSpec):
         A run that fails is a result whose `success` is false, save that `StructuredOutputError` is raised.
         Cancelling the caller cancels the run.
         """
-        return await (await turn.start(self, self._store, thread_or_input, options, streamed=False)).finish()
+        return await (await local_run.start(self, self._store, thread_or_input, options, streamed=False)).finish()
 
     def stream(self, thread_or_input: Any, **options: Unpack[Options]) -> Events:
         """`run`, as its events. Leaving the loop early cancels the run."""
-        return turn.events_of(lambda: turn.start(self, self._store, thread_or_input, options, streamed=True))
+        return local_run.events_of(lambda: local_run.start(self, self._store, thread_or_input, options, streamed=True))
 
     async def continue_run(
         self,
@@ -58,7 +58,7 @@ class Agent(AgentSpec):
         **overrides: Unpack[Overrides],
     ) -> AgentResult:
         """Go on with a paused run, given as its result, its `Run` or its id."""
-        return await (await turn.resume(self, self._store, run, decisions, message, user_id, overrides)).finish()
+        return await (await local_run.resume(self, self._store, run, decisions, message, user_id, overrides)).finish()
 
     def continue_stream(
         self,
@@ -70,11 +70,13 @@ class Agent(AgentSpec):
         **overrides: Unpack[Overrides],
     ) -> Events:
         """`continue_run`, as its events."""
-        return turn.events_of(lambda: turn.resume(self, self._store, run, decisions, message, user_id, overrides))
+        return local_run.events_of(
+            lambda: local_run.resume(self, self._store, run, decisions, message, user_id, overrides)
+        )
 
     async def cancel_run(self, run: AnyRun, *, user_id: str | None = None) -> bool:
         """Stop a run and its members. False if it is unknown or already over."""
-        return await turn.cancel(self._store, run, user_id)
+        return await local_run.cancel(self._store, run, user_id)
 
     # For code that is not async. Async tools then run on a loop of Treadle's own.
 
@@ -107,7 +109,7 @@ class Agent(AgentSpec):
         printer = Printer(sys.stdout, detailed=self.debug_mode)
 
         async def run_and_print() -> AgentResult:
-            started = await turn.start(self, self._store, thread_or_input, options, streamed=True)
+            started = await local_run.start(self, self._store, thread_or_input, options, streamed=True)
             await started.watch(printer.show_json if event_format == "json" else printer.show)
             return await started.outcome()
 

@@ -4,15 +4,19 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 
+from ..agent.runnable import Runnable
 from ..core import messages as core
 from ..core.errors import InvalidRequest, NotFound
 from ..core.files import ORIGINAL, Attachment, File
+from ..core.identity import Principal
 from ..core.messages import Message
+from ..core.readable import FileParts, ReadableAttachment
+from ..durable.thread_state import checked
 from ..service.runtime import Runtime
 from ..store import messages, threads
 from ..store.threads import StoredThread
 from . import values
-from .thread import ReadableAttachment, Seen, Source, Thread
+from .thread import Seen, Thread
 
 
 def _fingerprint(message: Message) -> int:
@@ -29,7 +33,7 @@ class Mirror:
     runtime: Runtime
     owner: str
     thread: Thread
-    source: Source | None  # of stored files; `None` if the twin will not last, so that they must be kept in memory
+    source: FileParts | None  # of stored files; `None` if the twin will not last, so that they must be kept in memory
 
     async def find(self) -> StoredThread | None:
         async with self.runtime.database.read() as db:
@@ -75,16 +79,20 @@ class Mirror:
             copy.attachments, copy.pending_files = [], (*files, *copy.pending_files)
         return copy
 
-    async def push(self, stored: StoredThread | None, new: Sequence[Message]) -> None:
+    async def push(
+        self, stored: StoredThread | None, new: Sequence[Message], principal: Principal, agent: Runnable | None = None
+    ) -> None:
         """Store the messages, and what was changed here of the title and the metadata."""
         thread, seen, settings = self.thread, self._seen(stored), self.runtime.settings
         title, metadata = values.as_json(settings, "title", thread.title), values.as_metadata(settings, thread.metadata)
         if not stored:
-            twin = core.Thread(id=thread.id, title=title, metadata=metadata, created_at=thread.created_at)
-            await self.runtime.threads.create(self.owner, twin, new)
+            twin = core.Thread(
+                id=thread.id, title=title, metadata=metadata, state=checked(thread.state), created_at=thread.created_at
+            )
+            await self.runtime.threads.create(principal, twin, new, agent=agent)
             return
         if new:
-            await self.runtime.threads.append(self.owner, thread.id, new)
+            await self.runtime.threads.append(principal, thread.id, new, agent=agent)
         changed = {key: value for key, value in metadata.items() if (key, value) not in seen.metadata.items()}
         changed |= dict.fromkeys(seen.metadata.keys() - metadata.keys())
         retitled = {"title": title} if title != seen.title else {}
@@ -116,7 +124,8 @@ class Mirror:
                 thread.metadata.pop(key, None)
                 thread.metadata |= {key: deepcopy(twin.metadata[key])} if key in twin.metadata else {}
         seen.title, seen.metadata = twin.title, twin.metadata
-        thread.user_id, thread.active_run_id = twin.user_id, twin.active_run_id
+        thread.user_id, thread.tenant = twin.user_id, twin.tenant
+        thread.active_run_id, thread.state = twin.active_run_id, twin.state
         thread.created_at, thread.updated_at = twin.created_at, twin.updated_at
         thread.message_count = len(thread.messages)
         return True
@@ -128,6 +137,6 @@ class Mirror:
 
 def _refreshed(own: Message, stored: Message) -> Message:
     """The caller's own object, with what storing it has settled."""
-    own.sequence, own.run_id = stored.sequence, stored.run_id
+    own.sequence, own.run_id, own.author, own.content = stored.sequence, stored.run_id, stored.author, stored.content
     own.attachments, own.pending_files = stored.attachments, ()
     return own

@@ -5,8 +5,10 @@ from typing import Any, TypedDict
 
 from pydantic import BaseModel, ValidationError
 
-from ..agent.spec import AgentSpec, RetryConfig, SchemaSource
+from ..agent.runnable import Runnable
+from ..agent.spec import RetryConfig, SchemaSource
 from ..core.errors import InvalidRequest
+from ..core.identity import Principal
 from ..core.models import Model
 from ..core.records import JsonObject
 from ..core.runs import ClientTool, RunOptions
@@ -14,7 +16,7 @@ from ..core.schemas import describe, problems_in
 
 
 class Overrides(TypedDict, total=False):
-    """Options of the agent, replaced for one run."""
+    """Options of the agent, replaced for one run; and what its `ctx` has as `deps` and `principal`."""
 
     model: str | Model | None
     input_schema: SchemaSource | None
@@ -29,6 +31,8 @@ class Overrides(TypedDict, total=False):
     tool_call_limit: int | None
     max_total_tokens: int | None
     max_duration: float | None
+    deps: Any
+    principal: Principal | None
 
 
 class Options(Overrides, total=False):
@@ -44,14 +48,18 @@ def refuse_unknown(given: Mapping[str, Any], known: type) -> None:
         raise TypeError(f"There is no option {min(unknown)!r}. The options are: {', '.join(known.__annotations__)}.")
 
 
-def variant_of(agent: AgentSpec, given: Mapping[str, Any]) -> AgentSpec:
-    changes = {name: given[name] for name in Overrides.__annotations__ if given.get(name) is not None}
+def variant_of(agent: Runnable, given: Mapping[str, Any]) -> Runnable:
+    changes = {
+        name: given[name]
+        for name in Overrides.__annotations__
+        if given.get(name) is not None and name not in ("deps", "principal")
+    }
     if "response_type" in changes or "output_schema" in changes:
         changes = {"response_type": None, "output_schema": None, **changes}
     return agent.variant(**changes) if changes else agent
 
 
-def stored_options(agent: AgentSpec, given: Mapping[str, Any]) -> RunOptions:
+def stored_options(agent: Runnable, given: Mapping[str, Any]) -> RunOptions:
     """What is stored with the run, and so still holds if another process continues it."""
     names = "tools", "client_tools", "max_iterations", "tool_call_limit", "max_total_tokens"
     options = {name: given[name] for name in names if given.get(name) is not None}

@@ -15,8 +15,8 @@ from ..core.errors import NotFound
 from ..settings import Settings
 from ..store.threads import StoredThread
 from . import loops
-from .host import Host, host_for
 from .mirror import Mirror
+from .runtime import EmbeddedRuntime, host_for
 from .store import ThreadStore
 from .thread import Thread
 
@@ -43,16 +43,18 @@ class PrivateStore(ThreadStore):
             loops.close_all()
             shutil.rmtree(self._folder, ignore_errors=True)
 
-    async def _host(self) -> Host:
+    async def _host(self) -> EmbeddedRuntime:
         loop = asyncio.get_running_loop()
         if loop not in self._by_loop:
             self._by_loop[loop] = Settings(data_dir=self._folder, database_url=None, s3_bucket=None)
         return await host_for(self._by_loop[loop])
 
-    def _mirror(self, host: Host, owner: str, thread: Thread) -> Mirror:
+    def _mirror(self, host: EmbeddedRuntime, owner: str, thread: Thread) -> Mirror:
         return Mirror(host.runtime, owner, thread, self._read if (owner, thread.id) in self._sessions else None)
 
-    async def _open(self, host: Host, owner: str, thread: Thread, session: bool) -> tuple[Mirror, StoredThread | None]:
+    async def _open(
+        self, host: EmbeddedRuntime, owner: str, thread: Thread, session: bool
+    ) -> tuple[Mirror, StoredThread | None]:
         key = owner, thread.id
         if session:
             self._sessions.add(key)
@@ -66,7 +68,7 @@ class PrivateStore(ThreadStore):
             self._watch(key, thread)
         return mirror, stored
 
-    def _reopen(self, host: Host, owner: str, thread_id: str, thread: Thread | None) -> Mirror:
+    def _reopen(self, host: EmbeddedRuntime, owner: str, thread_id: str, thread: Thread | None) -> Mirror:
         key = owner, thread_id
         mirror = super()._reopen(host, owner, thread_id, thread or self._originals.get(key))
         self._watch(key, mirror.thread)
@@ -77,7 +79,7 @@ class PrivateStore(ThreadStore):
             self._originals[key] = thread
             weakref.finalize(thread, self._orphans.append, key)
 
-    async def _sweep(self, host: Host, sparing: Key) -> None:
+    async def _sweep(self, host: EmbeddedRuntime, sparing: Key) -> None:
         with suppress(IndexError):  # other loops sweep too
             while key := self._orphans.popleft():
                 if key != sparing and key not in self._originals and key not in self._sessions:

@@ -6,14 +6,15 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from ..agent.spec import AgentSpec
+from ..agent.runnable import Runnable
 from ..core.errors import InvalidRequest, NotFound
 from ..core.files import Attachment
+from ..core.identity import Principal
 from ..settings import Settings
 from ..store.threads import StoredThread
 from . import values
-from .host import Host, close_host, host_for
 from .mirror import Mirror
+from .runtime import EmbeddedRuntime, close_host, host_for
 from .thread import Thread
 
 
@@ -24,7 +25,9 @@ class ThreadStore:
         settings = settings or Settings()
         where = {"data_dir": settings.data_dir.absolute(), **({"database_url": SecretStr(url)} if url else {})}
         self._settings = settings.model_copy(update=where)
-        self._unfinished: dict[str, tuple[str, AgentSpec]] = {}  # the owner and agent of each run that began here
+        self._unfinished: dict[
+            str, tuple[str, Runnable, Any]
+        ] = {}  # the owner, agent and deps of each run that began here
 
     def __deepcopy__(self, _memo: object) -> "ThreadStore":
         return self  # the attachments of a copied thread refer to it
@@ -32,12 +35,13 @@ class ThreadStore:
     async def save(self, thread: Thread) -> Thread:
         """Store what is new in the thread, and process its pending attachments. Its owner is its `user_id`."""
         host = await self._host()
-        mirror = self._mirror(host, values.as_owner(thread.user_id), thread)
+        principal = Principal(values.as_owner(thread.user_id) or None, thread.tenant)
+        mirror = self._mirror(host, principal.owner, thread)
         stored = await mirror.find()
         new = await mirror.unsaved(stored)
         if new and stored and stored.thread.active_run_id:
             await self._end(host, mirror.owner, stored.thread.active_run_id)
-        await mirror.push(stored, new)
+        await mirror.push(stored, new, principal)
         await mirror.pull()
         return thread
 
@@ -82,26 +86,28 @@ class ThreadStore:
 
     # What runs ask of a store
 
-    async def _host(self) -> Host:
+    async def _host(self) -> EmbeddedRuntime:
         return await host_for(self._settings)
 
     async def _read(self, attachment: Attachment, part: str) -> bytes:
         return await (await self._host()).runtime.files.read(attachment, part)
 
-    def _mirror(self, host: Host, owner: str, thread: Thread) -> Mirror:
+    def _mirror(self, host: EmbeddedRuntime, owner: str, thread: Thread) -> Mirror:
         return Mirror(host.runtime, owner, thread, self._read)
 
-    async def _open(self, host: Host, owner: str, thread: Thread, session: bool) -> tuple[Mirror, StoredThread | None]:
+    async def _open(
+        self, host: EmbeddedRuntime, owner: str, thread: Thread, session: bool
+    ) -> tuple[Mirror, StoredThread | None]:
         """Ready a thread for a new run."""
         mirror = self._mirror(host, owner, thread)
         while (stored := await mirror.find()) and stored.thread.active_run_id:
             await self._end(host, owner, stored.thread.active_run_id)
         return mirror, stored
 
-    async def _end(self, host: Host, owner: str, run_id: str) -> None:
+    async def _end(self, host: EmbeddedRuntime, owner: str, run_id: str) -> None:
         await host.make_way(owner, run_id)
         self._unfinished.pop(run_id, None)
 
-    def _reopen(self, host: Host, owner: str, thread_id: str, thread: Thread | None) -> Mirror:
+    def _reopen(self, host: EmbeddedRuntime, owner: str, thread_id: str, thread: Thread | None) -> Mirror:
         """Ready the thread of a run that goes on."""
         return self._mirror(host, owner, thread or Thread(id=thread_id))

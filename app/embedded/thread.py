@@ -1,39 +1,15 @@
 """A conversation that a Python program holds, and what a run on it gives back."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import Field, PrivateAttr
 
 from ..core import messages as core
-from ..core.errors import NotFound
-from ..core.files import ORIGINAL, Attachment
 from ..core.messages import Message
 from ..core.records import JsonObject, now
 from ..core.results import ExecutionDetails
 from ..core.runs import Retry, Run
-
-Source = dict[str, bytes] | Callable[[Attachment, str], Awaitable[bytes]]
-"""A file's parts, or a way to fetch one."""
-
-
-class ReadableAttachment(Attachment):
-    """An attachment that knows where its bytes are, so that its message can go to any store."""
-
-    _source: Source = PrivateAttr()
-
-    @classmethod
-    def of(cls, attachment: Attachment, source: Source) -> "ReadableAttachment":
-        readable = cls(**dict(attachment))
-        readable._source = source
-        return readable
-
-    async def read(self, part: str = ORIGINAL) -> bytes:
-        """The file, or one of its `parts`, such as "text"."""
-        if part != ORIGINAL and part not in self.parts:
-            raise NotFound(f"{self.filename!r} has no part {part!r}. Its parts are {self.parts}.")
-        return self._source[part] if isinstance(self._source, dict) else await self._source(self, part)
 
 
 @dataclass

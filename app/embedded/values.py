@@ -4,9 +4,9 @@ from typing import Any
 
 from ..core.encoding import from_json, nests_deeper
 from ..core.errors import InvalidRequest
+from ..core.identity import OPERATOR
 from ..core.messages import Message
 from ..core.records import JsonObject, is_name
-from ..service.quotas import OPERATOR
 from ..service.sizes import check_metadata, check_text
 from ..settings import Settings
 from ..tools.outcome import outcome_of

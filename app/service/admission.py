@@ -1,37 +1,37 @@
 """Accepting a run. One transaction takes the thread and stores the message, or nothing is stored."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..agent import terms
-from ..agent.execution import Execution
-from ..agent.spec import AgentSpec
-from ..core.encoding import to_json_text
-from ..core.errors import Conflict, InvalidRequest, NotFound, TooMany
+from ..agent.runnable import Runnable
+from ..agent.validation import check_input
+from ..core.errors import InvalidRequest, NotFound, TooMany
+from ..core.identity import Principal
 from ..core.messages import Message, Thread
 from ..core.records import JsonObject, now
-from ..core.runs import Mail, OnConflict, Progress, Run, RunOptions, RunState
+from ..core.runs import InboxItem, OnConflict, Progress, Run, RunOptions, RunState
+from ..durable.execution import Execution
+from ..durable.journal import Claim
+from ..durable.program import Program
+from ..durable.worker import Worker
 from ..settings import Settings
-from ..store import attachments, idempotency, mail, runs, threads, writes
+from ..store import attachments, idempotency, runs, threads, writes
 from ..store.database import Database, Session
 from ..store.idempotency import IdempotencyKey
-from ..store.runs import StoredRun
 from ..store.threads import StoredThread
-from ..store.writes import Receipt
+from . import conflicts
+from .feature import Feature
 from .files import Files
-from .journal import Lease, RunJournal
-from .loader import Loader
+from .inputs import Input, Inputs
 from .quotas import Quotas
+from .sizes import check_metadata, check_text
 from .threads import Revision, give_title
-from .worker import Worker
-from .writer import Writer
-
-MAX_UNREAD = 100
 
 
 @dataclass
 class RunRequest:
-    agent: AgentSpec
+    agent: Runnable
     thread_id: str
     message: Message | None = None
     input: Any = None  # structured, in place of a message
@@ -40,9 +40,31 @@ class RunRequest:
     options: RunOptions = field(default_factory=RunOptions)
     instructions: str | None = None
     metadata: JsonObject = field(default_factory=dict)
+    state: JsonObject | None = None  # replaces the thread's
     streamed: bool = False
     key: IdempotencyKey | None = None
     revision: Revision | None = None
+    in_process: bool = False  # the agent is a Python caller's own, and may be served nowhere
+    deps: Any = None  # that caller's
+
+
+@dataclass
+class _Accepted:
+    """A request that has passed every check that needs no lock."""
+
+    request: RunRequest
+    owner: str
+    program: Program
+    state: RunState
+    input: Input
+
+    @property
+    def items(self) -> list[InboxItem]:
+        return [item for item in (self.input.change, self.input.message) if item]
+
+    @property
+    def origin(self) -> dict[str, Any]:
+        return {"definition": self.program.definition, "in_process": self.request.in_process}
 
 
 class _Join(Exception):
@@ -58,60 +80,66 @@ class Admission:
     database: Database
     quotas: Quotas
     files: Files
-    loader: Loader
-    writer: Writer
+    inputs: Inputs
     worker: Worker
+    features: Sequence[Feature]
 
-    async def start(self, owner: str, request: RunRequest) -> Run:
+    async def start(self, principal: Principal, request: RunRequest) -> Run:
         """The new run; or the one that a steering or repeated request joins."""
+        owner, agent, inputs = principal.owner, request.agent, self.inputs.with_deps(request.deps)
         if request.key:
             async with self.database.read() as db:
                 if earlier := await idempotency.recall(db, owner, request.key):
                     return (await runs.get(db, owner, earlier)).run
 
-        agent, opening = request.agent, _opening_message(request)
-        model = agent.model_for(request.options.model, self.loader.default_model)
-        agreed = await terms.agree_terms(agent, request.options, model, request.instructions)
-        async with self.files.attached(owner, [opening] if opening else []) as stored:
-            message = stored[0] if stored else None
-            terms.check_capabilities(agent, model, agreed, message.attachments if message else [], request.streamed)
-            asked = request.input if request.input is not None else message and message.content
-            run = Run(
-                thread_id=request.thread_id,
-                agent=agent.name,
-                user_id=owner or None,
-                input=asked,
-                metadata=request.metadata,
+        self._check(request)
+        config = await agent.configure(request.options, inputs.services)
+        config.instructions = request.instructions
+        state = RunState.new(
+            principal, config, thread_id=request.thread_id, agent=agent.name, metadata=request.metadata
+        )
+        given = await inputs.for_run(agent, state, request.message, request.input, request.state)
+        state.run.input = given.asked
+        async with self.files.attached(owner, [given.message] if given.message else []) as stored:
+            agent.check_files(
+                config, inputs.services, stored[0].attachments if stored else [], streamed=request.streamed
             )
+            given = replace(given, message=stored[0] if stored else None)
             try:
-                return await self._admit(owner, request, RunState(run, agreed), message)
+                return await self._admit(_Accepted(request, owner, agent.program(inputs.services), state, given))
             except _Join as join:
                 async with self.database.read() as db:
                     return (await runs.get(db, owner, join.run_id)).run
 
-    async def _admit(self, owner: str, request: RunRequest, state: RunState, message: Message | None) -> Run:
-        with self.worker.slot(state.run.id) as has_slot:
+    def _check(self, request: RunRequest) -> None:
+        check_metadata(self.settings, request.metadata)
+        if request.options.client_tools:
+            check_text(self.settings, "client_tools", request.options.client_tools)
+        if request.on_conflict == "steer" and not request.message and request.input is None:
+            raise InvalidRequest('on_conflict "steer" needs a message or an input to hand over.')
+
+    async def _admit(self, accepted: _Accepted) -> Run:
+        run, execution = accepted.state.run, None
+        with self.worker.slot(run.id) as has_slot:
             async with self.database.transaction() as db:
-                stored = await self._enter(db, owner, request, state.run, message)
+                stored = await self._lock_thread(db, accepted)
                 if stored.thread.active_run_id:
-                    run, taken = await self._meet_active_run(db, stored, request, state, message), None
+                    run = await self._meet_active_run(db, stored, accepted)
                 else:
-                    await self._check_room(db, owner, queues=not has_slot)
-                    await _hold_files(db, stored, message)
-                    run, taken = state.run, await self._take_thread(db, stored, request.agent, state, message, has_slot)
-            if taken and has_slot:
-                ex, journal = taken
-                journal.stored(Receipt())
-                self.worker.launch(ex, journal)
+                    await self._check_room(db, accepted, queues=not has_slot)
+                    execution = await self._take_thread(db, stored, accepted, has_slot)
+            if accepted.request.in_process:
+                self.worker.programs.adopt(run.id, accepted.program)
+            if execution and has_slot:
+                self.worker.launch_new(execution)
             else:
-                self.worker.surveyor.wake()
+                self.worker.look_for_runs()
         return run.model_copy()
 
-    async def _enter(
-        self, db: Session, owner: str, request: RunRequest, run: Run, message: Message | None
-    ) -> StoredThread:
-        """Lock the thread, and refuse the run if it may not be had."""
-        if earlier := await idempotency.reserve(db, owner, request.key, run.id):
+    async def _lock_thread(self, db: Session, accepted: _Accepted) -> StoredThread:
+        """And refuse the run if it may not be had."""
+        request, owner, message = accepted.request, accepted.owner, accepted.input.message
+        if earlier := await idempotency.reserve(db, owner, request.key, accepted.state.run.id):
             raise _Join(earlier)
         await self.quotas.lock(db, owner)
         if request.create_thread:
@@ -123,101 +151,78 @@ class Admission:
             raise NotFound(detail, code="thread_not_found")
         active = stored.thread.active_run_id
         if active and request.on_conflict == "reject":
-            detail = f"Run {active} has the thread. Wait for it, continue or cancel it, or set on_conflict."
-            raise Conflict(detail, code="thread_busy", active_run_id=active)
+            raise conflicts.busy(active)
         if request.revision:
-            stored = await request.revision.apply(db, stored)
+            stored = await request.revision.apply(db, stored, self.features)
         if not (message or active or stored.thread.message_count):
             raise InvalidRequest("The thread is empty, so there is nothing to answer. Send a message or an input.")
         await self.quotas.check_tokens(db, owner)
         return stored
 
-    async def _meet_active_run(
-        self, db: Session, stored: StoredThread, request: RunRequest, state: RunState, message: Message | None
-    ) -> Run:
+    async def _meet_active_run(self, db: Session, stored: StoredThread, accepted: _Accepted) -> Run:
         """Hand the message to the active run, or join the thread's line. While the thread is locked, no run ends."""
-        owner, active_id = stored.owner, stored.thread.active_run_id or ""
-        if message and request.on_conflict == "steer":
-            active = await runs.get(db, owner, active_id, lock=True)
+        request, active_id = accepted.request, stored.thread.active_run_id or ""
+        if request.on_conflict == "steer":
+            active = await runs.get(db, stored.owner, active_id, lock=True)
             if not active.cancel_requested:  # or it would never answer
-                await _steer(db, active, message)
-                await _hold_files(db, stored, message)
-                await idempotency.redirect(db, owner, request.key, active_id)
+                await conflicts.steer(db, active, accepted.state, accepted.items)
+                await _hold_files(db, stored, accepted)
+                await idempotency.redirect(db, stored.owner, request.key, active_id)
                 return active.run
         interrupts = request.on_conflict == "interrupt"
-        await self._check_room(db, owner, queues=True, replacing=active_id if interrupts else None)
-        inherited = await _interrupt(db, stored) if interrupts else []
-        await _hold_files(db, stored, message)
-        await runs.insert(db, state, stored.uid, owner, place=await threads.next_place(db, stored))
-        await mail.post(db, state.run.id, 0, [*inherited, message] if message else inherited)
-        return state.run
+        await self._check_room(db, accepted, queues=True, replacing=active_id if interrupts else None)
+        if not interrupts:
+            await conflicts.check_line(db, stored)
+            await self.quotas.check_waiting(db, stored.owner)
+        inherited = await conflicts.interrupt(db, stored) if interrupts else []
+        await _hold_files(db, stored, accepted)
+        await conflicts.enqueue(db, stored, accepted.state, [*inherited, *accepted.items], **accepted.origin)
+        return accepted.state.run
 
-    async def _check_room(self, db: Session, owner: str, *, queues: bool, replacing: str | None = None) -> None:
-        await self.quotas.check_runs(db, owner, replacing)
+    async def _check_room(
+        self, db: Session, accepted: _Accepted, *, queues: bool, replacing: str | None = None
+    ) -> None:
+        await self.quotas.check_runs(db, accepted.owner, replacing)
+        if accepted.state.config.waits_for_deploy:
+            await self.quotas.check_waiting(db, accepted.owner)
         if queues and await runs.count_queued(db) >= (limit := self.settings.max_queued_runs):
             detail = f"The queue is full at {limit} runs (TREADLE_MAX_QUEUED_RUNS). Try again shortly."
             raise TooMany(detail, code="queue_full", retry_after=1)
 
-    async def _take_thread(
-        self, db: Session, stored: StoredThread, agent: AgentSpec, state: RunState, message: Message | None, owned: bool
-    ) -> tuple[Execution, RunJournal]:
-        thread = stored.thread
+    async def _take_thread(self, db: Session, stored: StoredThread, accepted: _Accepted, has_slot: bool) -> Execution:
+        """The run is claimed as it is stored, so that it need not be read back."""
+        thread, state, given = stored.thread, accepted.state, accepted.input
+        await _hold_files(db, stored, accepted)
         state.progress = Progress(first_sequence=thread.message_count + 1, last_sequence=thread.message_count)
-        lease = Lease(state, stored.uid, stored.owner, self.worker.id, epoch=1)
-        ex, journal = await self.loader.load(db, lease, agent)
-        if message:
-            ex.add(message)
-            give_title(thread, [message])
-        elif ex.tasks:  # the thread's last question is held to the same rules as a new one
-            terms.check_input(agent, ex.tasks[-1].content)
-            terms.check_capabilities(agent, ex.model, state.terms, ex.tasks[-1].attachments, streamed=False)
-        if owned:
-            ex.begin()
-        first_writes = journal.take()
-        self.writer.forget(journal)
+        claim = Claim(state, stored.uid, stored.owner, self.worker.id, 1, **accepted.origin)
+        execution = await self.worker.load(db, accepted.program, claim, thread.state)
+        if given.change:
+            execution.apply(given.change)
+        if given.message:
+            execution.add(given.message)
+            give_title(thread, [given.message])
+        else:
+            self._check_last_question(accepted, execution.messages)
+        if has_slot:
+            execution.begin()
         thread.active_run_id, thread.message_count = state.run.id, state.progress.last_sequence
-        thread.updated_at = now()
+        thread.updated_at, stored.run_count = now(), stored.run_count + 1
         async with db.batch() as batch:
-            await runs.insert(batch, state, stored.uid, stored.owner, self.worker.id if owned else None)
-            await writes.add_rows(batch, first_writes)
+            first_writes = await self.worker.store_new(batch, execution, stored.run_count)
             await threads.update(batch, stored)
-        if not owned:
+        await writes.run_effects(db, first_writes)
+        if not has_slot:
             await db.notify("runs")
-        return ex, journal
+        return execution
+
+    def _check_last_question(self, accepted: _Accepted, transcript: Sequence[Message]) -> None:
+        """A run with no message answers that one, which is held to the same rules as a new one."""
+        agent = accepted.request.agent
+        if question := next((message for message in reversed(transcript) if message.role == "user"), None):
+            check_input(agent, question.content)
+            agent.check_files(accepted.state.config, self.inputs.services, question.attachments, streamed=False)
 
 
-async def _hold_files(db: Session, stored: StoredThread, message: Message | None) -> None:
+async def _hold_files(db: Session, stored: StoredThread, accepted: _Accepted) -> None:
+    message = accepted.input.message
     await attachments.hold(db, stored.owner, stored.uid, [file.id for file in message.attachments] if message else [])
-
-
-async def _steer(db: Session, active: StoredRun, message: Message) -> None:
-    if active.mail_count - active.state.progress.mail_read >= MAX_UNREAD:
-        raise TooMany(f"The run has {MAX_UNREAD} messages still to read.", code="queue_full", retry_after=1)
-    await mail.post(db, active.root_id, active.mail_count, [message])
-
-
-async def _interrupt(db: Session, stored: StoredThread) -> list[Mail]:
-    """Cancel every run of the thread. Returns the messages of those in line, which the thread does not have yet."""
-    unheard: list[Mail] = []
-    for earlier in await runs.lock_unfinished(db, stored.uid):
-        if not earlier.cancel_requested:
-            await runs.request_cancel(db, earlier)
-            if earlier.root_id != stored.thread.active_run_id:
-                unheard += await mail.read(db, earlier.root_id)
-    return unheard
-
-
-def _opening_message(request: RunRequest) -> Message | None:
-    message = request.message
-    if message and request.input is not None:
-        raise InvalidRequest("Send a message or an input, not both.")
-    if request.input is not None:
-        terms.check_input(request.agent, request.input)
-        return Message(
-            role="user", content=request.input if isinstance(request.input, str) else to_json_text(request.input)
-        )
-    if message:
-        terms.check_input(request.agent, message.content)
-    elif request.on_conflict == "steer":
-        raise InvalidRequest('on_conflict "steer" needs a message or an input to hand over.')
-    return message

@@ -1,33 +1,45 @@
 """Holding the decisions of a `continue` against the calls that wait for them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
-from ..core.errors import Conflict, InvalidRequest
-from ..core.runs import FINISHED, Decision, PendingCall
+from ..core.encoding import to_json
+from ..core.errors import Conflict, Forbidden, InvalidRequest
+from ..core.records import now
+from ..core.runs import FINISHED, Decision, PendingCall, StoredDecision
 from ..core.schemas import Schema, describe
+from ..store import inbox
+from ..store.database import Session
 from ..store.runs import StoredRun
 
 
-def still_undecided(stored: StoredRun, decisions: Sequence[Decision], decided: Collection[str]) -> list[PendingCall]:
-    """The calls that wait after these decisions. Raises unless every one of them can be applied."""
+async def accept(
+    db: Session, stored: StoredRun, decisions: Sequence[Decision], by: str | None, *, is_trusted: bool
+) -> tuple[list[StoredDecision], list[PendingCall]]:
+    """The decisions as a locked run is to get them, and the calls that then still wait. Raises unless all apply.
+
+    An end user is not trusted to edit arguments, or they could call any tool with any.
+    """
     run, waiting = stored.run, {call.tool_call_id: call for call in stored.undecided}
-    for decision in decisions:
-        if decision.tool_call_id in decided:
-            raise Conflict(f"Call {decision.tool_call_id} is already decided.", code="already_decided")
+    if unknown := {decision.tool_call_id for decision in decisions} - waiting.keys():
+        for item in await inbox.read(db, stored.root_id):
+            if isinstance(item, StoredDecision) and item.tool_call_id in unknown:
+                raise Conflict(f"Call {item.tool_call_id} is already decided.", code="already_decided")
     # While one approved call runs, the decision on another is still taken.
     if run.status in FINISHED or stored.cancel_requested or (run.status != "paused" and not (decisions and waiting)):
         raise Conflict(f"The run is {run.status}, so there is nothing to continue.", code="run_not_paused")
     if waiting and not decisions:
         raise InvalidRequest(f"decisions: the run waits for a decision on {', '.join(waiting)}.")
+    accepted = []
     for decision in decisions:
         if not (call := waiting.pop(decision.tool_call_id, None)):
             detail = f"decisions: {decision.tool_call_id[:80]!r} is not a pending call, or is named twice."
             raise InvalidRequest(detail, code="unknown_tool_call")
-        _check(decision, call)
-    return list(waiting.values())
+        _check(decision, call, is_trusted)
+        accepted.append(StoredDecision(**dict(decision), by=by, at=now()))
+    return accepted, list(waiting.values())
 
 
-def _check(decision: Decision, call: PendingCall) -> None:
+def _check(decision: Decision, call: PendingCall, is_trusted: bool) -> None:
     fitting = "approve" if call.kind == "approval" else "result"
     if decision.action not in (fitting, "deny"):
         raise InvalidRequest(f'decisions: call {call.tool_call_id} takes "{fitting}" or "deny".')
@@ -35,5 +47,8 @@ def _check(decision: Decision, call: PendingCall) -> None:
         return
     if decision.action != "approve":
         raise InvalidRequest('decisions: arguments go only with "approve".')
+    if not (is_trusted or call.editable or to_json(decision.arguments) == to_json(call.arguments)):
+        detail = f"You may approve or deny this call of {call.tool_name}, but not edit its arguments."
+        raise Forbidden(detail, code="edit_not_allowed")
     if problems := Schema(call.parameters, what=call.tool_name).problems(decision.arguments):
         raise InvalidRequest(f"decisions: the arguments do not fit {call.tool_name}: {describe(problems)}")

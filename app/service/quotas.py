@@ -3,16 +3,19 @@
 import asyncio
 
 from ..core.errors import TooLarge, TooMany, Unavailable
+from ..core.identity import OPERATOR
 from ..core.records import now
 from ..core.runs import ACTIVE
 from ..settings import GIB, Settings
 from ..store import attachments, runs, usage
 from ..store.database import Database, Session
 
-OPERATOR = ""
-"""The owner who is no named user: the local user, a service key acting for itself, or a Python caller."""
-
-DEFAULTS = {"user_max_runs": 20, "user_max_stored_bytes": GIB, "user_daily_tokens": 5_000_000}
+DEFAULTS = {
+    "user_max_runs": 20,
+    "user_max_waiting_runs": 1000,
+    "user_max_stored_bytes": GIB,
+    "user_daily_tokens": 5_000_000,
+}
 
 
 class Quotas:
@@ -39,6 +42,12 @@ class Quotas:
         if count >= limit:
             detail = f"You may have {limit} runs under way (TREADLE_USER_MAX_RUNS). Wait for one to end."
             raise TooMany(detail, code="too_many_runs", retry_after=1)
+
+    async def check_waiting(self, db: Session, owner: str) -> None:
+        """Whether one more may be a task, wait, or stand in line behind a run that does."""
+        if (limit := self._limit("user_max_waiting_runs", owner)) and await runs.count_waiting(db, owner) >= limit:
+            detail = f"You may have {limit} tasks and waiting runs (TREADLE_USER_MAX_WAITING_RUNS). Cancel some."
+            raise TooMany(detail, code="too_many_waiting_runs")
 
     async def lock(self, db: Session, owner: str) -> None:
         if self._limit("user_max_runs", owner):

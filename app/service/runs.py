@@ -1,34 +1,51 @@
 """What can be asked of a run, through any process."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..core.errors import NotFound, StructuredOutputError, Unavailable
+from ..agent.runnable import Runnable
+from ..core.clock import clock
+from ..core.errors import Conflict, InvalidRequest, NotFound, StructuredOutputError, Unavailable
+from ..core.identity import Principal
 from ..core.log import Entry
 from ..core.messages import Message
 from ..core.pages import Page, read_cursor
 from ..core.results import AgentResult, ExecutionDetails, summarize_calls
-from ..core.runs import FINISHED, Decision, Mail, Run
-from ..store import attachments, events, mail, messages, runs, threads
+from ..core.runs import FINISHED, Decision, InboxItem, Run, RunKind, Wait
+from ..durable.feed import Feed
+from ..durable.worker import Worker
+from ..store import attachments, events, idempotency, inbox, leases, messages, runs, threads
 from ..store.database import Database, Session
+from ..store.idempotency import IdempotencyKey
 from ..store.runs import StoredRun
+from ..store.sql import micros
+from . import conflicts, decisions
 from .admission import Admission, RunRequest
-from .decisions import still_undecided
-from .feed import Feed
 from .files import Files
+from .inputs import Input, Inputs
 from .quotas import Quotas
+from .sizes import check_text
 from .threads import page_of_messages
-from .worker import Worker
 
-CANCEL_SECONDS = 3  # that a cancel waits to see the run end; a dead owner's lease may take longer
+CANCEL_SECONDS = 3  # that a cancel waits to see the run end; a dead worker's lease may take longer
 
 
 class Continued(NamedTuple):
     run: Run
     cursor: int  # the position after which the events of this continuation come
+
+
+@dataclass
+class Continuation:
+    decisions: Sequence[Decision] = ()
+    message: Message | None = None
+    is_trusted: bool = False  # the caller is the operator's own code, and may edit any call's arguments
+    key: IdempotencyKey | None = None
+    agent: Runnable | None = None  # a Python caller's own, which is to carry the run on
+    deps: Any = None  # that caller's
 
 
 @dataclass
@@ -39,24 +56,35 @@ class Runs:
     feed: Feed
     files: Files
     quotas: Quotas
+    inputs: Inputs
+    agents: Mapping[str, Runnable]
 
-    async def start(self, owner: str, request: RunRequest) -> Run:
-        return await self.admission.start(owner, request)
+    async def start(self, principal: Principal, request: RunRequest) -> Run:
+        return await self.admission.start(principal, request)
 
     async def get(self, owner: str, run_id: str) -> StoredRun:
         async with self.database.read() as db:
-            return await _visible(db, owner, run_id)
+            stored = await _visible(db, owner, run_id)
+            run = stored.run
+            # A workflow that is due, and that no replica has, says so.
+            is_overdue = stored.wake_at and stored.wake_at <= micros(clock.now()) and run.status == "waiting"
+            is_here = run.agent in self.agents or run_id in self.worker.programs.adopted
+            if is_overdue and not is_here and run.agent not in await leases.served(db):
+                run.wait = Wait(reason="deploy", name=run.agent)
+            return stored
 
     async def count_queued(self) -> int:
         async with self.database.read() as db:
             return await runs.count_queued(db)
 
-    async def newest(self, owner: str, thread_id: str, limit: int, cursor: str | None, members: bool) -> Page[Run]:
+    async def newest(
+        self, owner: str, thread_id: str, limit: int, cursor: str | None, members: bool, kind: RunKind = "turn"
+    ) -> Page[Run]:
         before = read_cursor(cursor, r"\w{1,40}")
         async with self.database.read() as db:
             thread = await threads.get(db, owner, thread_id)
-            found = await runs.newest(db, thread.uid, limit + 1, before[0] if before else None, members)
-        shown = [stored.run for stored in found[:limit] if not stored.state.terms.hidden]
+            found = await runs.newest(db, thread.uid, limit + 1, before[0] if before else None, members, kind)
+        shown = [stored.run for stored in found[:limit] if not stored.state.config.hidden]
         return Page(data=shown, next_cursor=found[limit - 1].run.id if len(found) > limit else None)
 
     async def messages(self, owner: str, run_id: str, limit: int, cursor: str | None) -> Page[Message]:
@@ -68,7 +96,7 @@ class Runs:
     async def lasting_events(self, run_id: str) -> list[Entry]:
         """A root run's stored events, without chunks. The caller has checked its owner."""
         async with self.database.read() as db:
-            return await events.lasting(db, run_id)
+            return [entry for entry in await events.lasting(db, run_id) if entry.is_known]
 
     async def wait(self, run_id: str) -> None:
         """Until a root run pauses or ends. The caller has checked its owner."""
@@ -83,14 +111,15 @@ class Runs:
             run, progress = stored.run, stored.state.progress
             thread = (await threads.get(db, owner, run.thread_id)).thread
             own = await messages.between(db, stored.transcript, progress.first_sequence, progress.last_sequence)
-            told = [entry.event() for entry in await events.lasting(db, stored.root_id)]
+            told = [entry.event() for entry in await events.lasting(db, stored.root_id) if entry.is_known]
+        content = next((each.content for each in own if each.sequence == progress.content_sequence), progress.content)
         if for_clients:
             own = [shown for message in own if (shown := message.for_clients())]
         gave_up = run.error is not None and run.error.code == StructuredOutputError.code
         return AgentResult(
             run=run,
             thread=thread,
-            content=progress.content,
+            content=content,
             new_messages=own[1:] if own and own[0].role == "user" and run.input is not None else own,
             structured_data=progress.structured_data,
             validation_retries=len(progress.retry_history) - gave_up,
@@ -104,27 +133,62 @@ class Runs:
             ),
         )
 
-    async def resume(
-        self, owner: str, run_id: str, decisions: Sequence[Decision], message: Message | None
-    ) -> Continued:
+    async def resume(self, principal: Principal, run_id: str, request: Continuation) -> Continued:
         """The root's row is locked here and when the run pauses, so no decision slips between the two."""
-        async with self.files.attached(owner, [message] if message else []) as ready, self.database.transaction() as db:
+        owner, inputs = principal.owner, self.inputs.with_deps(request.deps)
+        check_text(inputs.settings, "decisions", request.decisions)
+        if request.key:
+            async with self.database.read() as db:
+                if earlier := await idempotency.recall(db, owner, request.key):
+                    return await _continued_earlier(db, owner, run_id, earlier)
+        given = await self._said(owner, run_id, request, inputs)
+        program = request.agent and request.agent.program(inputs.services)
+        async with (
+            self.files.attached(owner, [given.message] if given.message else []) as said,
+            self.database.transaction() as db,
+        ):
+            if earlier := await idempotency.reserve(db, owner, request.key, "0"):
+                return await _continued_earlier(db, owner, run_id, earlier)
             await self.quotas.lock(db, owner)
             stored = await runs.lock_root(db, owner, run_id)
-            earlier = await mail.read(db, stored.root_id) if stored.mail_count else []
-            undecided = still_undecided(stored, decisions, {m.tool_call_id for m in earlier if isinstance(m, Decision)})
-            if stored.run.status == "paused":  # it has held no place, and a spent budget must not fail it
+            decided, undecided = await decisions.accept(
+                db, stored, request.decisions, principal.id, is_trusted=request.is_trusted
+            )
+            if stored.run.status == "paused":
+                # It has not counted while paused. If its budget is spent, it stays paused and does not fail.
                 await self.quotas.check_runs(db, owner)
                 await self.quotas.check_tokens(db, owner)
                 self.feed.forget(stored.root_id)
-            letters: list[Mail] = [*decisions, *ready]
-            await attachments.hold(db, owner, stored.thread_uid, [file.id for m in ready for file in m.attachments])
-            await mail.post(db, stored.root_id, stored.mail_count, letters)
-            await runs.wake(db, stored, undecided)
+            await attachments.hold(
+                db, owner, stored.thread_uid, [file.id for each in said for file in each.attachments]
+            )
+            items: list[InboxItem] = [*decided, *filter(None, [given.change]), *said]
+            await inbox.post(db, stored.root_id, stored.inbox_count, items)
+            # A Python caller carries the run on, unless its agent differs from the run's and a server has that one.
+            is_ours = program and (
+                stored.definition == program.definition or stored.definition not in await leases.served(db)
+            )
+            await runs.continue_(db, stored, undecided, self.worker.id if is_ours else None)
             cursor = (await events.heads(db, [stored.root_id]))[stored.root_id].position
-        self.worker.surveyor.wake()
+            await idempotency.redirect(db, owner, request.key, str(cursor))
+        if program:
+            self.worker.programs.adopt(stored.root_id, program)
+        self.worker.look_for_runs()
         status = "queued" if stored.run.status == "paused" else stored.run.status
         return Continued(stored.run.model_copy(update={"status": status, "pause": None}), cursor)
+
+    async def _said(self, owner: str, run_id: str, request: Continuation, inputs: Inputs) -> Input:
+        """A continuation's message, after it has passed the run's own agent."""
+        if not request.message:
+            return Input(None, None)
+        async with self.database.read() as db:
+            root = await runs.get(db, owner, (await runs.get(db, owner, run_id)).root_id)
+        if root.state.config.waits_for_deploy or root.run.kind != "turn":
+            raise InvalidRequest("message: this run is a workflow or a task, which reads no messages.")
+        if not (agent := request.agent or self.agents.get(root.run.agent)):
+            detail = f"This replica does not serve the agent {root.run.agent!r}, so it cannot check the message."
+            raise Unavailable(detail, code="agent_not_found", retry_after=1)
+        return await inputs.for_run(agent, root.state, request.message)
 
     async def cancel(self, owner: str, run_id: str) -> Run:
         """Cancelling a member's run cancels the run that it works for."""
@@ -154,6 +218,8 @@ class Runs:
     async def make_way(self, owner: str, run_id: str) -> None:
         """Cancel a run for the sake of a new one, unless the user's limits would refuse that one."""
         async with self.database.read() as db:
+            if not conflicts.gives_way_to_chat(await runs.get(db, owner, run_id)):
+                raise Conflict(f"Run {run_id} has the thread, and waits.", code="run_waiting", active_run_id=run_id)
             await self.quotas.check_tokens(db, owner)
             await self.quotas.check_runs(db, owner, replacing=run_id)
         await self.cancel(owner, run_id)
@@ -162,7 +228,9 @@ class Runs:
         """Cancel its runs, so that their usage is counted. Then remove it, its versions, and what only they hold."""
         async with self.database.transaction() as db:
             doomed = await threads.lock_with_versions(db, owner, thread_id)
-            unfinished = [root for stored in doomed for root in await runs.lock_unfinished(db, stored.uid)]
+            unfinished = [
+                root for stored in doomed for root in await runs.lock_unfinished(db, stored.uid, "turn", "task")
+            ]
             for root in unfinished:
                 await self._request_cancel(db, root)
         await self._see_ended(unfinished)
@@ -174,8 +242,13 @@ class Runs:
         await self.files.remove(condemned)
 
 
+async def _continued_earlier(db: Session, owner: str, run_id: str, cursor: str) -> Continued:
+    """A repeated request joins the first, whose key holds the cursor."""
+    return Continued((await runs.get(db, owner, (await runs.get(db, owner, run_id)).root_id)).run, int(cursor))
+
+
 async def _visible(db: Session, owner: str, run_id: str) -> StoredRun:
     stored = await runs.get(db, owner, run_id)
-    if stored.state.terms.hidden:
+    if stored.state.config.hidden:
         raise NotFound.of("run", run_id)
     return stored

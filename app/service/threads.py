@@ -4,17 +4,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..agent.runnable import Runnable
 from ..core.errors import Conflict, NotFound
+from ..core.identity import Principal
 from ..core.messages import Message, PrivateMetadata, Thread, last_exchange, unanswered_calls
 from ..core.pages import Page, read_cursor
 from ..core.records import JsonObject, new_id, now
 from ..settings import Settings
-from ..store import attachments, idempotency, mail, messages, runs, threads
+from ..store import attachments, idempotency, inbox, messages, runs, threads
 from ..store.database import Database, Session
 from ..store.idempotency import IdempotencyKey
 from ..store.runs import StoredRun
 from ..store.threads import SUPERSEDED_BY, StoredThread
+from . import conflicts
+from .feature import Feature
 from .files import Files
+from .inputs import Inputs
 from .sizes import check_metadata
 
 TITLE_CHARS = 80
@@ -35,7 +40,7 @@ class Outline:
 
     stored: StoredThread
     active: StoredRun | None
-    mailed: list[Message]  # to the active run, which may not have put them into the thread yet
+    unread: list[Message]  # handed to the active run, which may not have put them into the thread yet
     message_ids: list[str]
 
 
@@ -47,12 +52,12 @@ class Revision:
     rewind_to: int | None = None  # the number of messages to keep
     added: Sequence[Message] = ()  # after those, with their files stored
 
-    async def apply(self, db: Session, locked: StoredThread) -> StoredThread:
+    async def apply(self, db: Session, locked: StoredThread, features: Sequence[Feature]) -> StoredThread:
         """Returns the thread that now has the id."""
         expected = (self.seen.uid, self.seen.thread.message_count) if self.seen else (locked.uid, 0)
         if (locked.uid, locked.thread.message_count) != expected:
             raise Conflict("Another request has changed the thread.", code="thread_busy")
-        stored = locked if self.rewind_to is None else await _rewind(db, locked, self.rewind_to)
+        stored = locked if self.rewind_to is None else await _rewind(db, locked, self.rewind_to, features)
         await _append(db, stored, self.added)
         return stored
 
@@ -62,6 +67,8 @@ class Threads:
     settings: Settings
     database: Database
     files: Files
+    inputs: Inputs
+    features: Sequence[Feature]
 
     async def get(self, owner: str, thread_id: str) -> Thread:
         async with self.database.read() as db:
@@ -84,8 +91,16 @@ class Threads:
         return Page(data=[stored.thread for stored in found[:limit]], next_cursor=next_cursor)
 
     async def create(
-        self, owner: str, thread: Thread, first: Sequence[Message] = (), key: IdempotencyKey | None = None
+        self,
+        principal: Principal,
+        thread: Thread,
+        first: Sequence[Message] = (),
+        key: IdempotencyKey | None = None,
+        agent: Runnable | None = None,
     ) -> Thread:
+        """`agent` is the one that will read the messages, if that is known, so that it guards them now."""
+        owner, first = principal.owner, [await self.inputs.for_thread(principal, agent, thread.id, m) for m in first]
+        check_metadata(self.settings, thread.metadata)
         async with self.files.attached(owner, first) as ready, self.database.transaction() as db:
             if earlier := await idempotency.reserve(db, owner, key, thread.id):
                 return (await threads.get(db, owner, earlier)).thread
@@ -108,8 +123,14 @@ class Threads:
         return thread
 
     async def append(
-        self, owner: str, thread_id: str, new: Sequence[Message], key: IdempotencyKey | None = None
+        self,
+        principal: Principal,
+        thread_id: str,
+        new: Sequence[Message],
+        key: IdempotencyKey | None = None,
+        agent: Runnable | None = None,
     ) -> list[Message]:
+        owner, new = principal.owner, [await self.inputs.for_thread(principal, agent, thread_id, m) for m in new]
         async with self.files.attached(owner, new) as ready, self.database.transaction() as db:
             earlier = await idempotency.reserve(db, owner, key, ready[0].id)
             stored = await threads.get(db, owner, thread_id, lock=True)
@@ -117,8 +138,7 @@ class Threads:
                 first = await _sequence_of(db, stored, earlier)
                 return await messages.between(db, stored.uid, first, limit=len(new))
             if active := stored.thread.active_run_id:
-                detail = f'Run {active} has the thread. Wait for it, or start a run with on_conflict "steer".'
-                raise Conflict(detail, code="thread_busy", active_run_id=active)
+                raise conflicts.busy(active, 'Wait for it, or start a run with on_conflict "steer".')
             await _append(db, stored, ready)
         return ready
 
@@ -134,11 +154,11 @@ class Threads:
         async with self.database.read() as db:
             if not (stored := await threads.find(db, owner, thread_id)):
                 return None
-            # A message moves from a run's mail to the thread, so reading in that order cannot miss it.
+            # A message moves from a run's inbox to the thread, so reading in that order cannot miss it.
             active = await runs.get(db, owner, run_id) if (run_id := stored.thread.active_run_id) else None
-            letters = await mail.read(db, active.run.id) if active and active.mail_count else []
-            mailed = [letter for letter in letters if isinstance(letter, Message)]
-            return Outline(stored, active, mailed, await messages.ids(db, stored.uid))
+            items = await inbox.read(db, active.run.id) if active and active.inbox_count else []
+            unread = [item for item in items if isinstance(item, Message)]
+            return Outline(stored, active, unread, await messages.ids(db, stored.uid))
 
     async def between(self, stored: StoredThread, first: int, last: int) -> list[Message]:
         async with self.database.read() as db:
@@ -163,7 +183,7 @@ class Threads:
             fork.title, fork.metadata = source.thread.title, source.thread.metadata
             fork.metadata.pop(SUPERSEDED_BY, None)  # a fork of a version is a thread in its own right
             fork.message_count = await _sequence_of(db, source, before) - 1 if before else source.thread.message_count
-            stored = await _insert_copy(db, source, fork)
+            stored = await _insert_copy(db, source, fork, self.features)
             tail = await messages.between(db, stored.uid, limit=FORK_BATCH, backward=True)
             await _append(db, stored, _results_for_cut_calls(tail[::-1]))
         return fork
@@ -182,7 +202,10 @@ def _results_for_cut_calls(tail: Sequence[Message]) -> list[Message]:
     reply, _ = last_exchange(tail)
     shown = reply and reply.backstage and PrivateMetadata(tool_visibility=reply.backstage.tool_visibility)
     why = "The thread was forked before this call had a result."
-    return [Message.answering(call, why, is_error=True, backstage=shown) for call in unanswered_calls(tail)]
+    return [
+        Message.answering(call, why, is_error=True, outcome="cancelled", backstage=shown)
+        for call in unanswered_calls(tail)
+    ]
 
 
 async def _insert(db: Session, owner: str, thread: Thread) -> StoredThread:
@@ -191,32 +214,30 @@ async def _insert(db: Session, owner: str, thread: Thread) -> StoredThread:
     raise Conflict(f"You already have a thread {thread.id!r}.", code="thread_exists")
 
 
-async def _insert_copy(db: Session, source: StoredThread, thread: Thread) -> StoredThread:
-    """With as many of the source's messages as `thread` counts, and their files."""
+async def _insert_copy(db: Session, source: StoredThread, thread: Thread, features: Sequence[Feature]) -> StoredThread:
+    """With as many of the source's messages as `thread` counts, their files, and the state that they left."""
+    is_whole = thread.message_count == source.thread.message_count
+    thread.state = source.thread.state if is_whole else await messages.state_at(db, source.uid, thread.message_count)
     stored = await _insert(db, source.owner, thread)
     await messages.copy(db, source.uid, stored.uid, thread.message_count)
     files = await attachments.in_first_messages(db, source.uid, thread.message_count)
     await attachments.hold(db, source.owner, stored.uid, {file.id for file in files})
+    for feature in features:
+        await feature.on_fork(db, source, stored)
     return stored
 
 
-async def _rewind(db: Session, original: StoredThread, count: int) -> StoredThread:
+async def _rewind(db: Session, original: StoredThread, count: int, features: Sequence[Feature]) -> StoredThread:
     """Give the thread's id to a copy of its first `count` messages. The original is kept whole, under a new id."""
-    if unfinished := await runs.lock_unfinished(db, original.uid):
-        raise Conflict(
-            "The thread has a run that has not ended.", code="thread_busy", active_run_id=unfinished[0].root_id
-        )
+    if unfinished := await runs.lock_unfinished(db, original.uid, "turn"):
+        raise conflicts.busy(unfinished[0].root_id, "It has not ended.")
     thread = original.thread
     successor = thread.model_copy(update={"message_count": count})
 
     thread.id, thread.metadata = new_id("thread"), {SUPERSEDED_BY: thread.id} | thread.metadata
-    await db.run(threads.UPDATE, thread_uid=original.uid, id=thread.id)
-    await threads.update(db, original, retag=True)
-    moved = [stored.state for stored in await runs.newest(db, original.uid, messages.LAST, None, members=True)]
-    for state in moved:
-        state.run.thread_id = thread.id
-    await db.run_each(runs.UPDATE, [{"run_id": state.run.id, **runs.step_columns(state)} for state in moved])
-    return await _insert_copy(db, original, successor)
+    await threads.rename(db, original)
+    await runs.move(db, original.uid, thread.id)
+    return await _insert_copy(db, original, successor, features)
 
 
 async def _sequence_of(db: Session, stored: StoredThread, message_id: str) -> int:

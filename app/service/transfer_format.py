@@ -1,10 +1,10 @@
 """The export format: JSON Lines, one of these records a line. It is a public contract, set out in docs/data.md.
 
-    header  (file | thread)*  usage*  end
+    header  (file | thread)*  usage*  record*  end
     file   = file  bytes*  end
-    thread = thread  hold*  message*  (run  message*  mail*  event*)*  end
+    thread = thread  hold*  message*  (run  message*  mail*  event*)*  record*  end
 
-Records hold the objects of the API, and know nothing of tables.
+Records hold the objects of the API.
 """
 
 import base64
@@ -21,11 +21,11 @@ from ..core.errors import InvalidRequest
 from ..core.events import ExecutionEvent
 from ..core.files import Attachment
 from ..core.messages import Message, PrivateMetadata, Thread
-from ..core.records import Record, now
-from ..core.runs import Decision, PendingCall, Progress, Run, Terms
+from ..core.records import JsonObject, Record, now
+from ..core.runs import PendingCall, Progress, Run, RunConfig
 from ..store.usage import DailyUsage
 
-FORMAT, VERSION = "treadle-export", 1
+FORMAT, VERSION = "treadle-export", 2
 MAX_HEADER_CHARS = 4096
 
 
@@ -41,6 +41,7 @@ class FileLine(Record):
 
     type: Literal["file"] = "file"
     user_id: str | None
+    tenant: str | None = None
     attachment: Attachment
 
 
@@ -76,17 +77,22 @@ class RunLine(Record):
     type: Literal["run"] = "run"
     run: Run
     root_run_id: str
-    terms: Terms
+    terms: RunConfig
     progress: Progress
     undecided: list[PendingCall] = Field(default_factory=list)
     place: int = Field(default=0, ge=0, lt=10**9)  # among the runs that wait for the thread, from 1
     cancel_requested: bool = False
     epoch: int = Field(ge=0, lt=10**9)  # the first number of its newest event ids
+    number: int = Field(default=0, ge=0, lt=10**9)  # among its thread's runs
+    definition: str = Field(default="", max_length=40)
+    in_process: bool = False
+    wake_at: datetime | None = None
+    input_sequence: int | None = Field(default=None, ge=1, lt=10**9)
 
 
 class MailLine(Record):
     type: Literal["mail"] = "mail"
-    item: Message | Decision
+    item: JsonObject
 
 
 class EventLine(Record):
@@ -98,8 +104,19 @@ class EventLine(Record):
 class UsageLine(Record):
     type: Literal["usage"] = "usage"
     user_id: str | None
+    tenant: str | None = None
     counter: str = Field(max_length=40)  # a day's usage is the sum of its counters, and each is imported once
     usage: DailyUsage
+
+
+class RecordLine(Record):
+    """One of a feature's records, such as a memory. Inside a thread it belongs to that thread or its runs."""
+
+    type: Literal["record"] = "record"
+    kind: str
+    user_id: str | None = None
+    tenant: str | None = None
+    data: JsonObject
 
 
 class End(Record):
@@ -110,7 +127,19 @@ class End(Record):
     lines: int
 
 
-Line = FileLine | BytesLine | ThreadLine | HoldLine | MessageLine | RunLine | MailLine | EventLine | UsageLine | End
+Line = (
+    FileLine
+    | BytesLine
+    | ThreadLine
+    | HoldLine
+    | MessageLine
+    | RunLine
+    | MailLine
+    | EventLine
+    | UsageLine
+    | RecordLine
+    | End
+)
 
 
 class Lines:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import tempfile
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,13 @@ from typing import Any
 from ..core.encoding import to_json
 from ..core.errors import InvalidRequest, TreadleError
 from ..core.files import ORIGINAL, Attachment
+from ..core.identity import Principal
 from ..core.log import Entry, position_of
 from ..core.messages import Thread, unanswered_calls
 from ..core.records import is_name, now
-from ..core.runs import ACTIVE, FINISHED, RunState
+from ..core.runs import ACTIVE, FINISHED, SUSPENDED, InboxItem, RunState
 from ..settings import Settings
-from ..store import attachments, events, mail, messages, runs, threads, transfer
+from ..store import attachments, events, inbox, messages, records, runs, threads, transfer
 from ..store.database import Database, Session
 from ..store.sql import SECOND, micros
 from ..store.threads import StoredThread
@@ -30,6 +32,7 @@ from .transfer_format import (
     Lines,
     MailLine,
     MessageLine,
+    RecordLine,
     RunLine,
     ThreadLine,
     UsageLine,
@@ -56,13 +59,16 @@ class Importer:
             for line in self.lines.export():
                 match line:
                     case FileLine():
-                        await self._file(_owner(line.user_id), line.attachment)
+                        await self._file(_owner(line.user_id, line.tenant), line.attachment)
                     case ThreadLine():
-                        await self._thread(_owner(line.thread.user_id), line.thread)
+                        await self._thread(_owner(line.thread.user_id, line.thread.tenant), line.thread)
                     case UsageLine():
-                        counters.append((_owner(line.user_id), line.counter, line.usage))
+                        counters.append((_owner(line.user_id, line.tenant), line.counter, line.usage))
                         if len(counters) == BATCH_ROWS:
                             await self._count(counters)
+                    case RecordLine():
+                        async with self.database.transaction() as db:
+                            await records.add(db, line.kind, line.data, _owner(line.user_id, line.tenant))
                     case _:
                         raise _out_of_place(line)
             await self._count(counters)
@@ -131,8 +137,9 @@ class _Arrival:
         self._run: RunLine | None = None  # the last one, whose lines are being read
         self._transcript: str | None = stored.uid
         self._length, self._sequence = stored.thread.message_count, 0
-        self._mail_count = self._position = 0
+        self._inbox_count = self._position = 0
         self._unfinished: dict[str, RunLine] = {}
+        self._run_ids: set[str] = set()
         self.cancelled = 0
 
         self._messages: list[dict[str, Any]] = []
@@ -152,9 +159,11 @@ class _Arrival:
                 self._close_run()
                 self._add_run(line)
             case MailLine() if root_id:
-                await self._flush()  # the run's row counts its mail
-                await mail.post(self._db, root_id, self._mail_count, [line.item])
-                self._mail_count += 1
+                await self._flush()  # the run's row counts its inbox
+                await inbox.post(self._db, root_id, self._inbox_count, [_inbox_item(line)])
+                self._inbox_count += 1
+            case RecordLine():
+                await records.add(self._db, line.kind, line.data, self._stored.owner, self._stored.uid, self._run_ids)
             case HoldLine() if _is_id(line.attachment_id):
                 await attachments.hold(self._db, self._stored.owner, self._stored.uid, [line.attachment_id])
             case _:
@@ -167,12 +176,14 @@ class _Arrival:
         await self._flush()
         active_id = self._stored.thread.active_run_id
         roots = [line for line in self._unfinished.values() if not line.run.parent_run_id]
-        active = next((line.run for line in roots if line.run.id == active_id), None)
-        _require(active or not (roots or active_id), "The thread's active_run_id does not match its runs.")
-        if last_place := max((line.place for line in roots), default=0):
-            await self._db.run(threads.UPDATE, thread_uid=self._stored.uid, last_place=last_place)
-        if active and active.status in ACTIVE:
-            await self._cancel_unfinished()
+        turns = [line for line in roots if line.run.kind == "turn"]
+        active = next((line.run for line in turns if line.run.id == active_id), None)
+        _require(active or not (turns or active_id), "The thread's active_run_id does not match its runs.")
+        self._stored.last_place = max((line.place for line in turns), default=0)
+        await threads.update(self._db, self._stored)
+        under_way = [line for line in roots if line.run.kind == "task" and line.run.status in ACTIVE]
+        under_way += turns if active and active.status in ACTIVE else []
+        await self._cancel({line.run.id for line in under_way})
 
     def _add_message(self, transcript: str, line: MessageLine) -> None:
         self._sequence += 1
@@ -186,16 +197,21 @@ class _Arrival:
         run, stored = line.run, self._stored
         _require(_is_id(run.id) and _is_id(line.root_run_id) and is_name(run.agent), "The run's names are not valid.")
         _require(run.id not in self._runs, f"Run {run.id} comes twice.")
-        run.thread_id, run.user_id = stored.thread.id, stored.thread.user_id
-        self._run, self._mail_count, self._position = line, 0, 0
-        self._transcript, self._length = (run.id, line.progress.last_sequence) if run.parent_run_id else (None, 0)
+        _require(run.kind != "system", "An export holds no system runs.")
+        run.thread_id, run.user_id, run.tenant = stored.thread.id, stored.thread.user_id, stored.thread.tenant
+        stored.run_count = max(stored.run_count, line.number)
+        self._run_ids.add(run.id)
+        self._run, self._inbox_count, self._position = line, 0, 0
+        self._transcript, self._length = (
+            (run.id, line.progress.last_sequence) if runs.transcript_of(run, stored.uid) == run.id else (None, 0)
+        )
         self._sequence = 0
         is_root, is_finished = not run.parent_run_id, run.status in FINISHED
         if not is_finished:
             self._unfinished[run.id] = line
         prune_after = micros(run.finished_at or now()) + int(self._chunk_seconds * SECOND)
         self._runs[run.id] = row = transfer.run_columns(
-            RunState(run, line.terms, line.progress),
+            RunState(run, line.terms, line.progress, line.input_sequence),
             line.root_run_id,
             stored.uid,
             stored.owner,
@@ -203,6 +219,10 @@ class _Arrival:
             cancel_requested=line.cancel_requested,
             epoch=line.epoch,
             place=line.place,
+            number=line.number,
+            definition=line.definition,
+            in_process=line.in_process,
+            wake_at=micros(line.wake_at) if line.wake_at and run.status in SUSPENDED else None,
             prune_after=prune_after if is_root and is_finished else None,
         )
         self._bytes += len(row["request"]) + len(row["state"])
@@ -235,9 +255,9 @@ class _Arrival:
         await self._db.run_each(events.INSERT, self._events)
         self._messages, self._runs, self._events, self._bytes = [], {}, [], 0
 
-    async def _cancel_unfinished(self) -> None:
+    async def _cancel(self, root_ids: Collection[str]) -> None:
         """The source may yet carry these runs on. So they end here, and each open call's outcome is unknown."""
-        for line in self._unfinished.values():
+        for line in (line for line in self._unfinished.values() if line.root_run_id in root_ids):
             stored = await runs.get(self._db, self._stored.owner, line.run.id)
             progress = stored.state.progress
             tail = await messages.between(
@@ -259,9 +279,16 @@ def _is_id(text: str) -> bool:
     return re.fullmatch(r"\w[\w-]{0,39}", text, re.ASCII) is not None
 
 
-def _owner(user_id: str | None) -> str:
+def _owner(user_id: str | None, tenant: str | None) -> str:
     _require(not user_id or is_name(user_id), "The user_id is not a valid name.")
-    return user_id or ""
+    return Principal(user_id or None, tenant).owner
+
+
+def _inbox_item(line: MailLine) -> InboxItem:
+    try:
+        return inbox.parse(line.item)
+    except ValueError:
+        raise InvalidRequest("item: it is no message, decision, signal or change of state.") from None
 
 
 def _out_of_place(line: Line) -> InvalidRequest:

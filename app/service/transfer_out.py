@@ -4,18 +4,20 @@ import shutil
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 from ..attachments.blobs import MissingBlob
 from ..core.encoding import to_json
 from ..core.errors import Unavailable
 from ..core.files import ORIGINAL, Attachment
+from ..core.identity import tenant_of, user_of
 from ..core.log import EPOCH
 from ..core.records import Record
-from ..store import events, mail, threads, transfer
+from ..durable.feed import END
+from ..store import events, inbox, records, threads, transfer
 from ..store.database import Database, Row, Session
 from ..store.runs import StoredRun
-from .feed import END
+from ..store.sql import moment
 from .files import Files
 from .transfer_format import (
     BytesLine,
@@ -25,6 +27,7 @@ from .transfer_format import (
     HoldLine,
     MailLine,
     MessageLine,
+    RecordLine,
     RunLine,
     ThreadLine,
     UsageLine,
@@ -70,7 +73,7 @@ class Exporter:
         self.out.write(to_json(End(of="export", lines=self._lines)) + b"\n")
 
     def _is_chosen(self, owner: str) -> bool:
-        return not self.users or owner in self.users
+        return not self.users or user_of(owner) in self.users
 
     async def _rest(self, db: Session) -> None:
         """What belongs to no thread."""
@@ -79,7 +82,11 @@ class Exporter:
                 await self._file(db, owner, file)
         async for owner, counter, usage in transfer.every_counter(db):
             if self._is_chosen(owner):
-                self.out.write(to_json(UsageLine(user_id=owner or None, counter=counter, usage=usage)) + b"\n")
+                self.out.write(to_json(UsageLine(**_whose(owner), counter=counter, usage=usage)) + b"\n")
+                self._lines += 1
+        async for owner, kind, data in records.of_owners(db):
+            if self._is_chosen(owner):
+                self.out.write(to_json(RecordLine(kind=kind, **_whose(owner), data=data)) + b"\n")
                 self._lines += 1
 
     def _keep(self, section: _Section, of: Literal["file", "thread"]) -> None:
@@ -93,7 +100,7 @@ class Exporter:
         if file.id in self.file_ids or file.id in self._lost_ids:
             return
         with SpooledTemporaryFile(SPOOL_BYTES) as spool:
-            section = _Section(spool, FileLine(user_id=owner or None, attachment=file))
+            section = _Section(spool, FileLine(**_whose(owner), attachment=file))
             try:
                 for part in (ORIGINAL, *file.parts):
                     async for data in await self.files.open(file, part):
@@ -133,6 +140,8 @@ class Exporter:
             async for run in transfer.runs_of(db, row.uid, seen.last_run_id):
                 await _run(db, section, *seen.unfinished.get(run.run.id, (run, END)))
                 run_count += 1
+            async for kind, data in records.of_thread(db, row.uid):
+                section.add(RecordLine(kind=kind, data=data))
             if not await transfer.thread_exists(db, row.uid):  # deleted under us
                 return True
             if run_count != seen.run_count:
@@ -140,6 +149,10 @@ class Exporter:
             self._keep(section, "thread")
         self.thread_count += 1
         return True
+
+
+def _whose(owner: str) -> dict[str, Any]:
+    return {"user_id": user_of(owner), "tenant": tenant_of(owner)}
 
 
 async def _transcript(db: Session, section: _Section, source: str, count: int) -> None:
@@ -153,19 +166,25 @@ async def _run(db: Session, section: _Section, stored: StoredRun, events_head: i
         RunLine(
             run=run,
             root_run_id=stored.root_id,
-            terms=state.terms,
+            terms=state.config,
             progress=state.progress,
             undecided=stored.undecided,
             place=stored.place,
             cancel_requested=stored.cancel_requested,
             epoch=stored.epoch,
+            number=stored.number,
+            definition=stored.definition,
+            in_process=stored.in_process,
+            wake_at=moment(stored.wake_at) if stored.wake_at else None,
+            input_sequence=state.input_sequence,
         )
     )
-    if run.parent_run_id:
+    if stored.transcript == run.id:
         await _transcript(db, section, stored.transcript, state.progress.last_sequence)
+    if run.parent_run_id:
         return
-    for item in (await mail.read(db, run.id))[: stored.mail_count] if stored.mail_count else ():
-        section.add(MailLine(item=item))
+    for item in (await inbox.read(db, run.id))[: stored.inbox_count] if stored.inbox_count else ():
+        section.add(MailLine(item=item.model_dump(mode="json")))
     position, more = 0, True
     while more:
         entries, more = await events.page(db, run.id, position)

@@ -6,9 +6,10 @@ from typing import Any
 from sqlalchemy import ClauseElement, bindparam, func, select
 
 from ..core.log import CHUNK_FIELDS, Entry
+from . import quotes
 from .database import Row, Session
 from .runs import UPDATE
-from .schema import events, runs
+from .schema import events, runs, steps
 from .sql import one_of, upsert
 
 PAGE_ROWS = 32
@@ -23,10 +24,13 @@ _AFTER = (
     .limit(bindparam("limit"))
 )
 _LASTING = select(events.c.lasting).where(_OF_RUN, events.c.lasting.is_not(None)).order_by(events.c.last_position)
-_UNLOCKED_RUNS = select(runs.c.id).with_for_update(skip_locked=True)
+_UNLOCKED_RUNS = select(runs.c.id, runs.c.kind).with_for_update(skip_locked=True)
 _PRUNABLE = _UNLOCKED_RUNS.where(runs.c.prune_after < bindparam("now")).limit(bindparam("limit"))
 _DROP_CHUNK_ROWS = events.delete().where(_OF_RUN, events.c.lasting.is_(None))
 _DROP_CHUNKS = events.update().where(_OF_RUN, events.c.chunks.is_not(None))
+_DROP_RUN = [
+    each.delete().where(column == bindparam("of_run")) for each, column in ((steps, steps.c.run_id), (runs, runs.c.id))
+]
 
 
 def _heads(dialect: str) -> ClauseElement:
@@ -69,12 +73,13 @@ def _columns(run_id: str, entries: Sequence[Entry]) -> dict[str, Any]:
 async def page(db: Session, run_id: str, after: int) -> tuple[list[Entry], bool]:
     """The next entries after a position, and whether there may be more."""
     found = await db.all(_AFTER, of_run=run_id, after=after, limit=PAGE_ROWS)
-    return [entry for row in found for entry in _unpack(*row) if entry.position > after], len(found) == PAGE_ROWS
+    entries = [entry for row in found for entry in _unpack(*row) if entry.position > after]
+    return await quotes.filled(db, entries), len(found) == PAGE_ROWS
 
 
 async def lasting(db: Session, run_id: str) -> list[Entry]:
     """Everything but the chunks."""
-    return _unpack(*(row.lasting for row in await db.all(_LASTING, of_run=run_id)))
+    return await quotes.filled(db, _unpack(*(row.lasting for row in await db.all(_LASTING, of_run=run_id))))
 
 
 async def heads(db: Session, run_ids: Collection[str]) -> dict[str, Row]:
@@ -83,14 +88,16 @@ async def heads(db: Session, run_ids: Collection[str]) -> dict[str, Row]:
 
 
 async def watch(db: Session, run_ids: Collection[str]) -> None:
-    """Ask the runs' owners to notify us of what they store. A locked run is left for the next time."""
+    """Ask the runs' workers to notify us of what they store. A locked run is left for the next time."""
     found = await db.all(_watchable, ids=list(run_ids))
     await db.run_each(UPDATE, [{"run_id": row.id, "watched": True} for row in found])
 
 
 async def prune(db: Session, now: int, limit: int) -> int:
-    """Drop the chunks of up to `limit` runs that finished long enough ago. Returns how many."""
+    """Drop the chunks of up to `limit` runs that ended long enough ago; a system run goes whole. Returns how many."""
     found = await db.all(_PRUNABLE, now=now, limit=limit)
+    for statement in _DROP_RUN:
+        await db.run_each(statement, [{"of_run": row.id} for row in found if row.kind == "system"])
     await db.run_each(UPDATE, [{"run_id": row.id, "prune_after": None} for row in found])
     await db.run_each(_DROP_CHUNK_ROWS, [{"of_run": row.id} for row in found])
     await db.run_each(_DROP_CHUNKS, [{"of_run": row.id, "chunks": None} for row in found])

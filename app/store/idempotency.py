@@ -45,5 +45,15 @@ async def redirect(db: Session, owner: str, key: IdempotencyKey | None, object_i
         await db.run(_UPDATE, of_owner=owner, of_token=key.token, object_id=object_id)
 
 
+async def response_to(db: Session, owner: str, key: IdempotencyKey) -> str | None:
+    """What `keep_response` stored for an earlier request with this key."""
+    row = await recall(db, owner, key) is not None and await db.first(_GET, of_owner=owner, of_token=key.token)
+    return row.response if row else None
+
+
+async def keep_response(db: Session, owner: str, key: IdempotencyKey, response: str | None) -> None:
+    await db.run(_INSERT, owner=owner, **key._asdict(), object_id="", created_at=micros(), response=response)
+
+
 async def expire(db: Session, before: int) -> None:
     await db.run(_EXPIRE, before=before)

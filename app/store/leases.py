@@ -1,6 +1,7 @@
-"""Which process owns which run."""
+"""Which process has which run."""
 
 from collections.abc import Collection, Sequence
+from functools import cache
 
 from sqlalchemy import BigInteger, ClauseElement, ColumnElement, bindparam, exists, or_, select
 
@@ -10,18 +11,20 @@ from . import runs as run_rows
 from .database import Row, Session
 from .runs import IS_ROOT, UPDATE, StoredRun, has_status
 from .schema import runs, threads, workers
-from .sql import SECOND, clock, one_of, upsert
+from .sql import SECOND, Statement, clock, one_of, upsert
 
 _THIS_WORKER = workers.c.id == bindparam("worker_id")
 _JOIN = upsert(workers)
-_BURY = workers.delete().where(workers.c.id.like(bindparam("pattern")))
+_EXPIRE = workers.delete().where(workers.c.id.like(bindparam("pattern")))
 _LEAVE = workers.delete().where(_THIS_WORKER)
+_IS_DUE = runs.c.wake_at <= bindparam("until")
+_NAMES = "id agent definition in_process kind owner status worker recoveries cancel_requested mail_count wake_at"
+_CANDIDATES = select(*(runs.c[name] for name in _NAMES.split()))
 
 
 def _renew(dialect: str) -> ClauseElement:
-    return (
-        workers.update().where(_THIS_WORKER).values(lease_until=clock(dialect) + bindparam("lease", type_=BigInteger))
-    )
+    lease_until = clock(dialect) + bindparam("lease", type_=BigInteger)
+    return workers.update().where(_THIS_WORKER).values(lease_until=lease_until, agents=bindparam("served"))
 
 
 def _forget(dialect: str) -> ClauseElement:
@@ -29,39 +32,48 @@ def _forget(dialect: str) -> ClauseElement:
 
 
 def _living(dialect: str) -> ClauseElement:
-    return select(workers.c.agents).where(workers.c.lease_until > clock(dialect))
+    return select(workers).where(workers.c.lease_until > clock(dialect))
 
 
 def _mine_or_free(dialect: str) -> ColumnElement[bool]:
-    owner_lives = exists().where(workers.c.id == runs.c.worker, workers.c.lease_until > clock(dialect))
+    worker_lives = exists().where(workers.c.id == runs.c.worker, workers.c.lease_until > clock(dialect))
     threads_run = select(threads.c.active_run_id).where(threads.c.uid == runs.c.thread_uid).scalar_subquery()
     return (
         has_status(*ACTIVE)
         & IS_ROOT
-        & or_(runs.c.worker == bindparam("worker_id"), ~owner_lives)
+        & or_(runs.c.worker == bindparam("worker_id"), ~worker_lives)
         & or_(runs.c.place == 0, runs.c.cancel_requested, threads_run == runs.c.id)
     )
 
 
-def _survey(dialect: str) -> ClauseElement:
-    found = select(runs.c.id, runs.c.agent, runs.c.worker, runs.c.cancel_requested)
-    return found.where(_mine_or_free(dialect)).order_by(runs.c.id)
+def _active(dialect: str) -> ClauseElement:
+    return _CANDIDATES.where(_mine_or_free(dialect)).order_by(runs.c.id)
+
+
+@cache
+def _due(system: bool) -> Statement:
+    def build(dialect: str) -> ClauseElement:
+        found = _CANDIDATES.where(_IS_DUE, one_of(dialect, runs.c.agent, "programs"))
+        found = found if system else found.where(runs.c.kind != "system")
+        return found.order_by(runs.c.wake_at).limit(bindparam("limit"))
+
+    return build
 
 
 def _lock_free(dialect: str) -> ClauseElement:
-    found = select(runs).where(one_of(dialect, runs.c.id, "ids"), _mine_or_free(dialect))
+    found = run_rows.SELECT.where(one_of(dialect, runs.c.id, "ids"), _mine_or_free(dialect) | _IS_DUE)
     return found.with_for_update(skip_locked=True)
 
 
-async def renew(db: Session, worker_id: str, agents: Collection[str], seconds: float) -> None:
-    lease = int(seconds * SECOND)
-    if not await db.run(_renew, worker_id=worker_id, lease=lease):
-        await db.run(_JOIN, id=worker_id, lease_until=0, agents=to_json_text(list(agents)))
-        await db.run(_renew, worker_id=worker_id, lease=lease)
+async def renew(db: Session, worker_id: str, served: Collection[str], seconds: float) -> None:
+    values = {"worker_id": worker_id, "lease": int(seconds * SECOND), "served": to_json_text(list(served))}
+    if not await db.run(_renew, **values):
+        await db.run(_JOIN, id=worker_id, lease_until=0, agents="[]")
+        await db.run(_renew, **values)
 
 
-async def served_agents(db: Session) -> set[str]:
-    """By any worker that lives."""
+async def served(db: Session) -> set[str]:
+    """What the living workers have said that they serve."""
     return {name for row in await db.all(_living) for name in from_json(row.agents)}
 
 
@@ -70,35 +82,37 @@ async def leave(db: Session, worker_id: str) -> None:
     await db.notify("runs")
 
 
-async def bury(db: Session, prefix: str) -> None:
+async def expire(db: Session, prefix: str) -> None:
     """End the leases of workers that are known to be dead."""
-    await db.run(_BURY, pattern=f"{prefix}%")
+    await db.run(_EXPIRE, pattern=f"{prefix}%")
 
 
 async def forget_dead_workers(db: Session) -> None:
     await db.run(_forget)
 
 
-async def survey(db: Session, worker_id: str) -> list[Row]:
-    """The runs that this worker owns, and those that it could claim; oldest first."""
-    return await db.all(_survey, worker_id=worker_id)
+async def active(db: Session, worker_id: str) -> list[Row]:
+    """The runs that this worker has, and those that it could claim; oldest first."""
+    return await db.all(_active, worker_id=worker_id)
 
 
-async def lock_free(db: Session, worker_id: str, run_ids: Collection[str]) -> list[Row]:
+async def due(db: Session, programs: Collection[str], until: int, limit: int, *, system: bool = True) -> list[Row]:
+    """The suspended runs of these programs that are to wake by then; earliest first."""
+    return await db.all(_due(system), programs=list(programs), until=until, limit=limit) if programs else []
+
+
+async def lock_free(db: Session, worker_id: str, run_ids: Collection[str], now: int) -> list[Row]:
     """Those of the runs that no other live worker has, and that no other transaction has locked."""
-    return await db.all(_lock_free, worker_id=worker_id, ids=list(run_ids))
+    return await db.all(_lock_free, worker_id=worker_id, ids=list(run_ids), until=now)
 
 
-def as_claimed(row: Row, worker_id: str) -> StoredRun:
-    """The run as it will be once `claim` has stored it."""
-    stored = run_rows.load(row)
-    stored.epoch += 1
-    stored.recoveries += stored.worker is not None  # a run that was handed over or paused has no worker
-    stored.worker, stored.run.status = worker_id, "running"
-    return stored
+def was_lost(row: Row) -> bool:
+    """Whether its worker died. One that was handed over or suspended has none."""
+    return row.status == "running" and row.worker is not None
 
 
-async def claim(db: Session, claimed: Sequence[StoredRun]) -> None:
-    """Raising a run's epoch fences out every earlier owner."""
-    rows = [{"run_id": s.root_id, "worker": s.worker, "epoch": s.epoch, "recoveries": s.recoveries} for s in claimed]
-    await db.run_each(UPDATE, [row | {"status": "running", "version": 0} for row in rows])
+async def claim(db: Session, worker_id: str, claimed: Sequence[StoredRun]) -> None:
+    """Raising a run's epoch fences out every earlier worker."""
+    rows = [{"run_id": each.root_id, "epoch": each.epoch, "recoveries": each.recoveries} for each in claimed]
+    same = {"worker": worker_id, "status": "running", "version": 0, "wake_at": None}
+    await db.run_each(UPDATE, [row | same for row in rows])

@@ -1,20 +1,24 @@
 """Transcripts. Messages are only ever appended."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import ClauseElement, bindparam, func, select
 
 from ..core.files import Attachment
 from ..core.messages import Message, PrivateMetadata
+from ..core.records import JsonObject
 from .database import Row, Session
 from .schema import messages
+from .sql import one_of
 from .types import Name
 
 LAST = 2**31 - 1
+_AT_ONCE = 5000  # databases limit the parameters of a statement
 
 INSERT = messages.insert()
 _IN_TRANSCRIPT = messages.c.transcript == bindparam("source")
+_UPDATE = messages.update().where(_IN_TRANSCRIPT, messages.c.sequence == bindparam("at"))
 _RANGE = (
     select(messages.c.body, messages.c.backstage)
     .where(_IN_TRANSCRIPT, messages.c.sequence.between(bindparam("first"), bindparam("last")))
@@ -29,12 +33,23 @@ _WITH_FILES = (
     .where(_IN_TRANSCRIPT, messages.c.sequence <= bindparam("last"), messages.c.body.like('%"attachments":[{%'))
     .order_by(messages.c.sequence)
 )
+_WITH_STATE = (
+    select(messages.c.body, messages.c.backstage)
+    .where(_IN_TRANSCRIPT, messages.c.sequence <= bindparam("last"), messages.c.backstage.like('%"state":{%'))
+    .order_by(messages.c.sequence.desc())
+    .limit(bindparam("limit"))
+)
 _COPY = messages.insert().from_select(
     messages.c.keys(),
     select(bindparam("target", type_=Name(40)), *list(messages.c)[1:]).where(
         _IN_TRANSCRIPT, messages.c.sequence <= bindparam("last")
     ),
 )
+
+
+def _bodies(dialect: str) -> ClauseElement:
+    wanted = one_of(dialect, messages.c.sequence, "sequences")
+    return select(messages.c.sequence, messages.c.body).where(_IN_TRANSCRIPT, wanted)
 
 
 def columns(transcript: str, message: Message) -> dict[str, Any]:
@@ -58,6 +73,11 @@ async def append(db: Session, transcript: str, new: Iterable[Message]) -> None:
     await db.run_each(INSERT, [columns(transcript, message) for message in new])
 
 
+async def update_private(transcript: str, message: Message, db: Session) -> None:
+    """What clients see of a message never changes."""
+    await db.run(_UPDATE, source=transcript, at=message.sequence, backstage=columns(transcript, message)["backstage"])
+
+
 async def between(
     db: Session, transcript: str, first: int = 1, last: int = LAST, *, limit: int = LAST, backward: bool = False
 ) -> list[Message]:
@@ -65,6 +85,24 @@ async def between(
         return []
     rows = await db.all(_BACKWARD if backward else _FORWARD, source=transcript, first=first, last=last, limit=limit)
     return [_load(row) for row in rows]
+
+
+async def bodies(db: Session, transcript: str, sequences: Collection[int]) -> dict[int, str]:
+    """Some messages' JSON, by sequence."""
+    wanted, found = sorted(sequences), dict[int, str]()
+    for start in range(0, len(wanted), _AT_ONCE):
+        found.update(await db.all(_bodies, source=transcript, sequences=wanted[start : start + _AT_ONCE]))
+    return found
+
+
+async def state_at(db: Session, transcript: str, last: int) -> JsonObject:
+    """The thread's state as it stood after that message."""
+    while last and (row := await db.first(_WITH_STATE, source=transcript, last=last, limit=1)):
+        message = _load(row)
+        if message.backstage and message.backstage.state is not None:
+            return message.backstage.state
+        last = message.sequence - 1
+    return {}
 
 
 async def sequence_of(db: Session, transcript: str, message_id: str) -> int:

@@ -47,6 +47,9 @@ async def stored_revision(database: Database) -> str | None:
 
 async def _migrate(database: Database) -> None:
     stored, known = await stored_revision(database), known_revisions()
+    # A release has one migration, which only adds. So the release before it can still start, as in a rollback.
+    if stored == f"{int(known[-1]) + 1:04}":
+        return
     if stored is not None and stored not in known:
         raise ConfigurationError(
             f"The database at {database.driver.label} has schema {stored}, from a newer release of Treadle; "

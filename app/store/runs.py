@@ -5,14 +5,40 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ClauseElement, ColumnElement, bindparam, func, literal_column, or_, select
+from sqlalchemy import (
+    ClauseElement,
+    ColumnElement,
+    FromClause,
+    bindparam,
+    case,
+    exists,
+    func,
+    literal_column,
+    or_,
+    select,
+)
 
+from ..core.clock import clock
 from ..core.encoding import from_json, to_json_text
 from ..core.errors import NotFound
-from ..core.runs import ACTIVE, PendingCall, Progress, Run, RunState, RunStatus, Terms
+from ..core.runs import (
+    ACTIVE,
+    SUSPENDED,
+    UNFINISHED,
+    PendingCall,
+    Progress,
+    Run,
+    RunConfig,
+    RunKind,
+    RunState,
+    RunStatus,
+)
 from .database import Row, Session
-from .schema import runs
+from .schema import messages, runs, threads
 from .sql import micros
+
+NO_THREAD = ""
+"""The `thread_uid` of a system run that belongs to no thread."""
 
 
 @dataclass
@@ -21,14 +47,18 @@ class StoredRun:
     root_id: str
     thread_uid: str
     owner: str
-    was_paused: bool  # when its last owner let go of it
+    left_as: RunStatus  # when its last worker let go of it
     worker: str | None
     epoch: int
     recoveries: int
     place: int
     cancel_requested: bool
-    mail_count: int
+    inbox_count: int
     undecided: list[PendingCall]
+    number: int
+    definition: str
+    in_process: bool
+    wake_at: int | None
 
     @property
     def run(self) -> Run:
@@ -40,50 +70,79 @@ class StoredRun:
 
 
 def transcript_of(run: Run, thread_uid: str) -> str:
-    return run.id if run.parent_run_id else thread_uid
+    return thread_uid if run.kind == "turn" and not run.parent_run_id else run.id
 
 
-def has_status(*statuses: str) -> ColumnElement[bool]:
+def has_status(*statuses: str, of: FromClause = runs) -> ColumnElement[bool]:
     """Spelt out in the SQL, so that the planner knows how few rows have them."""
-    return or_(*(runs.c.status == literal_column(f"'{status}'") for status in statuses))
+    return or_(*(of.c.status == literal_column(f"'{status}'") for status in statuses))
 
 
 IS_ROOT = runs.c.id == runs.c.root_id
+IS_TURN = IS_ROOT & (runs.c.kind == "turn")
 BY_ID = runs.c.id == bindparam("run_id")
 INSERT = runs.insert()
 UPDATE = runs.update().where(BY_ID)
 
+_INPUT = select(messages.c.body).where(
+    messages.c.transcript == case((IS_TURN, runs.c.thread_uid), else_=runs.c.id),
+    messages.c.sequence == runs.c.input_sequence,
+)
+SELECT = select(runs, _INPUT.scalar_subquery().label("input_message"))
+"""The columns that `load` takes."""
+
 _OWNED = runs.c.owner == bindparam("owner")
 _OF_THREAD = runs.c.thread_uid == bindparam("thread_uid")
-_GET = select(runs).where(BY_ID, _OWNED)
+_GET = SELECT.where(BY_ID, _OWNED)
 _LOCK = _GET.with_for_update()
-_MEMBERS = select(runs).where(
-    _OF_THREAD, runs.c.root_id == bindparam("root_id"), ~IS_ROOT, has_status(*ACTIVE, "paused")
+_MEMBERS = SELECT.where(_OF_THREAD, runs.c.root_id == bindparam("root_id"), ~IS_ROOT, has_status(*UNFINISHED))
+_UNFINISHED = SELECT.where(_OF_THREAD, IS_ROOT, has_status(*UNFINISHED)).order_by(runs.c.place).with_for_update()
+
+_ahead = runs.alias("ahead")
+_IS_BLOCKED = (runs.c.place > 0) & exists().where(
+    threads.c.uid == runs.c.thread_uid, _ahead.c.id == threads.c.active_run_id, has_status(*SUSPENDED, of=_ahead)
 )
-_UNFINISHED = (
-    select(runs).where(_OF_THREAD, IS_ROOT, has_status(*ACTIVE, "paused")).order_by(runs.c.place).with_for_update()
+_COUNT = select(func.count()).select_from(runs)
+_COUNT_ACTIVE = _COUNT.where(has_status(*ACTIVE), _OWNED, IS_TURN, ~_IS_BLOCKED)
+_COUNT_QUEUED = _COUNT.where(has_status("queued"), IS_TURN, ~_IS_BLOCKED)
+_COUNT_IN_LINE = _COUNT.where(_OF_THREAD, has_status("queued"), IS_TURN)
+_COUNT_WAITING = _COUNT.where(
+    has_status(*UNFINISHED),
+    _OWNED,
+    IS_ROOT,
+    or_(runs.c.kind == "task", IS_TURN & (has_status("waiting") | (has_status("queued") & _IS_BLOCKED))),
 )
-_COUNT_ACTIVE = select(func.count()).where(has_status(*ACTIVE), _OWNED, IS_ROOT)
-_COUNT_QUEUED = select(func.count()).where(has_status("queued"))
 
 
 def step_columns(state: RunState) -> dict[str, Any]:
     """The columns that change as a run goes on."""
     run = state.run.model_dump_json(exclude={"input", "metadata"})
-    progress = state.progress.model_dump_json(exclude_defaults=True)
+    in_transcript = {"content"} if state.progress.content_sequence else None
+    progress = state.progress.model_dump_json(exclude_defaults=True, exclude=in_transcript)
     return {"status": state.run.status, "state": f'{{"run":{run},"progress":{progress}}}', "updated_at": micros()}
 
 
+def request_columns(state: RunState) -> dict[str, Any]:
+    run, config = state.run, state.config.model_dump(exclude_defaults=True)
+    request = {"input": None if state.input_sequence else run.input, "metadata": run.metadata, "terms": config}
+    return {"request": to_json_text(request), "input_sequence": state.input_sequence}
+
+
 def new_columns(state: RunState, root_id: str, thread_uid: str, owner: str) -> dict[str, Any]:
-    run, terms = state.run, state.terms.model_dump(exclude_defaults=True)
+    run = state.run
     return {
         "id": run.id,
         "root_id": root_id,
         "thread_uid": thread_uid,
         "owner": owner,
         "agent": run.agent,
-        "request": to_json_text({"input": run.input, "metadata": run.metadata, "terms": terms}),
+        "kind": run.kind,
+        **request_columns(state),
         **step_columns(state),
+        "number": 0,
+        "definition": "",
+        "in_process": False,
+        "wake_at": None,
         "worker": None,
         "epoch": 0,
         "version": 0,
@@ -97,25 +156,35 @@ def new_columns(state: RunState, root_id: str, thread_uid: str, owner: str) -> d
 
 def load(row: Row) -> StoredRun:
     request, step = from_json(row.request), from_json(row.state)
-    run = Run(**step["run"], input=request["input"], metadata=request["metadata"])
-    was_paused = run.status == "paused"
+    asked = from_json(row.input_message)["content"] if row.input_message else request["input"]
+    run = Run.model_validate(step["run"] | {"input": asked, "metadata": request["metadata"]})
     # Other requests move a run on by its `status` column, without rewriting its state.
-    run.status = row.status
+    left_as, run.status = run.status, row.status
     if run.status != "paused":
         run.pause = None
+    if run.status != "waiting":
+        run.wait = None
+    config, progress = (
+        RunConfig.model_validate(request["terms"], extra="allow"),
+        Progress.model_validate(step["progress"]),
+    )
     return StoredRun(
-        RunState(run, Terms(**request["terms"]), Progress(**step["progress"])),
+        RunState(run, config, progress, row.input_sequence),
         row.root_id,
         row.thread_uid,
         row.owner,
-        was_paused,
+        left_as,
         row.worker,
         row.epoch,
         row.recoveries,
         row.place,
         bool(row.cancel_requested),
         row.mail_count,
-        [PendingCall(**call) for call in from_json(row.undecided or "[]")],
+        [PendingCall.model_validate(call) for call in from_json(row.undecided or "[]")],
+        row.number,
+        row.definition,
+        bool(row.in_process),
+        row.wake_at,
     )
 
 
@@ -126,60 +195,87 @@ async def get(db: Session, owner: str, run_id: str, *, lock: bool = False) -> St
 
 
 async def lock_root(db: Session, owner: str, run_id: str) -> StoredRun:
-    """The run, or for a member's run the one that it works for. Only its owner locks a member's row."""
+    """The run, or for a member's run the one that it works for. Only its worker locks a member's row."""
     return await get(db, owner, (await get(db, owner, run_id)).root_id, lock=True)
 
 
-async def insert(
-    db: Session, state: RunState, thread_uid: str, owner: str, worker: str | None = None, place: int = 0
-) -> None:
-    """Add a root run. With a worker, it is owned from the start, in epoch 1."""
-    lease = {"worker": worker, "epoch": 1 if worker else 0, "place": place}
-    await db.run(INSERT, **new_columns(state, state.run.id, thread_uid, owner) | lease)
+async def insert(db: Session, state: RunState, thread_uid: str, owner: str, **columns: Any) -> None:
+    """Add a root run. Unless `columns` say otherwise, any worker may claim it."""
+    await db.run(INSERT, **new_columns(state, state.run.id, thread_uid, owner) | columns)
 
 
 async def unfinished_members(db: Session, root: StoredRun) -> list[StoredRun]:
     return [load(row) for row in await db.all(_MEMBERS, thread_uid=root.thread_uid, root_id=root.root_id)]
 
 
-async def lock_unfinished(db: Session, thread_uid: str) -> list[StoredRun]:
+async def lock_unfinished(db: Session, thread_uid: str, *kinds: RunKind) -> list[StoredRun]:
     """The root runs of a locked thread, in the order that they came."""
-    return [load(row) for row in await db.all(_UNFINISHED, thread_uid=thread_uid)]
+    return [load(row) for row in await db.all(_UNFINISHED, thread_uid=thread_uid) if row.kind in kinds]
 
 
 @cache
-def _newest(members: bool) -> ClauseElement:
-    query = select(runs).where(_OF_THREAD, runs.c.id < bindparam("before"))
+def _newest(members: bool, any_kind: bool) -> ClauseElement:
+    query = SELECT.where(_OF_THREAD, runs.c.id < bindparam("before"))
+    query = query if any_kind else query.where(runs.c.kind == bindparam("kind"))
     return (query if members else query.where(IS_ROOT)).order_by(runs.c.id.desc()).limit(bindparam("limit"))
 
 
-async def newest(db: Session, thread_uid: str, limit: int, before: str | None, members: bool) -> list[StoredRun]:
+async def newest(
+    db: Session, thread_uid: str, limit: int, before: str | None, members: bool, kind: RunKind | None
+) -> list[StoredRun]:
+    query = _newest(members, kind is None)
     return [
-        load(row) for row in await db.all(_newest(members), thread_uid=thread_uid, before=before or "z", limit=limit)
+        load(row) for row in await db.all(query, thread_uid=thread_uid, before=before or "z", limit=limit, kind=kind)
     ]
 
 
+async def move(db: Session, thread_uid: str, thread_id: str) -> None:
+    """Have a thread's finished runs name it by its new id."""
+    moved = [each.state for each in await newest(db, thread_uid, 2**31 - 1, None, True, None) if each.run.finished_at]
+    for state in moved:
+        state.run.thread_id = thread_id
+    await db.run_each(UPDATE, [{"run_id": state.run.id, **step_columns(state)} for state in moved])
+
+
 async def count_active(db: Session, owner: str) -> int:
+    """A user's turns that run or will start by themselves. Those in line behind a suspended run are left out."""
     return await db.number(_COUNT_ACTIVE, owner=owner)
 
 
 async def count_queued(db: Session) -> int:
+    """Everyone's turns that will start by themselves."""
     return await db.number(_COUNT_QUEUED)
 
 
-def _woken(stored: StoredRun) -> RunStatus:
-    return "queued" if stored.run.status == "paused" else stored.run.status
+async def count_in_line(db: Session, thread_uid: str) -> int:
+    return await db.number(_COUNT_IN_LINE, thread_uid=thread_uid)
 
 
-async def wake(db: Session, stored: StoredRun, undecided: Sequence[PendingCall]) -> None:
-    """Have a locked run go on, if it is paused."""
-    await db.run(
-        UPDATE, run_id=stored.root_id, status=_woken(stored), undecided=to_json_text(undecided), updated_at=micros()
-    )
+async def count_waiting(db: Session, owner: str) -> int:
+    """A user's tasks, waiting turns, and turns in line behind a suspended one."""
+    return await db.number(_COUNT_WAITING, owner=owner)
+
+
+def _queued(stored: StoredRun) -> dict[str, Any]:
+    status = "queued" if stored.run.status in SUSPENDED else stored.run.status
+    return {"run_id": stored.root_id, "status": status, "wake_at": None}
+
+
+async def continue_(db: Session, stored: StoredRun, undecided: Sequence[PendingCall], worker: str | None) -> None:
+    """Have a locked run go on, if it is suspended. It is then kept for `worker`, for as long as that one lives."""
+    kept = {"worker": worker} if stored.run.status in SUSPENDED else {}
+    await db.run(UPDATE, **_queued(stored), **kept, undecided=to_json_text(undecided), updated_at=micros())
+    await db.notify("runs")
+
+
+async def wake(db: Session, stored: StoredRun) -> None:
+    """Have a locked run look at its inbox."""
+    if stored.run.status in SUSPENDED:
+        await db.run(UPDATE, run_id=stored.root_id, wake_at=micros(clock.now()))
     await db.notify("runs")
 
 
 async def request_cancel(db: Session, stored: StoredRun) -> None:
-    """Mark a locked run. Its owner, or whoever claims it next, ends it."""
-    await db.run(UPDATE, run_id=stored.root_id, status=_woken(stored), cancel_requested=True, undecided=None)
+    """Mark a locked run. Its worker, or whichever claims it next, ends it."""
+    await db.run(UPDATE, **_queued(stored), cancel_requested=True, undecided=None)
     await db.notify("runs")

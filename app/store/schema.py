@@ -1,164 +1,173 @@
 """The tables. Times are microseconds since 1970, and JSON is text: JSONB refuses NUL and reorders keys."""
 
-from typing import Any
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, MetaData, Table
-
+from .tables import NOBODY, Belongs, key, required, table
 from .types import Document, Name
 
-metadata = MetaData()
 VERSION_TABLE = "treadle_version"
 
-
-def _key(name: str, kind: Any) -> Column[Any]:
-    return Column(name, kind, primary_key=True, autoincrement=False)
-
-
-def _required(name: str, kind: Any) -> Column[Any]:
-    return Column(name, kind, nullable=False)
-
-
-threads = Table(
-    "treadle_threads",
-    metadata,
-    _key("uid", Name(40)),  # ours; `id` is the caller's, and may be used again after a delete
-    _required("owner", Name(255)),
-    _required("id", Name(255)),
-    _required("title", Document),
-    _required("folded_title", Document),
-    _required("metadata", Document),
-    _required("message_count", Integer),
+threads = table(
+    "threads",
+    Belongs(owner="owner", thread="uid"),
+    key("uid", Name(40)),  # ours; `id` is the caller's, and may be used again after a delete
+    required("owner", Name(255)),
+    required("id", Name(255)),
+    required("title", Document),
+    required("folded_title", Document),
+    required("metadata", Document),
+    required("message_count", Integer),
     Column("active_run_id", Name(40)),  # its other unfinished runs wait in line
-    _required("last_place", Integer),  # given out in that line since the thread was last free
-    _required("created_at", BigInteger),
-    _required("updated_at", BigInteger),
+    required("last_place", Integer),  # given out in that line since the thread was last free
+    required("created_at", BigInteger),
+    required("updated_at", BigInteger),
+    Column("state", Document),
+    required("run_count", Integer),
     Index("treadle_threads_id", "owner", "id", unique=True),
     Index("treadle_threads_recent", "owner", "updated_at", "uid"),
 )
 
 # A digest of each metadata entry, so that filtering by one is an index look-up on every database.
-thread_tags = Table(
-    "treadle_thread_tags",
-    metadata,
-    _key("thread_uid", Name(40)),
-    _key("tag", Name(32)),
+thread_tags = table(
+    "thread_tags",
+    Belongs(thread="thread_uid"),
+    key("thread_uid", Name(40)),
+    key("tag", Name(32)),
     Index("treadle_thread_tags_tag", "tag", "thread_uid"),
 )
 
-messages = Table(
-    "treadle_messages",
-    metadata,
-    _key("transcript", Name(40)),  # a thread's uid, or the id of a member's run
-    _key("sequence", Integer),
-    _required("id", Name(255)),
-    _required("body", Document),
-    Column("backstage", Document),
-)
-
-runs = Table(
-    "treadle_runs",
-    metadata,
-    _key("id", Name(40)),
-    _required("root_id", Name(40)),
-    _required("thread_uid", Name(40)),
-    _required("owner", Name(255)),
-    _required("agent", Name(255)),
-    _required("status", Name(16)),
-    _required("request", Document),  # written once
-    _required("state", Document),  # written at each step
-    _required("updated_at", BigInteger),
+runs = table(
+    "runs",
+    Belongs(owner="owner", thread="thread_uid"),
+    key("id", Name(40)),
+    required("root_id", Name(40)),
+    required("thread_uid", Name(40)),
+    required("owner", Name(255)),
+    required("agent", Name(255)),
+    required("status", Name(16)),
+    required("request", Document),  # written once
+    required("state", Document),  # written at each step
+    required("updated_at", BigInteger),
+    required("kind", Name(16)),
+    Column("input_sequence", Integer),  # the message whose text is the run's input, which `request` then leaves out
     # The rest is used on root runs only.
+    required("number", Integer),  # among its thread's runs, in the order that they were accepted
+    required("definition", Name(40)),  # of the program that it was started with
+    required("in_process", Boolean),  # a Python caller started it, and no server
+    Column("wake_at", BigInteger),  # set only while it is paused or waiting
     Column("worker", Name(40)),
-    _required("epoch", Integer),
-    _required("version", Integer),  # of this epoch's last write, so that a retried write is not applied twice
-    _required("recoveries", Integer),
-    _required("place", Integer),  # in its thread's line, from 1; or 0 if it found the thread free
-    _required("cancel_requested", Boolean),
-    _required("watched", Boolean),  # from another process, which wants to be notified
-    _required("mail_count", Integer),
+    required("epoch", Integer),
+    required("version", Integer),  # of this epoch's last write, so that a retried write is not applied twice
+    required("recoveries", Integer),
+    required("place", Integer),  # in its thread's line, from 1; or 0 if it found the thread free
+    required("cancel_requested", Boolean),
+    required("watched", Boolean),  # from another process, which wants to be notified
+    required("mail_count", Integer),
     Column("undecided", Document),
     Column("prune_after", BigInteger),
     Index("treadle_runs_thread", "thread_uid", "id"),
     Index("treadle_runs_status", "status", "owner"),
+    Index("treadle_runs_due", "wake_at"),
     Index("treadle_runs_prune", "prune_after"),
 )
 
-mail = Table(
-    "treadle_mail",
-    metadata,
-    _key("run_id", Name(40)),
-    _key("number", Integer),
-    _required("body", Document),
+messages = table(
+    "messages",
+    Belongs(thread="transcript", run="transcript"),
+    key("transcript", Name(40)),  # a thread's uid, or the id of a member's or a task's run
+    key("sequence", Integer),
+    required("id", Name(255)),
+    required("body", Document),
+    Column("backstage", Document),
+)
+
+inbox = table(
+    "mail",
+    Belongs(run="run_id"),
+    key("run_id", Name(40)),
+    key("number", Integer),
+    required("body", Document),
+    required("is_message", Boolean),
+)
+
+steps = table(
+    "steps",
+    Belongs(run="run_id", export="step"),
+    key("run_id", Name(40)),
+    key("name", Name(255)),
+    required("body", Document),
 )
 
 # One row a write, one line an event. Chunks stand apart so that they can be pruned.
-events = Table(
-    "treadle_events",
-    metadata,
-    _key("run_id", Name(40)),
-    _key("last_position", BigInteger),
+events = table(
+    "events",
+    Belongs(run="run_id"),
+    key("run_id", Name(40)),
+    key("last_position", BigInteger),
     Column("lasting", Document),
     Column("chunks", Document),
 )
 
-workers = Table(
-    "treadle_workers",
-    metadata,
-    _key("id", Name(40)),
-    _required("lease_until", BigInteger),  # on the database's clock
-    _required("agents", Document),  # the names of those that it serves
+workers = table(
+    "workers",
+    NOBODY,
+    key("id", Name(40)),
+    required("lease_until", BigInteger),  # on the database's clock
+    required("agents", Document),  # the programs that it serves, by name and by definition
 )
 
 # Outlives threads, or deleting one would refill the day's budget. A row a worker, so that none waits for another.
-usage = Table(
-    "treadle_usage",
-    metadata,
-    _key("owner", Name(255)),
-    _key("day", Name(10)),
-    _key("agent", Name(128)),
-    _key("model", Name(255)),
-    _key("worker", Name(40)),
-    _required("runs", BigInteger),
-    _required("prompt_tokens", BigInteger),
-    _required("completion_tokens", BigInteger),
-    _required("total_tokens", BigInteger),
-    _required("cached_tokens", BigInteger),
-    _required("reasoning_tokens", BigInteger),
+usage = table(
+    "usage",
+    Belongs(owner="owner"),
+    key("owner", Name(255)),
+    key("day", Name(10)),
+    key("agent", Name(128)),
+    key("model", Name(255)),
+    key("worker", Name(40)),
+    required("runs", BigInteger),
+    required("prompt_tokens", BigInteger),
+    required("completion_tokens", BigInteger),
+    required("total_tokens", BigInteger),
+    required("cached_tokens", BigInteger),
+    required("cache_write_tokens", BigInteger),
+    required("reasoning_tokens", BigInteger),
 )
 
 # A row to lock while a user's limits are checked.
-owners = Table("treadle_owners", metadata, _key("owner", Name(255)))
+owners = table("owners", Belongs(owner="owner"), key("owner", Name(255)))
 
-idempotency_keys = Table(
-    "treadle_idempotency_keys",
-    metadata,
-    _key("owner", Name(255)),
-    _key("token", Name(255)),
-    _required("fingerprint", Name(64)),
-    _required("object_id", Name(255)),
-    _required("created_at", BigInteger),
+idempotency_keys = table(
+    "idempotency_keys",
+    Belongs(owner="owner"),
+    key("owner", Name(255)),
+    key("token", Name(255)),
+    required("fingerprint", Name(64)),
+    required("object_id", Name(255)),
+    required("created_at", BigInteger),
+    Column("response", Document),  # of a route that is repeated by sending its answer again
     Index("treadle_idempotency_keys_age", "created_at"),
 )
 
-attachments = Table(
-    "treadle_attachments",
-    metadata,
-    _key("id", Name(40)),
-    _required("owner", Name(255)),
-    _required("size", BigInteger),
-    _required("ready", Boolean),  # false while its bytes are being written or removed
-    _required("body", Document),
+attachments = table(
+    "attachments",
+    Belongs(owner="owner"),
+    key("id", Name(40)),
+    required("owner", Name(255)),
+    required("size", BigInteger),
+    required("ready", Boolean),  # false while its bytes are being written or removed
+    required("body", Document),
     Column("expires_at", BigInteger),  # null while a thread holds it
     Index("treadle_attachments_owner", "owner"),
     Index("treadle_attachments_expiry", "expires_at"),
 )
 
-attachment_holds = Table(
-    "treadle_attachment_holds",
-    metadata,
-    _key("thread_uid", Name(40)),
-    _key("attachment_id", Name(40)),
+attachment_holds = table(
+    "attachment_holds",
+    Belongs(thread="thread_uid"),
+    key("thread_uid", Name(40)),
+    key("attachment_id", Name(40)),
     Index("treadle_attachment_holds_file", "attachment_id"),
 )
 
-secrets = Table("treadle_secrets", metadata, _key("name", Name(40)), _required("value", Name(255)))
+secrets = table("secrets", NOBODY, key("name", Name(40)), required("value", Name(255)))

@@ -25,20 +25,24 @@ def clock(dialect: str) -> ColumnElement[int]:
     return literal_column(_CLOCKS[dialect], BigInteger)
 
 
-def one_of(dialect: str, column: ColumnElement[str], parameter: str) -> ColumnElement[bool]:
+def one_of(dialect: str, column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
     if dialect == "postgresql":  # one prepared statement, however many values
-        return column == any_(bindparam(parameter, type_=ARRAY(String)))
+        return column == any_(
+            bindparam(parameter, type_=ARRAY(String if isinstance(column.type, String) else column.type))
+        )
     return column.in_(bindparam(parameter, expanding=True))
 
 
-def upsert(table: Table, *, add: Sequence[str] = (), unique: Sequence[str] = ()) -> Statement:
-    """An INSERT that, where the row exists, adds to the columns in `add`. With none, it counts no row then."""
+def upsert(
+    table: Table, *, add: Sequence[str] = (), replace: Sequence[str] = (), unique: Sequence[str] = ()
+) -> Statement:
+    """An INSERT that, where the row exists, adds to some columns and replaces others. With neither, it counts none."""
 
     def build(dialect: str) -> ClauseElement:
         insert: Any = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
         keys = list(unique) or table.primary_key.columns.keys()
         new = insert.inserted if dialect == "mysql" else insert.excluded
-        sums = {name: table.c[name] + new[name] for name in add}
+        sums = {name: table.c[name] + new[name] for name in add} | {name: new[name] for name in replace}
         if dialect == "mysql":
             insert = insert.on_duplicate_key_update(sums or {keys[0]: table.c[keys[0]]})
         elif sums:

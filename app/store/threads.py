@@ -1,7 +1,7 @@
 """Threads."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -10,12 +10,13 @@ from sqlalchemy import BigInteger, ClauseElement, ColumnElement, String, bindpar
 
 from ..core.encoding import from_json, to_json, to_json_text
 from ..core.errors import NotFound
+from ..core.identity import tenant_of, user_of
 from ..core.messages import Thread
-from ..core.records import new_id
-from . import schema
+from ..core.records import JsonObject, new_id
 from .database import Row, Session
 from .schema import runs, thread_tags, threads
 from .sql import micros, moment, upsert
+from .tables import declared
 
 SUPERSEDED_BY = "treadle.superseded_by"
 """The metadata key that makes a thread an earlier version of the one whose id it holds."""
@@ -29,11 +30,14 @@ class StoredThread:
     owner: str
     thread: Thread
     last_place: int = 0
+    run_count: int = 0
 
 
 _BY_UID = threads.c.uid == bindparam("thread_uid")
 _GET = select(threads).where(threads.c.owner == bindparam("owner"), threads.c.id == bindparam("id"))
 _LOCK = _GET.with_for_update()
+_GET_BY_UID = select(threads).where(_BY_UID)
+_LOCK_BY_UID = _GET_BY_UID.with_for_update()
 _INSERT = upsert(threads, unique=("owner", "id"))
 UPDATE = threads.update().where(_BY_UID)
 _UNTAG = thread_tags.delete().where(thread_tags.c.thread_uid == bindparam("thread_uid"))
@@ -43,29 +47,30 @@ _TAGGED = _TAGGED.where(thread_tags.c.tag == bindparam("tag")).order_by(threads.
 
 _ITS_RUNS = select(runs.c.id).where(runs.c.thread_uid == bindparam("thread_uid"))
 _LOCK_ITS_RUNS = _ITS_RUNS.with_for_update()
-_DELETE = [
-    schema.events.delete().where(schema.events.c.run_id.in_(_ITS_RUNS)),
-    schema.mail.delete().where(schema.mail.c.run_id.in_(_ITS_RUNS)),
-    schema.messages.delete().where(schema.messages.c.transcript.in_(_ITS_RUNS)),
-    schema.messages.delete().where(schema.messages.c.transcript == bindparam("thread_uid")),
-    runs.delete().where(runs.c.thread_uid == bindparam("thread_uid")),
-    _UNTAG,
-    threads.delete().where(_BY_UID),
-]
+
+
+@cache
+def _deletes(_table_count: int) -> list[ClauseElement]:
+    """For every table that holds something of a thread or of its runs."""
+    of_runs = [each.delete().where(each.c[tie.run].in_(_ITS_RUNS)) for each, tie in declared() if tie.run]
+    uid: Any = bindparam("thread_uid")
+    return [*of_runs, *(each.delete().where(each.c[tie.thread] == uid) for each, tie in declared() if tie.thread)]
 
 
 def _load(row: Row) -> StoredThread:
     thread = Thread(
         id=row.id,
         title=from_json(row.title),
-        user_id=row.owner or None,
+        user_id=user_of(row.owner),
+        tenant=tenant_of(row.owner),
+        state=from_json(row.state) if row.state else {},
         metadata=from_json(row.metadata),
         message_count=row.message_count,
         active_run_id=row.active_run_id,
         created_at=moment(row.created_at),
         updated_at=moment(row.updated_at),
     )
-    return StoredThread(row.uid, row.owner, thread, row.last_place)
+    return StoredThread(row.uid, row.owner, thread, row.last_place, row.run_count)
 
 
 def _fold(text: str) -> str:
@@ -77,6 +82,7 @@ def _columns(thread: Thread) -> dict[str, Any]:
         "title": to_json_text(thread.title),
         "folded_title": _fold(thread.title or ""),
         "metadata": to_json_text(thread.metadata),
+        "state": to_json_text(thread.state) if thread.state else None,
         "message_count": thread.message_count,
         "active_run_id": thread.active_run_id,
         "updated_at": micros(thread.updated_at),
@@ -100,12 +106,17 @@ async def get(db: Session, owner: str, thread_id: str, *, lock: bool = False) ->
     raise NotFound.of("thread", thread_id)
 
 
+async def by_uid(db: Session, thread_uid: str, *, lock: bool = False) -> StoredThread | None:
+    row = await db.first(_LOCK_BY_UID if lock else _GET_BY_UID, thread_uid=thread_uid)
+    return _load(row) if row else None
+
+
 async def insert(db: Session, owner: str, thread: Thread) -> StoredThread | None:
     """`None` if the owner has a thread of that id."""
-    thread.user_id = owner or None
+    thread.user_id, thread.tenant = user_of(owner), tenant_of(owner)
     stored = StoredThread(new_id("t"), owner, thread)
     identity = {"uid": stored.uid, "owner": owner, "id": thread.id, "created_at": micros(thread.created_at)}
-    if not await db.run(_INSERT, **identity, **_columns(thread), last_place=0):
+    if not await db.run(_INSERT, **identity, **_columns(thread), last_place=0, run_count=0):
         return None
     await _add_tags(db, stored)
     return stored
@@ -121,17 +132,29 @@ async def lock_or_insert(db: Session, owner: str, thread: Thread) -> StoredThrea
 
 async def update(db: Session, stored: StoredThread, *, retag: bool = False) -> None:
     """Write back a thread that this transaction has locked."""
-    await db.run(UPDATE, thread_uid=stored.uid, **_columns(stored.thread))
+    await db.run(
+        UPDATE,
+        thread_uid=stored.uid,
+        **_columns(stored.thread),
+        last_place=stored.last_place,
+        run_count=stored.run_count,
+    )
     if retag:
         await db.run(_UNTAG, thread_uid=stored.uid)
         await _add_tags(db, stored)
 
 
-async def next_place(db: Session, stored: StoredThread) -> int:
-    """A place at the end of a locked thread's line. Ids would not do: replicas' clocks differ."""
-    stored.last_place += 1
-    await db.run(UPDATE, thread_uid=stored.uid, last_place=stored.last_place)
-    return stored.last_place
+async def rename(db: Session, stored: StoredThread) -> None:
+    """Store a locked thread's new id and metadata."""
+    await db.run(UPDATE, thread_uid=stored.uid, id=stored.thread.id)
+    await update(db, stored, retag=True)
+
+
+async def change_state(db: Session, thread_uid: str, changed: JsonObject, removed: Collection[str]) -> None:
+    """Key by key, since a turn and a task may each change some."""
+    if stored := await by_uid(db, thread_uid, lock=True):
+        state = {name: value for name, value in (stored.thread.state | changed).items() if name not in removed}
+        await db.run(UPDATE, thread_uid=thread_uid, state=to_json_text(state) if state else None)
 
 
 async def _add_tags(db: Session, stored: StoredThread) -> None:
@@ -151,9 +174,9 @@ async def lock_with_versions(db: Session, owner: str, thread_id: str) -> list[St
 
 
 async def delete(db: Session, stored: StoredThread) -> None:
-    """Remove a locked thread. An owner that has not let go of its run finds the row gone, and stops."""
+    """Remove a locked thread. A worker that has not let go of its run finds the row gone, and stops."""
     await db.all(_LOCK_ITS_RUNS, thread_uid=stored.uid)  # before their events, as pruning does
-    for statement in _DELETE:
+    for statement in _deletes(len(declared())):
         await db.run(statement, thread_uid=stored.uid)
 
 

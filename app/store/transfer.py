@@ -10,7 +10,7 @@ from sqlalchemy import ClauseElement, bindparam, func, select, tuple_
 from ..core.encoding import to_json_text
 from ..core.files import Attachment
 from ..core.messages import Message
-from ..core.runs import ACTIVE, PendingCall, RunState
+from ..core.runs import UNFINISHED, PendingCall, RunState
 from . import messages, runs, schema
 from .database import Row, Session
 from .runs import StoredRun, has_status
@@ -21,11 +21,10 @@ PAGE_ROWS, RUN_PAGE_ROWS, PAGE_CHARS = 1000, 50, 2**21
 
 _threads, _runs, _files, _holds = schema.threads.c, schema.runs.c, schema.attachments.c, schema.attachment_holds.c
 _all_runs = schema.runs.alias("all_runs").c
-_ITS_RUNS = _all_runs.thread_uid == bindparam("uid")
+_ITS_RUNS = (_all_runs.thread_uid == bindparam("uid")) & (_all_runs.kind != "system")
 _EVENTS_HEAD = select(func.max(schema.events.c.last_position)).where(schema.events.c.run_id == _runs.id)
 _SNAPSHOT = (
-    select(
-        schema.runs,
+    runs.SELECT.add_columns(
         _EVENTS_HEAD.scalar_subquery().label("events_head"),
         select(func.count(_all_runs.id)).where(_ITS_RUNS).scalar_subquery().label("run_count"),
         select(func.max(_all_runs.id)).where(_ITS_RUNS).scalar_subquery().label("last_run_id"),
@@ -33,12 +32,10 @@ _SNAPSHOT = (
         _threads.message_count,
         _threads.active_run_id,
     )
-    .select_from(
-        schema.threads.outerjoin(schema.runs, (_runs.thread_uid == _threads.uid) & has_status(*ACTIVE, "paused"))
-    )
+    .select_from(schema.threads.outerjoin(schema.runs, (_runs.thread_uid == _threads.uid) & has_status(*UNFINISHED)))
     .where(_threads.uid == bindparam("uid"))
 )
-_RUNS = select(schema.runs).where(_runs.thread_uid == bindparam("uid"), _runs.id <= bindparam("last"))
+_RUNS = runs.SELECT.where(_runs.thread_uid == bindparam("uid"), _runs.id <= bindparam("last"), _runs.kind != "system")
 _HELD = select(_files.id, _files.owner, _files.body).join_from(
     schema.attachment_holds, schema.attachments, _holds.attachment_id == _files.id
 )

@@ -22,6 +22,7 @@ class DailyUsage(Record):
     completion_tokens: int
     total_tokens: int
     cached_tokens: int
+    cache_write_tokens: int = 0
     reasoning_tokens: int
 
 

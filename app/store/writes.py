@@ -1,40 +1,43 @@
-"""How owners write: any number of runs' changes in one transaction, each behind its fence."""
+"""How workers write: any number of runs' changes in one transaction, each behind its fence."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ClauseElement, Integer, bindparam, case, select
+from sqlalchemy import ClauseElement, Integer, bindparam, case, null, select
 
-from ..core.runs import FINISHED, Mail
-from . import events, mail, messages, runs, threads, usage
+from ..core.runs import FINISHED, SUSPENDED, InboxItem
+from . import events, inbox, messages, runs, steps, threads, usage
 from .database import Row, Session
 from .schema import runs as runs_table
 from .schema import threads as threads_table
 from .sql import micros, one_of
 
 Columns = dict[str, Any]
+Effect = Callable[[Session], Awaitable[object]]
+"""More to store in a write's transaction. It may be called again if that is rolled back, and is committed once."""
 
 
 @dataclass
 class Release:
-    """The owner lets go: the run is over, paused, or handed to another process."""
+    """The worker lets go: the run is over, suspended, or handed to another process."""
 
     status: str
-    mail_seen: int | None = None  # refuse if more mail came, which the run would otherwise never read
+    inbox_seen: int | None = None  # refuse if more came, which the run would otherwise never read
     undecided: str | None = None
+    wake_at: int | None = None
     prune_after: int | None = None
 
 
 @dataclass
 class Write:
-    """What one root run and its members changed. Already encoded, since the engine goes on while it is stored."""
+    """What one root run and its members changed. Already encoded, since the run goes on while it is stored."""
 
     run_id: str
     thread_uid: str
     epoch: int
     version: int
-    mail_known: int
+    inbox_known: int
     new_members: list[Columns] = field(default_factory=list)
     members: list[Columns] = field(default_factory=list)
     root: Columns | None = None  # present in every write that changes state
@@ -42,6 +45,8 @@ class Write:
     message_count: int | None = None  # of its thread; present with new messages, and with a release
     events: list[Columns] = field(default_factory=list)
     usage: list[Columns] = field(default_factory=list)
+    steps: list[Columns] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
     release: Release | None = None
 
 
@@ -52,13 +57,13 @@ class Receipt:
     released: bool = False
     next_is_ready: bool = False  # a run that waited behind this one can now be claimed
     cancel_requested: bool = False
-    mail: Sequence[Mail] = ()
+    inbox: Sequence[InboxItem] = ()
 
 
 _run, _thread = runs_table.c, threads_table.c
 _NEXT_IN_LINE = (
     select(_run.id)
-    .where(_run.thread_uid == bindparam("thread_uid"), runs.IS_ROOT, runs.has_status("queued"), ~_run.cancel_requested)
+    .where(_run.thread_uid == bindparam("thread_uid"), runs.IS_TURN, runs.has_status("queued"), ~_run.cancel_requested)
     .order_by(_run.place)
     .limit(bindparam("limit"))
 )
@@ -70,12 +75,19 @@ _UPDATE_THREAD = threads.UPDATE.values(
 )
 
 
+_FENCE = _run.id, _run.epoch, _run.version, _run.cancel_requested, _run.watched, _run.mail_count, _run.undecided
+
+
 def _fence(dialect: str) -> ClauseElement:
     """Waiting for one run's lock would hold up every other run in the batch."""
-    of_run = _run.id, _run.epoch, _run.version, _run.cancel_requested, _run.watched, _run.mail_count, _run.undecided
-    found = select(*of_run, _thread.active_run_id, _thread.last_place)
+    found = select(*_FENCE, _thread.active_run_id, _thread.last_place)
     joined = found.join_from(runs_table, threads_table, _thread.uid == _run.thread_uid)
     return joined.where(one_of(dialect, _run.id, "ids")).with_for_update(skip_locked=True)
+
+
+def _fence_without_thread(dialect: str) -> ClauseElement:
+    found = select(*_FENCE, null().label("active_run_id"))
+    return found.where(one_of(dialect, _run.id, "ids")).with_for_update(skip_locked=True)
 
 
 def _epochs(dialect: str) -> ClauseElement:
@@ -85,7 +97,10 @@ def _epochs(dialect: str) -> ClauseElement:
 async def apply(db: Session, writes: Sequence[Write]) -> dict[str, Receipt]:
     """Store the writes whose epoch still stands. The row locks keep it standing until the commit."""
     receipts = {write.run_id: Receipt() for write in writes}
-    fences = {row.id: row for row in await db.all(_fence, ids=list(receipts))}
+    fences: dict[str, Row] = {}
+    for statement, has_thread in (_fence, True), (_fence_without_thread, False):
+        if ids := [write.run_id for write in writes if (write.thread_uid != runs.NO_THREAD) == has_thread]:
+            fences.update({row.id: row for row in await db.all(statement, ids=ids)})
     epochs = {row.id: row.epoch for row in fences.values()}
     if skipped := receipts.keys() - fences.keys():
         epochs.update(await db.all(_epochs, ids=list(skipped)))
@@ -106,6 +121,9 @@ async def apply(db: Session, writes: Sequence[Write]) -> dict[str, Receipt]:
         await batch.run_each(runs.UPDATE, [_root_columns(write) for write in last_states if write.release])
         await add_rows(batch, accepted)
         await _update_threads(batch, accepted, fences, receipts)
+        finished = [write.run_id for write in accepted if write.release and write.release.status in FINISHED]
+        await batch.run_each(inbox.DROP_MESSAGES, [{"of_run": each} for each in finished if fences[each].mail_count])
+    await run_effects(db, accepted)
     handed_over = any(write.release and write.release.status == "running" for write in accepted)
     if handed_over or any(receipt.next_is_ready for receipt in receipts.values()):
         await db.notify("runs")
@@ -117,8 +135,8 @@ async def apply(db: Session, writes: Sequence[Write]) -> dict[str, Receipt]:
 async def _accept(db: Session, write: Write, fence: Row, receipt: Receipt) -> bool:
     """Fill in the receipt, and say whether the write is still to be stored."""
     receipt.cancel_requested = bool(fence.cancel_requested)
-    if fence.mail_count > write.mail_known:
-        receipt.mail = await mail.read(db, write.run_id, write.mail_known)
+    if fence.mail_count > write.inbox_known:
+        receipt.inbox = await inbox.read(db, write.run_id, write.inbox_known)
     repeat = write.root is not None and fence.version >= write.version  # its commit went through, unheard
     if write.release:
         receipt.released = repeat or _may_release(write.release, fence)
@@ -128,15 +146,16 @@ async def _accept(db: Session, write: Write, fence: Row, receipt: Receipt) -> bo
 
 
 def _may_release(release: Release, fence: Row) -> bool:
-    if release.status == "paused" and fence.cancel_requested:
+    if release.status in SUSPENDED and fence.cancel_requested:
         return False
-    return release.mail_seen is None or release.mail_seen == fence.mail_count
+    return release.inbox_seen is None or release.inbox_seen == fence.mail_count
 
 
 def _root_columns(write: Write) -> Columns:
     columns = {"run_id": write.run_id, "version": write.version, **(write.root or {})}
     if release := write.release:
-        columns.update(worker=None, status=release.status, undecided=release.undecided, prune_after=release.prune_after)
+        columns.update(worker=None, status=release.status, undecided=release.undecided)
+        columns.update(wake_at=release.wake_at, prune_after=release.prune_after)
     return columns
 
 
@@ -147,6 +166,13 @@ async def add_rows(db: Session, writes: Sequence[Write]) -> None:
     await db.run_each(messages.INSERT, [row for write in writes for row in write.messages])
     await db.run_each(events.INSERT, [row for write in writes for row in write.events])
     await db.run_each(usage.ADD, [row for write in writes for row in write.usage])
+    await db.run_each(steps.PUT, [row for write in writes for row in write.steps])
+
+
+async def run_effects(db: Session, writes: Sequence[Write]) -> None:
+    for write in writes:
+        for effect in write.effects:
+            await effect(db)
 
 
 async def _update_threads(
@@ -156,7 +182,7 @@ async def _update_threads(
     changes: dict[str, Columns] = {}
     for write in accepted:
         fence = fences[write.run_id]
-        if write.message_count is None or fence.active_run_id != write.run_id:  # it was cancelled while in line
+        if write.message_count is None or fence.active_run_id != write.run_id:  # a task, or cancelled in line
             continue
         heir: str | None = write.run_id
         if write.release and write.release.status in FINISHED:

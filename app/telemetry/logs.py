@@ -26,6 +26,14 @@ def about(**ids: str) -> Iterator[None]:
         _ids.reset(token)
 
 
+def current_ids() -> Mapping[str, str]:
+    return _ids.get()
+
+
+def set_ids(ids: Mapping[str, str]) -> None:
+    _ids.set(ids)
+
+
 def _fields(record: logging.LogRecord) -> dict[str, object]:
     """The ids, and what the caller passed as `extra={"fields": ...}`."""
     return {**_ids.get(), **getattr(record, "fields", {})}

@@ -1,12 +1,13 @@
-"""What the engine reports: each operation is a span, by the GenAI conventions, and a few metrics."""
+"""What runs report: each operation is a span, by the GenAI conventions, and a few metrics."""
 
+import contextvars
 import logging
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 
-from opentelemetry import trace
+from opentelemetry import context, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.util.types import AttributeValue
 
@@ -15,7 +16,7 @@ from ..core.messages import ToolCall, Usage
 from ..core.models import Finish
 from ..core.runs import Run
 from . import metrics
-from .logs import about
+from .logs import about, current_ids, set_ids
 
 log = logging.getLogger("treadle.runs")
 _tracer = trace.get_tracer("treadle")
@@ -87,6 +88,14 @@ _PROVIDER_NAMES = {
 def _model_attributes(model: str) -> dict[str, AttributeValue]:
     provider, _, name = model.partition(":")
     return {"gen_ai.provider.name": _PROVIDER_NAMES.get(provider, provider), "gen_ai.request.model": name or model}
+
+
+def run_context() -> contextvars.Context:
+    """Context variables for a served run: only the current trace and log ids, since no others would outlast a pause."""
+    fresh = contextvars.Context()
+    fresh.run(set_ids, current_ids())
+    fresh.run(context.attach, context.get_current())
+    return fresh
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Tools: defining them, running them, and borrowing them from MCP servers."""
 
-from .context import ToolContext
+from .context import RunContext, ToolContext
 from .definition import Risk, Tool, ToolSource, tool
 from .mcp_pool import close_connections
 from .mcp_server import MCPServer
@@ -10,6 +10,7 @@ from .runner import ToolRunner
 __all__ = [
     "MCPServer",
     "Risk",
+    "RunContext",
     "Tool",
     "ToolContext",
     "ToolOutcome",

@@ -1,16 +1,21 @@
-"""What a running tool knows about its call."""
+"""What users' code knows of its run, and what a tool knows of its call."""
 
 import asyncio
 import math
 import threading
 from collections.abc import Awaitable, Callable, Generator
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from ..core.encoding import clean_text
-from ..core.files import Attachment
+from ..core.files import ORIGINAL, Attachment
+from ..core.identity import Principal
+from ..core.readable import check_part
 from ..core.records import JsonObject
+
+if TYPE_CHECKING:
+    from .definition import BaseTool
 
 
 class Call:
@@ -63,18 +68,40 @@ class Done:
         yield from ()
 
 
-@dataclass(kw_only=True)
-class ToolContext:
-    """Annotate a tool's parameter with this class to be handed one. The model never sees that parameter."""
+def _nowhere(_name: str, _data: Any) -> None:
+    """Where the events of a context go that belongs to no run."""
+
+
+@dataclass
+class RunContext:
+    """What middleware and the functions given as `instructions`, `model` and `tools` see of a run."""
 
     user_id: str | None
     thread_id: str
     run_id: str
     metadata: JsonObject
+    _: KW_ONLY
+    agent: str = ""
+    principal: Principal = field(default_factory=lambda: Principal(None))
+    deps: Any = None
+    state: JsonObject = field(default_factory=dict)  # the thread's; a change is stored with the step that made it
+    on_emit: Callable[[str, Any], None] = field(default=_nowhere, repr=False)
+
+    def emit(self, name: str, data: Any = None) -> Done:
+        """Send the run's readers a `custom` event, which is stored like any other."""
+        self.on_emit(name, data)
+        return Done()
+
+
+@dataclass(kw_only=True)
+class ToolContext(RunContext):
+    """Annotate a tool's parameter with this class to be handed one. The model never sees that parameter."""
+
     attachments: list[Attachment]
     idempotency_key: str  # the same each time that this call is attempted
     on_progress: Callable[[float, float | None, str | None], None] = field(repr=False)
-    read_file: Callable[[Attachment], Awaitable[bytes]] = field(repr=False)
+    read_file: Callable[[Attachment, str], Awaitable[bytes]] = field(repr=False)
+    tool: "BaseTool | None" = None  # the one that is called
     _call: Call | None = field(default=None, init=False, repr=False)
 
     def begin(self) -> Call:
@@ -96,13 +123,15 @@ class ToolContext:
             self.on_progress(*report)
         return Done()
 
-    async def read(self, attachment: Attachment) -> bytes:
-        return await self.read_file(attachment)
+    async def read(self, attachment: Attachment, part: str = ORIGINAL) -> bytes:
+        """A file, or one of its `parts`, such as "text"."""
+        check_part(attachment, part)
+        return await self.read_file(attachment, part)
 
-    def read_sync(self, attachment: Attachment) -> bytes:
+    def read_sync(self, attachment: Attachment, part: str = ORIGINAL) -> bytes:
         """`read`, for a sync tool."""
         if not self._call:
-            return asyncio.run(self.read(attachment))
+            return asyncio.run(self.read(attachment, part))
         if self._call.on_loop:
             raise RuntimeError("read_sync would block the event loop. In an async tool, use `await ctx.read(...)`.")
-        return asyncio.run_coroutine_threadsafe(self.read(attachment), self._call.loop).result()
+        return asyncio.run_coroutine_threadsafe(self.read(attachment, part), self._call.loop).result()

@@ -5,6 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import update_wrapper
+from types import MappingProxyType
 from typing import Any, Generic, Literal, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, get_args, overload
 
 from ..core.errors import ConfigurationError
@@ -17,7 +18,26 @@ R = TypeVar("R")
 Risk = Literal["read_only", "write", "destructive"]
 
 
-class Tool(Generic[P, R]):
+class BaseTool:
+    """What the loop and middleware know of anything that a model can call."""
+
+    name: str
+    spec: ToolSpec
+    risk: Risk = "write"
+    idempotent = False
+    editable = False
+    attributes: Mapping[str, Any] = MappingProxyType({})
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether a call whose outcome is unknown may be made again."""
+        return self.risk == "read_only" or self.idempotent
+
+    def __repr__(self) -> str:
+        return f"Tool({self.name!r}, risk={self.risk!r})"
+
+
+class Tool(BaseTool, Generic[P, R]):
     """A function that a model may call. It can still be called as the function."""
 
     def __init__(
@@ -28,6 +48,7 @@ class Tool(Generic[P, R]):
         description: str | None = None,
         risk: Risk = "write",
         idempotent: bool = False,
+        editable: bool = False,
         timeout: float = 60,
         attributes: Mapping[str, Any] | None = None,
         signature: Signature | None = None,
@@ -37,7 +58,7 @@ class Tool(Generic[P, R]):
         if not callable(function) or isinstance(function, type):
             raise ConfigurationError(f"{function!r} is not a function. To name a tool, write @tool(name=...).")
         defined = underlying(function)
-        self.name: str = getattr(defined, "__name__", type(defined).__name__) if name is None else name
+        self.name = getattr(defined, "__name__", type(defined).__name__) if name is None else name
         if not isinstance(self.name, str) or self.name.strip() in ("", "<lambda>"):
             raise ConfigurationError("A tool needs a name. Give it one with tool(name=...).")
         check_risk(risk, f"tool {self.name!r}")
@@ -50,19 +71,12 @@ class Tool(Generic[P, R]):
         self.spec = ToolSpec(self.name, description, self.signature.schema)
         self.risk = risk
         self.idempotent = idempotent
+        self.editable = editable
         self.timeout = timeout
         self.attributes = dict(attributes or {})
 
-    @property
-    def repeatable(self) -> bool:
-        """Whether a call whose outcome is unknown may be made again."""
-        return self.risk == "read_only" or self.idempotent
-
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
-
-    def __repr__(self) -> str:
-        return f"Tool({self.name!r}, risk={self.risk!r})"
 
 
 AnyTool = Tool[..., Any]
@@ -70,6 +84,11 @@ AnyTool = Tool[..., Any]
 
 class ToolSource(ABC):
     """Tools that live elsewhere, and may change while the service runs."""
+
+    @property
+    def is_listed(self) -> bool:
+        """False while its tools are not known, as when its server has not answered yet."""
+        return True
 
     @abstractmethod
     async def tools(self) -> Sequence[AnyTool]:
@@ -84,6 +103,7 @@ class _Options(TypedDict, total=False):
     description: str | None
     risk: Risk
     idempotent: bool
+    editable: bool
     timeout: float
     attributes: Mapping[str, Any] | None
 
@@ -104,6 +124,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[_Optio
         description: By default, the docstring's.
         risk: `read_only` calls run together, `write` calls in order, and `destructive` ones wait for approval.
         idempotent: The call may be made again after a crash.
+        editable: An end user who approves a call may also edit its arguments.
         timeout: Seconds until the call becomes a tool error.
         attributes: Free-form. `{"type": "interrupt"}` pauses the run after the tool.
     """

@@ -18,7 +18,8 @@ from treadle import Settings
 from treadle.core.errors import ConfigurationError
 from treadle.store.drivers import driver_for
 from treadle.store.migrate import known_revisions, open_database, stored_revision
-from treadle.store.schema import VERSION_TABLE, metadata
+from treadle.store.schema import VERSION_TABLE
+from treadle.store.tables import metadata
 
 OPEN_ON_CUE = """
 import asyncio, sys, alembic.command

@@ -4,7 +4,7 @@ from treadle.tools import ToolContext, ToolRunner
 
 
 def context(reports=None, **fields):
-    async def read_file(attachment):
+    async def read_file(attachment, part):
         return f"bytes of {attachment}".encode()
 
     reports = [] if reports is None else reports

@@ -145,7 +145,7 @@ def test_a_truncated_export_is_noticed_and_only_whole_threads_arrive(export, tar
 
 
 FAULTS = {
-    "newer": (b'"version":1', b'"version":2', "newer release"),
+    "newer": (b'"version":2', b'"version":3', "newer release"),
     "foreign": (b"treadle-export", b"other", "not the start of a Treadle export"),
     "not-json": (b'"role":"user"', b'"role":user', "Invalid JSON"),
     "not-utf-8": (b"Look up", b"Look \xff up", "unicode"),

@@ -11,7 +11,7 @@ from ...core.runs import PendingCall, Run, RunError
 from ..deps import Caller
 from .ag_ui_input import AgUiInput, Approval
 from .chat import Answer
-from .translator import Draft, Kind, Translator
+from .translator import Kind, StreamedMessage, Translator
 from .turn import as_object
 
 REASONING_SUFFIX = "-reasoning"
@@ -88,7 +88,7 @@ class AgUiStream(Translator):
     def _hold(self, message_id: str, role: str, run_id: str) -> JsonObject:
         return self._held.setdefault(message_id, {"id": message_id, "role": role, **self._by(run_id)})
 
-    def open_part(self, draft: Draft, kind: Kind) -> JsonObject:
+    def open_part(self, draft: StreamedMessage, kind: Kind) -> JsonObject:
         part = {"messageId": _part_id(draft.id, kind), **self._by(draft.run_id)}
         role = "assistant" if kind == "text" else "reasoning"
         self._hold(part["messageId"], role, draft.run_id)
@@ -97,14 +97,14 @@ class AgUiStream(Translator):
         self.send(f"{kind.upper()}_MESSAGE_START", **part, role=role)
         return {"type": f"{kind.upper()}_MESSAGE_CONTENT", **part}
 
-    def close_part(self, draft: Draft, kind: Kind) -> None:
+    def close_part(self, draft: StreamedMessage, kind: Kind) -> None:
         part = {"messageId": _part_id(draft.id, kind), **self._by(draft.run_id)}
         self._held[part["messageId"]]["content"] = "".join(draft.said[kind])
         self.send(f"{kind.upper()}_MESSAGE_END", **part)
         if kind == "reasoning":
             self.send("REASONING_END", **part)
 
-    def retract(self, draft: Draft) -> None:
+    def retract(self, draft: StreamedMessage) -> None:
         self._remove([_part_id(draft.id, kind) for kind in draft.said])
 
     def tell(self, run_id: str, data: Record) -> None:

@@ -13,7 +13,7 @@ from ...core.runs import Run, RunError
 from ..deps import Caller
 from .ai_sdk_input import ANSWER_PREFIX, AiSdkMessage
 from .chat import Answer
-from .translator import Draft, Kind, Translator
+from .translator import Kind, StreamedMessage, Translator
 
 FINISH_REASONS = {"end_turn": "stop", "terminated": "stop", "length": "length", "refusal": "content-filter"}
 WITHDRAWN = "\n\n[This attempt was interrupted.]\n\n"
@@ -50,15 +50,15 @@ class AiSdkStream(Translator):
             self.send("start-step")
             self._step_is_empty = True
 
-    def open_part(self, draft: Draft, kind: Kind) -> JsonObject:
+    def open_part(self, draft: StreamedMessage, kind: Kind) -> JsonObject:
         self._step_is_empty = False
         self.send(f"{kind}-start", id=draft.id)
         return {"type": f"{kind}-delta", "id": draft.id}
 
-    def close_part(self, draft: Draft, kind: Kind) -> None:
+    def close_part(self, draft: StreamedMessage, kind: Kind) -> None:
         self.send(f"{kind}-end", id=draft.id)
 
-    def retract(self, draft: Draft) -> None:
+    def retract(self, draft: StreamedMessage) -> None:
         if self._version >= 7:
             self.send("reset-step")
             self._step_is_empty = True

@@ -7,14 +7,15 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from ...agent.spec import AgentSpec
+from ...agent.runnable import Runnable
 from ...core.encoding import to_json
-from ...core.errors import Conflict, InvalidRequest, NotFound, TooLarge
+from ...core.errors import Conflict, Forbidden, InvalidRequest, NotFound, TooLarge
 from ...core.events import ExecutionPaused, MessageCreated
 from ...core.log import Entry
 from ...core.messages import Message
-from ...core.runs import Decision, RunOptions
+from ...core.runs import FINISHED, Decision, RunOptions
 from ...service.admission import RunRequest
+from ...service.runs import Continuation
 from ...service.sizes import check_metadata, check_text
 from ...service.threads import Revision
 from ...store.idempotency import IdempotencyKey
@@ -44,7 +45,7 @@ class Chat:
     """Nothing is locked between a look at the thread and the act that follows. Each act is refused if another request
     came first, and then the thread is looked at again."""
 
-    def __init__(self, me: Caller, agent: AgentSpec, turn: Turn) -> None:
+    def __init__(self, me: Caller, agent: Runnable, turn: Turn) -> None:
         self._me, self._runtime, self._agent, self._turn = me, me.runtime, agent, turn
         self._spent_key = ""  # names a run of an earlier thread with this id
 
@@ -56,9 +57,12 @@ class Chat:
         # A run whose replica has died can be cancelled only once its lease is out.
         deadline = time.monotonic() + 2 * settings.lease_seconds + 5
         while time.monotonic() < deadline:
-            with suppress(Conflict):
+            try:
                 if answer := await self._act():
                     return answer
+            except Conflict as conflict:
+                if conflict.code == "run_waiting":
+                    raise
             await asyncio.sleep(RETRY_SECONDS)
         raise Conflict("The thread's run would not give way. Send this again.", code="thread_busy", retry_after=1)
 
@@ -72,7 +76,7 @@ class Chat:
         message = await last.build(me, turn.attempt)
         active = diff.thread.active if diff.thread and diff.rewind_to is None else None
         if active and active.run.agent == self._agent.name and not earlier and self._decisions(active):
-            with suppress(InvalidRequest, TooLarge):  # a decision that is refused must not bar the message
+            with suppress(InvalidRequest, TooLarge, Forbidden):  # a decision that is refused must not bar the message
                 return await self._continue(active, message.id, message)
         seen = diff.thread.stored if diff.thread else None
         try:
@@ -92,6 +96,9 @@ class Chat:
                 # Clients keep a message that was refused. It must not bar those after it.
                 with suppress(InvalidRequest, NotFound, TooLarge):
                     message = await question.build(me, self._turn.attempt)
+                    message = await self._runtime.threads.inputs.for_thread(
+                        me.principal, self._agent, self._turn.thread_id, message
+                    )
                     ready += await stack.enter_async_context(self._runtime.files.attached(me.owner, [message]))
             yield ready
 
@@ -116,7 +123,7 @@ class Chat:
             revision=revision,
         )
         try:
-            run = await self._runtime.runs.start(self._me.owner, request)
+            run = await self._runtime.runs.start(self._me.principal, request)
             if run.thread_id == turn.thread_id:
                 return Answer(run.id, message.id)
         except (Conflict, NotFound) as error:
@@ -132,26 +139,41 @@ class Chat:
     async def _carry_on(self, question: Message | None) -> Answer:
         if not (question and question.run_id):
             raise InvalidRequest("messages: there is no user's message to answer.", code="empty_message")
-        return await self._continue(await self._runtime.runs.get(self._me.owner, question.run_id), question.id)
+        return await self._continue(await _run_of(self._me, self._turn.thread_id, question.run_id), question.id)
 
     async def _continue(self, stored: StoredRun, question_id: str, message: Message | None = None) -> Answer:
         owner, run, runs = self._me.owner, stored.run, self._runtime.runs
         answer, last = await _find(self._me, run.id, question_id, self._turn)
-        decisions = self._decisions(stored)
-        check_text(self._runtime.settings, "decisions", decisions)
+        decisions, me = self._decisions(stored), self._me
         if message:
             passed_over = [call.tool_call_id for call in stored.undecided if not self._turn.decision_on(call)]
             decisions += [Decision(tool_call_id=each, action="deny", reason="They moved on.") for each in passed_over]
         if decisions:
-            await runs.resume(owner, run.id, decisions, message)
+            await runs.resume(me.principal, run.id, Continuation(decisions, message, me.is_trusted))
         elif run.pause and not run.pause.pending and (verdict := self._turn.decisions.get(pause_id(last))):
-            await (runs.cancel(owner, run.id) if verdict.action == "deny" else runs.resume(owner, run.id, [], None))
+            await (
+                runs.cancel(owner, run.id)
+                if verdict.action == "deny"
+                else runs.resume(me.principal, run.id, Continuation())
+            )
         return answer
 
 
 async def latest_answer(me: Caller, thread_id: str) -> Answer | None:
     question = await me.runtime.threads.last_question(me.owner, thread_id)
-    return (await _find(me, question.run_id, question.id))[0] if question and question.run_id else None
+    if question and question.run_id:
+        with suppress(NotFound, InvalidRequest):
+            return (await _find(me, (await _run_of(me, thread_id, question.run_id)).run.id, question.id))[0]
+    return None
+
+
+async def _run_of(me: Caller, thread_id: str, run_id: str) -> StoredRun:
+    """A fork's messages name the runs of the thread that they were copied from, and those are not its to act on."""
+    stored = await me.runtime.runs.get(me.owner, run_id)
+    if stored.run.thread_id != thread_id and stored.run.status not in FINISHED:
+        detail = "messages: this thread is a copy, and has no run to continue. Send a new message."
+        raise InvalidRequest(detail, code="run_of_another_thread")
+    return stored
 
 
 async def _find(me: Caller, run_id: str, question_id: str, turn: Turn | None = None) -> tuple[Answer, int]:

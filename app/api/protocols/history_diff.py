@@ -23,7 +23,7 @@ async def compare(threads: Threads, owner: str, turn: Turn) -> HistoryDiff:
     if not (thread := await threads.outline(owner, turn.thread_id)):
         return HistoryDiff(asked)
     sequences = {message_id: sequence for sequence, message_id in enumerate(thread.message_ids, 1)}
-    for letter in thread.mailed:
+    for letter in thread.unread:
         if asked and letter.id == asked[-1].id and letter.id not in sequences:
             return HistoryDiff([], thread, letter.model_copy(update={"run_id": thread.stored.thread.active_run_id}))
 

@@ -36,7 +36,7 @@ CUT = RunError(
 
 
 @dataclass
-class Draft:
+class StreamedMessage:
     """A message that is being streamed. At most one of its parts is open."""
 
     id: str
@@ -52,7 +52,7 @@ class Translator(ABC):
 
     def __init__(self, me: Caller, answer: Answer) -> None:
         self.me, self.answer, self.run_id = me, answer, answer.run_id
-        self.drafts: dict[str, Draft] = {}
+        self.drafts: dict[str, StreamedMessage] = {}
         self._ending: tuple[Run, Any, int] | None = None  # while the last event was the run's pause or end
         self._out: list[bytes] = []
 
@@ -63,14 +63,14 @@ class Translator(ABC):
         """Open the stream. `past` has the `RECALLED` events of the run from before the part that is told."""
 
     @abstractmethod
-    def open_part(self, draft: Draft, kind: Kind) -> JsonObject:
+    def open_part(self, draft: StreamedMessage, kind: Kind) -> JsonObject:
         """Returns the part's delta event, less its `delta`."""
 
     @abstractmethod
-    def close_part(self, draft: Draft, kind: Kind) -> None: ...
+    def close_part(self, draft: StreamedMessage, kind: Kind) -> None: ...
 
     @abstractmethod
-    def retract(self, draft: Draft) -> None:
+    def retract(self, draft: StreamedMessage) -> None:
         """Take a closed draft off the screen."""
 
     @abstractmethod
@@ -125,7 +125,7 @@ class Translator(ABC):
             self._say(event["run_id"], event["data"]["message_id"], chunk[0], event["data"][chunk[1]])
             return
         self._ending = None
-        if entry.type in UNTOLD:
+        if entry.type in UNTOLD or not entry.is_known:
             return
         event = entry.event()
         match data := event.data:
@@ -143,14 +143,14 @@ class Translator(ABC):
         if not (text and self.shows_text_of(run_id)):
             return
         if not (draft := self.drafts.get(message_id)):
-            draft = self.drafts[message_id] = Draft(message_id, run_id)
+            draft = self.drafts[message_id] = StreamedMessage(message_id, run_id)
         if draft.open != kind:
             self._close(draft)
             draft.open, draft.delta_prefix = kind, b'data: %b,"delta":' % to_json(self.open_part(draft, kind))[:-1]
         draft.said[kind].append(text)
         self._out.append(b"%b%b}\n\n" % (draft.delta_prefix, orjson.dumps(text)))
 
-    def _close(self, draft: Draft) -> None:
+    def _close(self, draft: StreamedMessage) -> None:
         if draft.open:
             self.close_part(draft, draft.open)
             draft.open = None

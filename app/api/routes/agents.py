@@ -1,8 +1,13 @@
 """The agents that are served."""
 
+from typing import Any, Literal
+
+from pydantic import Field
+
+from ...agent.runnable import Runnable
 from ...agent.spec import AgentSpec
 from ...core.errors import InvalidRequest, NotFound
-from ...core.models import Modality
+from ...core.models import Capabilities, Modality
 from ...core.pages import Page, read_cursor
 from ...core.records import JsonObject, Record
 from ...providers import resolve_model
@@ -22,8 +27,9 @@ class AgentTool(Record):
 
 class Agent(Record):
     name: str
+    kind: Literal["agent", "workflow"] = "agent"
     description: str | None
-    model: str
+    model: str | None = Field(description="Null for a workflow, and where a function chooses it for each run.")
     allowed_models: list[str]
     tools: list[AgentTool]
     members: list[str]
@@ -32,14 +38,18 @@ class Agent(Record):
     accepted_media: list[Modality]
 
 
-def choose_agent(runtime: Runtime, name: str | None) -> AgentSpec:
+def only_agent(runtime: Runtime) -> Runnable | None:
+    """The one that a request need not name. An agent that only stands as another's member does not count."""
+    members = {member for each in runtime.agents.values() for member in each.team() if member is not each}
+    leads = [agent for agent in runtime.agents.values() if agent not in members]
+    return leads[0] if len(leads) == 1 else None
+
+
+def choose_agent(runtime: Runtime, name: str | None) -> Runnable:
     if name is None:
-        # An agent that only stands as another's member does not count.
-        members = {member for agent in runtime.agents.values() for member in agent.members.values()}
-        leads = [agent for agent in runtime.agents.values() if agent not in members]
-        if len(leads) != 1:
-            raise InvalidRequest(f"agent: name one of {list(runtime.agents)}.", code="agent_required")
-        return leads[0]
+        if agent := only_agent(runtime):
+            return agent
+        raise InvalidRequest(f"agent: name one of {list(runtime.agents)}.", code="agent_required")
     if name not in runtime.agents:
         raise NotFound(
             f"There is no agent {name[:80]!r}. The agents are {list(runtime.agents)}.", code="agent_not_found"
@@ -47,22 +57,27 @@ def choose_agent(runtime: Runtime, name: str | None) -> AgentSpec:
     return runtime.agents[name]
 
 
-async def _describe(runtime: Runtime, agent: AgentSpec) -> Agent:
+async def _describe(runtime: Runtime, agent: Runnable) -> Agent:
+    schemas = {"input_schema": agent.input and agent.input.json, "output_schema": agent.output and agent.output.json}
+    if not isinstance(agent, AgentSpec):
+        none: dict[str, list[Any]] = {name: [] for name in ("allowed_models", "tools", "members", "accepted_media")}
+        return Agent(name=agent.name, kind="workflow", description=agent.description, model=None, **none, **schemas)
     model = agent.model_for(None, runtime.default_model)
     tools = (await agent.runner.available()).values()
     return Agent(
         name=agent.name,
         description=agent.description or agent.purpose,
-        model=model.name,
+        model=model.name if model else None,
         allowed_models=[resolve_model(allowed).name for allowed in agent.allowed_models],
         tools=[
             AgentTool(name=t.name, description=t.spec.description, parameters=t.spec.parameters, risk=t.risk)
             for t in tools
         ],
         members=list(agent.members),
-        input_schema=agent.input.json if agent.input else None,
-        output_schema=agent.output.json if agent.output else None,
-        accepted_media=sorted(model.capabilities.media) if agent.send_media_to_model else [],
+        accepted_media=sorted((model.capabilities if model else Capabilities()).media)
+        if agent.send_media_to_model
+        else [],
+        **schemas,
     )
 
 

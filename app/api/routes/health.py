@@ -1,7 +1,5 @@
 """Probes, which need no credentials."""
 
-import asyncio
-from contextlib import suppress
 from typing import Literal
 
 from fastapi import APIRouter, Request
@@ -12,8 +10,6 @@ from ..deps import service_of
 from ..problems import documented
 
 router = APIRouter(tags=["health"], responses=documented(Forbidden))
-
-PROBE_SECONDS = 2
 
 
 class Health(Record):
@@ -29,10 +25,5 @@ async def health() -> Health:
 @router.get("/ready", responses=documented(Unavailable))
 async def ready(request: Request) -> Health:
     """The process can take runs."""
-    runtime = service_of(request).runtime
-    if runtime.worker.stopping:
-        raise Unavailable("This replica is stopping.", code="shutting_down")
-    with suppress(TimeoutError):
-        if await asyncio.wait_for(runtime.database.is_reachable(), PROBE_SECONDS):
-            return Health()
-    raise Unavailable("The database does not answer.", code="database_unavailable")
+    await service_of(request).runtime.check_ready()
+    return Health()

@@ -8,11 +8,10 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from ...core.errors import Forbidden, Unavailable
-from ...service.runtime import Runtime
+from ...service.runtime import PROBE_SECONDS, Runtime
 from ...telemetry import metrics as measures
 from ...telemetry.shared_metrics import registry_to_scrape
 from ..deps import Me, guarded_router, service_of
-from .health import PROBE_SECONDS
 
 router = guarded_router("health")
 

@@ -10,8 +10,8 @@ from ...core.messages import Message
 from ...core.pages import Page
 from ...core.results import AgentResult
 from ...core.runs import Run
+from ...service import runs
 from ...service.admission import RunRequest
-from ...service.sizes import check_metadata, check_text
 from ..bodies import Continuation, NewRun, RunDelivery
 from ..deps import OPENS_BY_LINK, Caller, Cursor, Key, Limit, Me, guarded_router, respond
 from ..openapi import described_headers, event_content
@@ -46,11 +46,6 @@ async def _deliver(me: Caller, body: RunDelivery, run: Run, cursor: int = 0) -> 
 @router.post("/threads/{thread_id}/runs", responses=_ANSWERS)
 async def create_run(thread_id: str, body: NewRun, me: Me, key: Key = None) -> Response:
     """Runs an agent on the thread. Closing the connection never stops the run."""
-    settings = me.runtime.settings
-    check_metadata(settings, body.metadata)
-    check_text(settings, "input", body.input)
-    if body.client_tools:
-        check_text(settings, "client_tools", body.client_tools)
     request = RunRequest(
         agent=choose_agent(me.runtime, body.agent),
         thread_id=thread_id,
@@ -63,7 +58,7 @@ async def create_run(thread_id: str, body: NewRun, me: Me, key: Key = None) -> R
         streamed=body.stream and not body.background,
         key=me.key(key, body),
     )
-    return await _deliver(me, body, await me.runtime.runs.start(me.owner, request))
+    return await _deliver(me, body, await me.runtime.runs.start(me.principal, request))
 
 
 @router.get("/threads/{thread_id}/runs")
@@ -129,9 +124,9 @@ async def cancel_run(run_id: str, me: Me) -> Run:
 
 
 @router.post("/runs/{run_id}/continue", responses=_ANSWERS)
-async def continue_run(run_id: str, me: Me, body: Continuation | None = None) -> Response:
+async def continue_run(run_id: str, me: Me, body: Continuation | None = None, key: Key = None) -> Response:
     """Resumes a paused run. Deciding only some calls leaves it paused for the others."""
     body = body or Continuation()
-    check_text(me.runtime.settings, "decisions", body.decisions)
-    run, cursor = await me.runtime.runs.resume(me.owner, run_id, body.decisions, await body.build_message(me))
+    request = runs.Continuation(body.decisions, await body.build_message(me), me.is_trusted, me.key(key, body))
+    run, cursor = await me.runtime.runs.resume(me.principal, run_id, request)
     return await _deliver(me, body, run, cursor)

@@ -8,10 +8,10 @@ from ...core.errors import Conflict, InvalidRequest
 from ...core.messages import Message, Thread
 from ...core.pages import Page
 from ...core.records import new_id
-from ...service.sizes import check_metadata
 from ..bodies import Fork, NewMessage, NewThread, ThreadChanges
 from ..deps import Cursor, Key, Limit, Me, guarded_router, respond
 from ..problems import documented
+from .agents import only_agent
 
 router = guarded_router("threads")
 
@@ -35,10 +35,9 @@ METADATA_FILTER = {
 @router.post("/threads", status_code=201, responses=documented(Conflict))
 async def create_thread(me: Me, body: NewThread | None = None, key: Key = None) -> Thread:
     body = body or NewThread()
-    check_metadata(me.runtime.settings, body.metadata)
     thread = Thread(id=body.id or new_id("thread"), title=body.title, metadata=body.metadata)
     first = [await message.build(me, message.role) for message in body.messages]
-    return await me.runtime.threads.create(me.owner, thread, first, me.key(key, body))
+    return await me.runtime.threads.create(me.principal, thread, first, me.key(key, body), only_agent(me.runtime))
 
 
 @router.get("/threads", openapi_extra={"parameters": [METADATA_FILTER]})
@@ -83,7 +82,9 @@ async def fork_thread(thread_id: str, me: Me, body: Fork | None = None, key: Key
 @router.post("/threads/{thread_id}/messages", status_code=201, responses=documented(Conflict))
 async def create_message(thread_id: str, body: NewMessage, me: Me, key: Key = None) -> Message:
     """Adds a message without running an agent."""
-    stored = await me.runtime.threads.append(me.owner, thread_id, [await body.build(me, body.role)], me.key(key, body))
+    stored = await me.runtime.threads.append(
+        me.principal, thread_id, [await body.build(me, body.role)], me.key(key, body), only_agent(me.runtime)
+    )
     return me.links.message(stored[0])
 
 

@@ -100,6 +100,10 @@ class Driver(ABC):
         is read-only.
         """
 
+    def cannot_write(self, error: BaseException | None) -> bool:
+        """Whether an outage is one in which reads may still work: a full disk, or a read-only database."""
+        return True
+
     @abstractmethod
     def migrating(self) -> "AbstractAsyncContextManager[AsyncConnection]":
         """A SQLAlchemy connection for Alembic, which one process holds at a time, committed on exit."""

@@ -21,12 +21,15 @@ if TYPE_CHECKING:
 IDLE_SECONDS = 28_800
 UPSERT = " ON DUPLICATE KEY UPDATE "
 REFUSED_LOGIN_CODES = 1044, 1045, 1049  # no rights, a wrong password, no such database
+UNWRITABLE_CODES = {
+    *(1036, 1290, 1792, 1836, 1874),  # the server, a table or InnoDB is read-only, as in a failover
+    *(3, 1021, 1026, 1030, 1114, 1180, 1598, 3675),  # a write or a commit failed, as on a full disk
+}
 OUTAGE_CODES = {
     *(1040, 1203, 1226),  # too many connections
     *(1205, 1213),  # a lock timeout, a deadlock
-    *(1047, 1053, 1290, 1792, 1836),  # not ready, shutting down or read-only, as in a failover
-    *(1036, 1874),  # a table or InnoDB is read-only
-    *(3, 1021, 1026, 1030, 1114, 1180, 1598, 3675),  # a write or a commit failed, as on a full disk
+    *(1047, 1053),  # not ready, or shutting down
+    *UNWRITABLE_CODES,
     *(1158, 1159, 1160, 1161, 1317, 1927, 2002, 2003, 2006, 2013, 2055, 4031),  # lost, killed or idle too long
 }
 
@@ -168,6 +171,9 @@ class MySQLDriver(Driver):
         if isinstance(error, OSError | asyncmy.errors.InterfaceError):
             return True
         return isinstance(error, asyncmy.errors.MySQLError) and bool(error.args) and error.args[0] in OUTAGE_CODES
+
+    def cannot_write(self, error: BaseException | None) -> bool:
+        return bool(error and error.args and error.args[0] in UNWRITABLE_CODES)
 
     @asynccontextmanager
     async def migrating(self) -> AsyncIterator["AsyncConnection"]:

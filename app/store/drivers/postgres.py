@@ -158,6 +158,9 @@ class PostgresDriver(Driver):
             return str(error.sqlstate).startswith(OUTAGE_STATES)
         return isinstance(error, OSError | asyncpg.InterfaceError | asyncpg.InternalClientError)
 
+    def cannot_write(self, error: BaseException | None) -> bool:
+        return isinstance(error, asyncpg.PostgresError) and str(error.sqlstate).startswith(("25006", "53", "58"))
+
     @asynccontextmanager
     async def migrating(self) -> AsyncIterator["AsyncConnection"]:
         from sqlalchemy.ext.asyncio import create_async_engine

@@ -1,0 +1,52 @@
+"""Treadle's own features of an agent, each a middleware in one file, and the order that they stand in."""
+
+from ..execution import AgentExecution
+from ..middleware import Middleware
+from ..pipeline import Pipeline
+from .approval import Approvals, Decisions
+from .arguments import Arguments
+from .debug import Debug
+from .fallback import Fallback
+from .files import Files
+from .hiding import Hiding
+from .history import History
+from .limits import Limits
+from .members import Members
+from .output_guard import OutputGuard
+from .references import References
+from .research import Research
+from .retry import Retry
+from .rework import Rework, stages
+from .structured_output import StructuredOutput
+
+
+def pipeline_for(execution: AgentExecution) -> Pipeline:
+    """Outermost first. A feature that the run does not use is left out."""
+    agent, services = execution.agent, execution.services
+    own = [*services.middleware, *agent.middleware]
+    leads = [each for each in execution.lineage() if isinstance(each, AgentExecution)][:0:-1]
+    inherited = {id(each): each for lead in leads for each in lead.agent.middleware if each not in own}.values()
+    users = [*services.middleware, *inherited, *agent.middleware]
+
+    middleware: list[Middleware | bool | None] = [
+        Limits(execution),
+        Decisions(execution),
+        agent.strict_dependency_mode and References(execution),
+        Arguments(execution),
+        Fallback(execution),
+        *(each for extension in services.extensions for each in extension.outer_middleware(execution)),
+        History(execution),
+        Files(execution),
+        bool(agent.members) and Members(execution),
+        bool(execution.config.output_schema is not None or agent.output) and StructuredOutput(execution),
+        bool(users) and OutputGuard(execution),
+        *users,
+        Approvals(execution),
+        bool(stages(agent)) and Rework(execution),
+        agent.autoresearch and Research(execution),
+        Retry(execution),
+        *(each for extension in services.extensions for each in extension.inner_middleware(execution)),
+        agent.debug_mode and Debug(execution),
+        execution.config.tool_visibility != "all" and Hiding(execution),
+    ]
+    return Pipeline([each for each in middleware if isinstance(each, Middleware)], inherited)

@@ -1,0 +1,52 @@
+"""What agents and workflows have in common: both are served, run in process, and given work by one another."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..core.errors import InvalidRequest
+from ..core.files import Attachment
+from ..core.identity import Principal
+from ..core.runs import RunConfig, RunOptions
+from ..core.schemas import Schema
+from ..durable.program import Program
+from .middleware import Middleware
+from .services import Services
+
+if TYPE_CHECKING:
+    from .spec import AgentSpec
+
+
+class Runnable(ABC):
+    name: str
+    description: str | None
+    input: Schema | None
+    output: Schema | None
+    middleware: Sequence[Middleware] = ()
+    allow: Callable[[Principal], object] | None = None
+    _original: "Runnable | None" = None
+
+    @property
+    def original(self) -> "Runnable":
+        """Itself, or the one that it is a variant of."""
+        return self._original or self
+
+    def variant(self, **changes: Any) -> "Runnable":
+        """This with other options, for one run."""
+        raise InvalidRequest(f"{self.name!r} has no option {min(changes)!r}.")
+
+    @abstractmethod
+    def program(self, services: Services) -> Program: ...
+
+    @abstractmethod
+    async def configure(self, options: RunOptions, services: Services) -> RunConfig:
+        """Hold a request's options against this, before anything is stored. Raises `InvalidRequest`."""
+
+    def check_files(  # noqa: B027
+        self, config: RunConfig, services: Services, files: Sequence[Attachment], *, streamed: bool
+    ) -> None:
+        """Refuse a run whose files, tools or stream its model cannot take."""
+
+    def team(self) -> Iterator["AgentSpec"]:
+        """The agents that are known to take part in its runs."""
+        yield from ()

@@ -1,0 +1,72 @@
+"""What a process lends to the agents and workflows that run in it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+from weakref import WeakSet
+
+from ..core.files import Attachment, File
+from ..core.models import Model
+from ..durable.journal import Claim
+from ..durable.program import Checkpoint
+from ..store.database import Session
+from ..tools import ToolSource, close_connections
+from .middleware import Middleware
+
+if TYPE_CHECKING:
+    from .execution import AgentExecution
+    from .spec import AgentSpec
+
+
+class ThreadFiles(Protocol):
+    """The files of one thread."""
+
+    async def save(self, file: File) -> Attachment: ...
+
+    async def read(self, attachment: Attachment, part: str = "original", limit: int | None = None) -> bytes:
+        """The file, or one of its `parts`; at most the first `limit` bytes."""
+
+
+class Extension:
+    """How a feature takes part in agents' runs. It returns no middleware for a run that does not use it."""
+
+    async def read(self, db: Session, agent: "AgentSpec", claim: Claim, checkpoint: Checkpoint) -> None:
+        """Add to a root run's checkpoint before its messages are read, in the transaction that claims it."""
+
+    def outer_middleware(self, execution: "AgentExecution") -> Sequence[Middleware]:
+        """It sees the thread's messages as stored, before they are trimmed and their files are put in."""
+        return ()
+
+    def inner_middleware(self, execution: "AgentExecution") -> Sequence[Middleware]:
+        """It sees each attempt at a model call, as it is sent."""
+        return ()
+
+
+@dataclass
+class Services:
+    default_model: Model
+    files_of: Callable[[str, str], ThreadFiles]  # by owner and thread uid
+    check_budget: Callable[[str], Awaitable[None]]  # raises `TooMany` if that owner has no tokens left
+    middleware: Sequence[Middleware] = ()  # for every agent
+    extensions: Sequence[Extension] = ()
+    deps: Any = None
+    _models: WeakSet[Model] = field(default_factory=WeakSet)
+    _sources: WeakSet[ToolSource] = field(default_factory=WeakSet)
+
+    async def prepare(self, model: Model) -> Model:
+        """Raises `ConfigurationError` for a model that cannot be called."""
+        if model not in self._models:
+            await model.prepare()
+            self._models.add(model)
+        return model
+
+    def keep(self, sources: Sequence[ToolSource]) -> None:
+        self._sources.update(sources)
+
+    async def aclose(self) -> None:
+        """Close the connections of every model and source of tools that was used."""
+        used: list[Model | ToolSource] = [*self._models, *self._sources]
+        async with asyncio.TaskGroup() as together:
+            for close in (*(each.aclose for each in used), close_connections):
+                together.create_task(close())

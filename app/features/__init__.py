@@ -1,0 +1,7 @@
+"""Each folder is one feature, with its tables, its logic and its routes. None imports another's insides."""
+
+from ..service.feature import Feature
+
+FEATURES: list[type[Feature]] = [
+    # One a line, in the order that their middleware stands in.
+]

@@ -1,0 +1,42 @@
+"""How a feature plugs into the service."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ..agent.services import Extension
+from ..core.runs import RunState
+from ..durable.execution import Execution
+from ..durable.periodic import PeriodicTask
+from ..durable.program import Program
+from ..store.database import Session
+from ..store.threads import StoredThread
+from ..store.writes import Effect
+
+if TYPE_CHECKING:
+    from .runtime import Runtime
+
+
+class Feature(Extension):
+    """One is made for each runtime. Its tables take part in deletes, erasure and exports through `store.tables`."""
+
+    programs: Sequence[Program] = ()
+    """Jobs that this process executes for it."""
+
+    periodic: Sequence[PeriodicTask] = ()
+    """Run for as long as the runtime does."""
+
+    def __init__(self, runtime: "Runtime") -> None:
+        self.runtime = runtime
+
+    async def start(self) -> None:
+        """Before the runtime takes up any run."""
+
+    async def stop(self) -> None:
+        """After it has let go of the last."""
+
+    def on_rest(self, execution: Execution, ending: RunState) -> Effect | None:
+        """A root run is about to end, pause or wait. What this returns is stored in that transaction."""
+        return None
+
+    async def on_fork(self, db: Session, source: StoredThread, fork: StoredThread) -> None:
+        """In the transaction that makes a thread from the first messages of another."""

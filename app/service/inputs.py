@@ -1,0 +1,101 @@
+"""What a user sends, checked and guarded before any of it is stored."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..agent.context import run_context
+from ..agent.inputs import checked_input, input_guards
+from ..agent.runnable import Runnable
+from ..agent.services import Services
+from ..agent.validation import check_input
+from ..core.encoding import from_json, to_json_text
+from ..core.errors import InvalidRequest
+from ..core.identity import Principal
+from ..core.messages import Author, Message
+from ..core.records import JsonObject
+from ..core.runs import RunState, StateChange
+from ..durable.thread_state import ThreadState, checked
+from ..settings import Settings
+from ..store import threads
+from ..store.database import Database
+from .sizes import check_metadata, check_text
+
+
+@dataclass
+class Input:
+    message: Message | None
+    asked: Any  # as `Run.input` shows it
+    change: StateChange | None = None
+
+
+@dataclass
+class Inputs:
+    settings: Settings
+    database: Database
+    services: Services
+
+    def with_deps(self, deps: Any) -> "Inputs":
+        return self if deps is None else replace(self, services=replace(self.services, deps=deps))
+
+    async def for_run(
+        self,
+        agent: Runnable | None,
+        state: RunState,
+        message: Message | None,
+        structured: Any = None,
+        thread_state: JsonObject | None = None,
+    ) -> Input:
+        """Every message for a run comes through here. `thread_state` is the client's, which replaces the thread's."""
+        if message and structured is not None:
+            raise InvalidRequest("Send a message or an input, not both.")
+        if structured is not None:
+            check_text(self.settings, "input", structured)
+            message = Message(
+                role="user", content=structured if isinstance(structured, str) else to_json_text(structured)
+            )
+        if message and agent:
+            check_input(agent, message.content if structured is None else structured)
+        sent = message and message.content
+        message, change = await self._guarded(agent, state, message, thread_state)
+        if not message:
+            return Input(None, None, change)
+        message.author = message.author or Author(type="user", id=state.run.user_id)
+        asked = message.content
+        if structured is not None and not isinstance(structured, str):
+            with suppress(ValueError):  # a guard may have left it no JSON
+                asked = structured if message.content == sent else from_json(message.content)
+        return Input(message, asked, change)
+
+    async def for_thread(
+        self, principal: Principal, agent: Runnable | None, thread_id: str, message: Message
+    ) -> Message:
+        """A message that is added with no run. If no agent is known yet, the one that later reads it guards it."""
+        if message.role != "user":
+            return message
+        state = RunState.new(principal, id="", thread_id=thread_id, agent=agent.name if agent else "")
+        guarded = (await self._guarded(agent, state, message, None))[0] or message
+        guarded.author = guarded.author or Author(type="user", id=principal.id)
+        if agent and input_guards(agent.middleware):
+            guarded.backstage = guarded.ensure_backstage().model_copy(update={"checked_by": agent.name})
+        return guarded
+
+    async def _guarded(
+        self, agent: Runnable | None, state: RunState, message: Message | None, replacement: JsonObject | None
+    ) -> tuple[Message | None, StateChange | None]:
+        guards = input_guards([*self.services.middleware, *(agent.middleware if agent else ())]) if message else []
+        if not guards and replacement is None:
+            return message, None
+        async with self.database.read() as db:
+            stored = await threads.find(db, state.principal.owner, state.run.thread_id)
+        thread_state, emitted = ThreadState(stored.thread.state if stored else {}), list[tuple[str, Any]]()
+        if replacement is not None:
+            thread_state.values = checked(replacement)
+        if message:
+            ctx = run_context(state, self.services.deps, thread_state.values, lambda *event: emitted.append(event))
+            message = await checked_input(guards, ctx, message)
+            check_text(self.settings, "The message's text", message.content)
+            check_metadata(self.settings, message.metadata)
+        change = thread_state.take_change() or StateChange(changed={})
+        change.events = emitted
+        return message, change if change.changed or change.removed or emitted else None

@@ -1,0 +1,62 @@
+"""A stored event holds no copy of a message. It has a marker in its place, which is filled in when it is read."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from ..core.encoding import from_json, to_json
+from ..core.log import Entry
+from . import messages
+from .database import Session
+
+SHORTEST_BYTES = 16  # a shorter text could be part of the event's own structure, or of another marker
+_MARKER = re.compile(rb"\x01(\w+):([\w-]+):(\d+)\x01")  # JSON never holds a raw control character
+
+
+class Quote(NamedTuple):
+    """Some of a message, as it stands in an event's JSON."""
+
+    form: Literal["message", "text", "json"]  # the whole of it; its content in a string; its content as a value
+    transcript: str
+    sequence: int
+    json: bytes
+
+
+def text_in_json(text: str) -> bytes:
+    return to_json(text)[1:-1]
+
+
+def without(entry: Entry, quotes: Iterable[Quote]) -> Entry:
+    """The entry as it is stored."""
+    head, data, rest = entry.json.partition(b'"data":')
+    for quote in quotes:
+        if len(quote.json) >= SHORTEST_BYTES:
+            marker = f"\x01{quote.form}:{quote.transcript}:{quote.sequence}\x01".encode()
+            pieces = rest.split(b"\x01")  # every other one is the inside of an earlier marker
+            pieces[::2] = [piece.replace(quote.json, marker) for piece in pieces[::2]]
+            rest = b"\x01".join(pieces)
+    return Entry(entry.position, entry.type, head + data + rest)
+
+
+async def filled(db: Session, entries: list[Entry]) -> list[Entry]:
+    """The entries as they were sent. Empty if their thread has been deleted meanwhile."""
+    wanted: dict[bytes, set[int]] = defaultdict(set)
+    for entry in entries:
+        if b"\x01" in entry.json:
+            for _, transcript, sequence in _MARKER.findall(entry.json):
+                wanted[transcript].add(int(sequence))
+    if not wanted:
+        return entries
+    bodies = {name: await messages.bodies(db, name.decode(), sequences) for name, sequences in wanted.items()}
+    if any(len(bodies[name]) < len(sequences) for name, sequences in wanted.items()):
+        return []
+
+    def fill(marker: re.Match[bytes]) -> bytes:
+        body = bodies[marker[2]][int(marker[3])]
+        if marker[1] == b"message":
+            return body.encode()
+        content: str = from_json(body)["content"]
+        return text_in_json(content) if marker[1] == b"text" else content.encode()
+
+    return [each._replace(json=_MARKER.sub(fill, each.json)) if b"\x01" in each.json else each for each in entries]

@@ -1,0 +1,44 @@
+"""Declaring a table, and whose data it holds.
+
+Deleting a thread, erasing a user, and the export all go by these declarations, so a feature's tables take part in
+them with no code of their own.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Column, MetaData, Table
+from sqlalchemy.schema import SchemaItem
+
+metadata = MetaData()
+
+
+@dataclass(frozen=True)
+class Belongs:
+    """The columns that tie a row to a user, a thread or a run. A row is deleted with any of those."""
+
+    owner: str | None = None
+    thread: str | None = None  # holds a thread's uid
+    run: str | None = None
+    export: str | None = None  # the `kind` of its records in an export; its columns are then a public format
+
+
+NOBODY = Belongs()
+"""For a table that holds nothing of any user's."""
+
+
+def table(name: str, belongs: Belongs, *items: SchemaItem) -> Table:
+    return Table(f"treadle_{name}", metadata, *items, info={"belongs": belongs})
+
+
+def declared() -> list[tuple[Table, Belongs]]:
+    """Every table, each before those that were declared ahead of it, which its rows may depend on."""
+    return [(each, each.info["belongs"]) for each in reversed(metadata.tables.values())]
+
+
+def key(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)

@@ -1,0 +1,58 @@
+"""Runs that wait, runs that are no chat, and the features that are built on them.
+
+It only adds tables, and columns that have a default, as every migration must: the release before it goes on working.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+from treadle.store.types import Document, Name
+
+revision = "0002"
+down_revision = "0001"
+
+
+def _add_column(table: str, name: str, kind: Any, default: Any = None) -> None:
+    """MySQL cannot roll a migration back, so each change is skipped if an interrupted try has made it."""
+    if name not in [column["name"] for column in sa.inspect(op.get_bind()).get_columns(f"treadle_{table}")]:
+        op.add_column(f"treadle_{table}", sa.Column(name, kind, nullable=default is None, server_default=default))
+
+
+def _add_index(table: str, name: str, *columns: str, unique: bool = False) -> None:
+    name = f"treadle_{table}_{name}"
+    if not sa.inspect(op.get_bind()).has_index(f"treadle_{table}", name):
+        op.create_index(name, f"treadle_{table}", list(columns), unique=unique)
+
+
+def _add_table(name: str, *columns: sa.Column[Any]) -> None:
+    op.create_table(f"treadle_{name}", *columns, if_not_exists=True)
+
+
+def _key(name: str, kind: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _required(name: str, kind: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False)
+
+
+def _programs() -> None:
+    _add_column("threads", "state", Document())
+    _add_column("threads", "run_count", sa.Integer(), "0")
+    _add_column("runs", "kind", Name(16), "turn")
+    _add_column("runs", "input_sequence", sa.Integer())
+    _add_column("runs", "number", sa.Integer(), "0")
+    _add_column("runs", "definition", Name(40), "")
+    _add_column("runs", "in_process", sa.Boolean(), sa.false())
+    _add_column("runs", "wake_at", sa.BigInteger())
+    _add_index("runs", "due", "wake_at")
+    _add_column("mail", "is_message", sa.Boolean(), sa.false())
+    _add_column("usage", "cache_write_tokens", sa.BigInteger(), "0")
+    _add_column("idempotency_keys", "response", Document())
+    _add_table("steps", _key("run_id", Name(40)), _key("name", Name(255)), _required("body", Document()))
+
+
+def upgrade() -> None:
+    _programs()
