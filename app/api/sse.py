@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from typing import NamedTuple
 
-from starlette.responses import StreamingResponse
+from sse_starlette import EventSourceResponse
 from starlette.types import Receive, Scope, Send
 
 from ..core.log import EPOCH, Entry
@@ -17,7 +17,7 @@ PING_SECONDS = 15
 SEND_SECONDS = 30  # after which a client that does not read is dropped; it can resume
 WRITE_BYTES = 32 * 1024  # the server copies whatever it is given and the client does not take
 OPENING, PING = b": open\n\n", b": ping\n\n"
-HEADERS = {"Cache-Control": "no-store, no-transform", "X-Accel-Buffering": "no"}  # no proxy may hold events back
+HEADERS = {"Cache-Control": "no-store, no-transform"}  # no proxy may hold events back
 # JSON allows these raw, and line readers split on them.
 LINE_BREAKS = [(character.encode(), b"\\u%04x" % ord(character)) for character in "\x85\u2028\u2029"]
 
@@ -29,7 +29,7 @@ class Bulk(NamedTuple):
     texts: Iterator[bytes]
 
 
-def event_stream(frames: AsyncIterator[bytes | Bulk], headers: dict[str, str]) -> StreamingResponse:
+def event_stream(frames: AsyncIterator[bytes | Bulk], headers: dict[str, str]) -> EventSourceResponse:
     """`headers` must name the run in `X-Run-Id`."""
     return _EventStream(frames, HEADERS | headers)
 
@@ -68,30 +68,28 @@ def _texts(entries: list[Entry], links: Links) -> Iterator[bytes]:
     yield bytes(gathered)
 
 
-class _EventStream(StreamingResponse):
+class _EventStream(EventSourceResponse):
     """Sends frames and pings, and disconnects a client that has stopped reading."""
 
-    media_type = "text/event-stream"
-
     def __init__(self, frames: AsyncIterator[bytes | Bulk], headers: dict[str, str]) -> None:
-        self._body = self._writes(frames)
-        super().__init__(self._body, headers=headers)
+        # The library's own pings could land inside a large event. On shutdown the feed ends each stream cleanly,
+        # before this grace runs out.
+        super().__init__(self._writes(frames), headers=headers, ping=0, shutdown_grace_period=2)
         self._is_inside_event = False
         self._pinging = asyncio.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._buffers: SendBuffers = scope["app"].state.send_buffers
         throttle: ReaderThrottle = scope["app"].state.throttle
-        # The deadline passes when the client has left or stopped reading, and neither is an error.
+        # The deadline passes when the client has stopped reading, which is no error of ours.
         with suppress(TimeoutError), throttle.reading(self.headers["X-Run-Id"]) as self._delay:
-            async with aclosing(self._body), asyncio.timeout(None) as self._deadline:
-                watchers = asyncio.create_task(self._ping(send)), asyncio.create_task(self._watch_client(receive))
+            async with asyncio.timeout(None) as self._deadline:
+                pings = asyncio.create_task(self._send_pings(send))
                 try:
-                    await self.stream_response(send)
+                    await super().__call__(scope, receive, send)
                 finally:
                     self._buffers.release(self)
-                    for task in watchers:
-                        task.cancel()
+                    pings.cancel()
 
     def disconnect(self) -> None:
         self._disconnect_in(0)
@@ -100,17 +98,12 @@ class _EventStream(StreamingResponse):
         if not self._deadline.expired():
             self._deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
-    async def _watch_client(self, receive: Receive) -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
-        self.disconnect()
-
-    async def _ping(self, send: Send) -> None:
+    async def _send_pings(self, send: Send) -> None:
         """Each ping moves the deadline on. If the client does not read, the ping blocks and the deadline passes.
 
         That is far cheaper than a timeout on every write.
         """
-        with suppress(OSError):  # how some servers say that the client has left
+        with suppress(OSError, RuntimeError):  # the client has left, or the response has just ended
             while True:
                 await asyncio.sleep(PING_SECONDS)
                 self._disconnect_in(SEND_SECONDS)

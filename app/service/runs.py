@@ -236,9 +236,10 @@ class Runs:
         await self._see_ended(unfinished)
         async with self.database.transaction() as db:
             doomed = await threads.lock_with_versions(db, owner, thread_id)
+            held = {file_id for stored in doomed for file_id in await attachments.held_by(db, stored.uid)}
             for stored in doomed:
                 await threads.delete(db, stored)
-            condemned = await attachments.let_go(db, owner, [stored.uid for stored in doomed])
+            condemned = await attachments.let_go(db, owner, held)
         await self.files.remove(condemned)
 
 

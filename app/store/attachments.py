@@ -36,7 +36,6 @@ _HOLDER = select(threads.c.uid).where(threads.c.uid == bindparam("thread_uid")).
 _HOLD = upsert(holds)
 _OF_THREAD = holds.c.thread_uid == bindparam("thread_uid")
 _HELD = select(holds.c.attachment_id).where(_OF_THREAD)
-_LET_GO = holds.delete().where(_OF_THREAD)
 _CONDEMN = _UPDATE.where(~exists().where(holds.c.attachment_id == attachments.c.id)).values(ready=False, expires_at=0)
 
 
@@ -96,11 +95,9 @@ async def in_first_messages(db: Session, thread_uid: str, count: int) -> list[At
     return [file for file in await messages.files(db, thread_uid, count) if file.id in held] if held else []
 
 
-async def let_go(db: Session, owner: str, thread_uids: Collection[str]) -> list[str]:
-    """Drop some threads' holds. Returns the files that they alone held, now condemned."""
-    ids = await lock(db, owner, {file_id for uid in thread_uids for file_id in await held_by(db, uid)})
-    await db.run_each(_LET_GO, [{"thread_uid": uid} for uid in thread_uids])
-    return [file_id for file_id in ids if await condemn(db, file_id)]
+async def let_go(db: Session, owner: str, ids: Collection[str]) -> list[str]:
+    """Of the files of threads that have just been deleted, those that no other holds, now condemned."""
+    return [file_id for file_id in await lock(db, owner, ids) if await condemn(db, file_id)]
 
 
 async def condemn(db: Session, attachment_id: str) -> bool:
