@@ -87,6 +87,7 @@ class GuardedRoute(APIRoute):
                 principal, is_trusted = await service.access.identify(request)
                 grant = Grant(principal.owner)
             request.scope["treadle.caller"] = principal, is_trusted, grant
+            request.scope["treadle.owner"] = principal.owner
             shape.check(request)
             try:
                 if is_repeated_whole and "idempotency-key" in request.headers:

@@ -27,7 +27,7 @@ class JsonRequest(Request):
 
     async def body(self) -> bytes:
         if self._content is None:
-            self._content = await read_body(self, self.scope["treadle.grant"].owner)
+            self._content = await read_body(self, self.scope["treadle.owner"])
         return self._content
 
     async def json(self) -> Any:
