@@ -31,7 +31,7 @@ def create_app(
     Args:
         agents: By default, a built-in assistant.
         settings: By default, read from the environment and `.env`.
-        authenticate: Your own authentication: from a request to its user's id, or `None`.
+        authenticate: Your own authentication: from a request to a `Principal`, a user's id, or `None`.
         middleware: For every agent, outside its own.
         lifespan: Opens what tools share, such as a database pool. What it yields is `ctx.deps`.
     """

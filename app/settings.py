@@ -135,6 +135,8 @@ class Settings(BaseSettings):
     jwks_cache_seconds: PositiveFloat = 300
     jwt_issuer: Annotated[list[str], NoDecode, _COMMAS] = Field(default=[])
     jwt_audience: Annotated[list[str], NoDecode, _COMMAS] = Field(default=[])
+    jwt_tenant_claim: str | None = None
+    jwt_roles_claim: str | None = None
     cors_origins: Annotated[list[Annotated[str, AfterValidator(_origin)]], NoDecode, _COMMAS] = Field(default=[])
     link_seconds: PositiveInt = 3600
 
@@ -185,9 +187,10 @@ class Settings(BaseSettings):
     def _check_together(self) -> None:
         if self.s3_endpoint_url and not self.s3_bucket:
             raise ConfigurationError("TREADLE_S3_ENDPOINT_URL needs TREADLE_S3_BUCKET, or files go to the local disk.")
-        if (self.jwt_issuer or self.jwt_audience) and not (self.jwt_secret or self.jwks_url):
-            name = _variable("jwt_issuer" if self.jwt_issuer else "jwt_audience")
-            raise ConfigurationError(f"{name} needs TREADLE_JWT_SECRET or TREADLE_JWKS_URL to check tokens with.")
+        for name in ("jwt_issuer", "jwt_audience", "jwt_tenant_claim", "jwt_roles_claim"):
+            if getattr(self, name) and not (self.jwt_secret or self.jwks_url):
+                needs = "needs TREADLE_JWT_SECRET or TREADLE_JWKS_URL to check tokens with"
+                raise ConfigurationError(f"{_variable(name)} {needs}.")
         if self.jwks_url and not (self.jwt_issuer and self.jwt_audience):
             raise ConfigurationError(
                 "TREADLE_JWKS_URL needs TREADLE_JWT_ISSUER and TREADLE_JWT_AUDIENCE: "

@@ -1,11 +1,13 @@
 """What agents and workflows have in common: both are served, run in process, and given work by one another."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InvalidRequest
 from ..core.files import Attachment
+from ..core.functions import call_function
 from ..core.identity import Principal
 from ..core.runs import RunConfig, RunOptions
 from ..core.schemas import Schema
@@ -15,6 +17,8 @@ from .services import Services
 
 if TYPE_CHECKING:
     from .spec import AgentSpec
+
+log = logging.getLogger("treadle")
 
 
 class Runnable(ABC):
@@ -30,6 +34,14 @@ class Runnable(ABC):
     def original(self) -> "Runnable":
         """Itself, or the one that it is a variant of."""
         return self._original or self
+
+    async def allows(self, principal: Principal) -> bool:
+        """An `allow` that raises has said no."""
+        try:
+            return self.allow is None or bool(await call_function(self.allow, principal))
+        except Exception:
+            log.exception("The allow function of %r raised, so the caller may not use it.", self.name)
+            return False
 
     def variant(self, **changes: Any) -> "Runnable":
         """This with other options, for one run."""

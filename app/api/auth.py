@@ -1,23 +1,25 @@
 """Who a request is from."""
 
-import asyncio
 import hmac
-import inspect
 from collections.abc import Awaitable, Callable
 
 from fastapi import Request
 
+from ..core.encoding import to_json_text
 from ..core.errors import ConfigurationError, Forbidden, InvalidRequest, Unauthorized
+from ..core.functions import call_function
 from ..core.identity import Principal
 from ..core.records import is_name
 from ..settings import Settings
 from .links import SIGNATURE
 from .origins import foreign_origin, is_foreign
 
-Authenticate = Callable[[Request], str | Awaitable[str | None] | None]
-"""Gives the id of the user that a request is from, or `None`."""
+Authenticate = Callable[[Request], Principal | str | Awaitable[Principal | str | None] | None]
+"""Gives the user that a request is from, or only their id, or `None`."""
 
 READS = ("GET", "HEAD")
+IDENTITY_HEADERS = ("X-User-Id", "X-Tenant-Id", "X-Roles")
+MIN_SECRET_CHARS = 20  # a shorter token may be found in a claim by chance
 
 
 class Access:
@@ -45,14 +47,14 @@ class Access:
             _refuse_named_users(request)
             return Principal(None), True
         if self.has_service_key(request):
-            return Principal(_named_user(request)), True
+            return _named_principal(request), True
         if self._hook and (user := await _ask(self._hook, request)) is not None:
             self._refuse_forgery(request)
-            return Principal(_checked(user)), False
+            return user, False
         if not (token := _bearer(request)):
             raise Unauthorized("Sign in, or send a key or token as `Authorization: Bearer ...`.")
         if self._tokens and _is_jwt(token):
-            return Principal(_checked(await self._tokens.subject(token))), False
+            return await self._tokens.principal(token), False
         raise Unauthorized("That is not a key or token of this service.")
 
     def _refuse_forgery(self, request: Request) -> None:
@@ -69,9 +71,18 @@ def offered_link(request: Request) -> str | None:
     return None if _bearer(request) else request.query_params.get(SIGNATURE)
 
 
-async def _ask(hook: Authenticate, request: Request) -> str | None:
-    answer = hook(request) if inspect.iscoroutinefunction(hook) else await asyncio.to_thread(hook, request)
-    return await answer if inspect.isawaitable(answer) else answer
+async def _ask(hook: Authenticate, request: Request) -> Principal | None:
+    try:
+        if (answer := await call_function(hook, request)) is None:
+            return None
+        user = answer if isinstance(answer, Principal) else Principal(answer)
+    except InvalidRequest as error:
+        raise Unauthorized(error.detail) from None
+    if user.id is None:  # which would be the operator
+        raise Unauthorized("A user's id is 1 to 255 printable characters, not None.")
+    if user.claims and len(token := _bearer(request)) >= MIN_SECRET_CHARS and token in to_json_text(user.claims):
+        raise ConfigurationError("authenticate put the bearer token into claims, which are stored. Leave it out.")
+    return user
 
 
 def _bearer(request: Request) -> str:
@@ -85,8 +96,8 @@ def _is_jwt(token: str) -> bool:
 
 def _refuse_named_users(request: Request) -> None:
     """With authentication off, users that the caller takes to be apart would all share one's threads."""
-    if "x-user-id" in request.headers:
-        needs = "X-User-Id needs TREADLE_API_KEYS"
+    if header := next((name for name in IDENTITY_HEADERS if name in request.headers), None):
+        needs = f"{header} needs TREADLE_API_KEYS"
     elif _is_jwt(_bearer(request)):
         needs = "a JWT needs TREADLE_JWT_SECRET or TREADLE_JWKS_URL"
     else:
@@ -94,16 +105,25 @@ def _refuse_named_users(request: Request) -> None:
     raise Forbidden(f"Authentication is off, so there is only the local user: {needs}.", code="local_only")
 
 
-def _named_user(request: Request) -> str | None:
-    if (header := request.headers.get("x-user-id")) is None:
-        return None
-    user = header.encode("latin-1").decode(errors="surrogateescape")
-    if not is_name(user):
-        raise InvalidRequest("X-User-Id must be 1 to 255 characters of UTF-8, with no control characters.")
-    return user
+def _named_principal(request: Request) -> Principal:
+    """The user that a service key acts for."""
+    roles = [role.strip() for line in _lines(request, "X-Roles") for role in line.split(",") if role.strip()]
+    return Principal(
+        _one_name(request, "X-User-Id"), _one_name(request, "X-Tenant-Id"), [_name("X-Roles", role) for role in roles]
+    )
 
 
-def _checked(user: object) -> str:
-    if not (isinstance(user, str) and is_name(user)):
-        raise Unauthorized("A user's id must be a string of 1 to 255 characters, with no control characters.")
-    return user
+def _lines(request: Request, header: str) -> list[str]:
+    return [line.encode("latin-1").decode(errors="surrogateescape") for line in request.headers.getlist(header)]
+
+
+def _one_name(request: Request, header: str) -> str | None:
+    if len(lines := _lines(request, header)) > 1:
+        raise InvalidRequest(f"Send {header} only once.")
+    return _name(header, lines[0]) if lines else None
+
+
+def _name(header: str, text: str) -> str:
+    if not is_name(text):
+        raise InvalidRequest(f"{header} must be 1 to 255 characters of UTF-8, with no control characters.")
+    return text

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from ..core.encoding import to_json
 from ..core.errors import Forbidden, InvalidRequest, NotFound, TooLarge, Unauthorized, Unavailable, UnsupportedMediaType
-from ..core.identity import Principal, tenant_of, user_of
+from ..core.identity import ADMIN_ROLE, Principal, tenant_of, user_of
 from ..service.runtime import Runtime
 from ..store.idempotency import IdempotencyKey
 from .auth import offered_link
@@ -56,6 +57,20 @@ class Caller:
     def owner(self) -> str:
         return self.principal.owner
 
+    @property
+    def is_operator(self) -> bool:
+        return _is_operator(self.principal, self.is_trusted)
+
+    def tenant_filter(self, asked: str | None = None) -> str | None:
+        """The tenant that an operator's request is about: their own if they have one, or else the one `asked` for."""
+        if self.principal.tenant and asked not in (None, self.principal.tenant):
+            raise Forbidden("You are an operator of your own tenant only.", code="other_tenant")
+        return self.principal.tenant or asked
+
+    def oversees(self, owner: str) -> bool:
+        """Whether the caller is an operator who may see that owner's data."""
+        return self.is_operator and self.principal.tenant in (None, tenant_of(owner))
+
     def key(self, token: str | None, content: BaseModel | str | None) -> IdempotencyKey | None:
         """An idempotency key, tied to what this request asks for."""
         if token is None:
@@ -66,13 +81,21 @@ class Caller:
         return IdempotencyKey(token, hashlib.sha256(whole.encode()).hexdigest())
 
 
+def _is_operator(principal: Principal, is_trusted: bool) -> bool:
+    return (is_trusted and principal.id is None) or ADMIN_ROLE in principal.roles
+
+
 class GuardedRoute(APIRoute):
     """Finds out who is asking, and refuses what the route does not take, before any of the body is read."""
+
+    @property
+    def is_for_operators(self) -> bool:
+        return _depends_on(self.dependant, _operator)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         opens_by_link = OPENS_BY_LINK.items() <= (self.openapi_extra or {}).items()
-        shape = Shape(self, opens_by_link)
+        shape, is_for_operators = Shape(self, opens_by_link), self.is_for_operators
         # A route that takes the key as a parameter stores it with what it makes.
         has_key = any(field.alias == "Idempotency-Key" for field in self.dependant.header_params)
         is_repeated_whole = not has_key and "GET" not in (self.methods or ())
@@ -88,6 +111,9 @@ class GuardedRoute(APIRoute):
                 grant = Grant(principal.owner)
             request.scope["treadle.caller"] = principal, is_trusted, grant
             request.scope["treadle.owner"] = principal.owner
+            if is_for_operators and not _is_operator(principal, is_trusted):
+                detail = f"This takes a service key that acts for no user, or the role {ADMIN_ROLE}."
+                raise Forbidden(detail, code="operator_required")
             shape.check(request)
             try:
                 if is_repeated_whole and "idempotency-key" in request.headers:
@@ -111,7 +137,21 @@ async def _caller(request: Request) -> Caller:
     return Caller(principal, is_trusted, service.runtime, Links(prefix, grant, signer), request)
 
 
+async def _operator(request: Request) -> Caller:
+    """`GuardedRoute` knows a route by this, and has refused everyone else."""
+    return await _caller(request)
+
+
+def _depends_on(dependant: Dependant, call: object) -> bool:
+    return dependant.call is call or any(_depends_on(each, call) for each in dependant.dependencies)
+
+
 Me = Annotated[Caller, Depends(_caller)]
+Operator = Annotated[Caller, Depends(_operator)]
+"""A service key that acts for no user, the local user, or a principal with the role `treadle:admin`.
+
+One who has a tenant is confined to it: go by `tenant_filter` in a list, and by `oversees` for one object.
+"""
 
 
 def respond(body: BaseModel, status: int = 200, headers: dict[str, str] | None = None) -> Response:

@@ -141,6 +141,7 @@ class Runs:
             async with self.database.read() as db:
                 if earlier := await idempotency.recall(db, owner, request.key):
                     return await _continued_earlier(db, owner, run_id, earlier)
+        await self._check_allowed(principal, run_id)
         given = await self._said(owner, run_id, request, inputs)
         program = request.agent and request.agent.program(inputs.services)
         async with (
@@ -176,6 +177,15 @@ class Runs:
         self.worker.look_for_runs()
         status = "queued" if stored.run.status == "paused" else stored.run.status
         return Continued(stored.run.model_copy(update={"status": status, "pause": None}), cursor)
+
+    async def _check_allowed(self, principal: Principal, run_id: str) -> None:
+        """Whoever has lost the use of an agent can still read and cancel its runs, but cannot carry them on."""
+        if not any(agent.allow for agent in self.agents.values()):
+            return
+        async with self.database.read() as db:
+            root = await runs.get(db, principal.owner, (await runs.get(db, principal.owner, run_id)).root_id)
+        if (agent := self.agents.get(root.run.agent)) and not await agent.allows(principal):
+            raise NotFound("You may no longer use this run's agent. Cancel the run.", code="agent_not_found")
 
     async def _said(self, owner: str, run_id: str, request: Continuation, inputs: Inputs) -> Input:
         """A continuation's message, after it has passed the run's own agent."""

@@ -10,11 +10,14 @@ from tests.security.people import KEY, acting_as, bearer, desk, token, upload_pi
 from tests.support.service import Client, ok, refused
 from treadle import Settings, create_app
 
-ROUTES = sorted(
-    f"{method} {route.path}"
+TABLE = {
+    f"{method} {route.path}": route
     for route in iter_route_contexts(create_app([desk()], settings=Settings(_env_file=None)).routes)
     for method in (route.methods or {"ANY"}) - {"HEAD"}
-)
+}
+ROUTES = sorted(TABLE)
+# A route that takes an `Operator` needs no listing.
+FOR_OPERATORS = {name for name, route in TABLE.items() if getattr(route, "is_for_operators", False)}
 
 PUBLIC = {
     "GET /",
@@ -122,7 +125,9 @@ def test_without_credentials(api, ann, route):
 
 @pytest.mark.parametrize("route", [route for route in ROUTES if route not in PUBLIC])
 def test_as_another_owner(stranger, ann, route):
-    if route in FOR_SERVICE_KEYS:
+    if route in FOR_OPERATORS:
+        refused(ann.request(stranger, route), 403, "operator_required")
+    elif route in FOR_SERVICE_KEYS:
         assert ann.request(stranger, route).status_code in (401, 403)
     elif route == "GET /agents/{agent}/ai-sdk/{thread_id}/stream":  # which answers so for any chat that is new
         ok(ann.request(stranger, route), 204)

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 from fastapi import Query, Response
 
 from ...core.errors import Conflict, TooMany
+from ...service.agents import choose_agent
 from ..deps import Me, guarded_router
 from ..json_body import TAKES_HISTORY
 from ..openapi import described_headers, event_content
 from ..problems import documented
-from ..routes.agents import choose_agent
 from .ag_ui_input import AgUiInput
 from .ag_ui_stream import AgUiStream
 from .ai_sdk_input import AiSdkInput
@@ -32,14 +32,14 @@ SdkVersion = Annotated[int, Query(ge=6, description="The client's major version.
 @router.post("/agents/{agent}/ag-ui", response_class=Response, responses=_ANSWERS, openapi_extra=TAKES_HISTORY)
 async def run_ag_ui(agent: str, body: AgUiInput, me: Me) -> Response:
     """A run in the AG-UI 1.0 protocol."""
-    answer = await Chat(me, choose_agent(me.runtime, agent), body.turn()).answer()
+    answer = await Chat(me, await choose_agent(me.runtime, me.principal, agent), body.turn()).answer()
     return AgUiStream(me, answer, body).response()
 
 
 @router.post("/agents/{agent}/ai-sdk", response_class=Response, responses=_ANSWERS, openapi_extra=TAKES_HISTORY)
 async def run_ai_sdk(agent: str, body: AiSdkInput, me: Me, version: SdkVersion = 6) -> Response:
     """A run as the Vercel AI SDK's UI message stream."""
-    chosen, body = choose_agent(me.runtime, agent), await with_its_question(me, body)
+    chosen, body = await choose_agent(me.runtime, me.principal, agent), await with_its_question(me, body)
     answer = await Chat(me, chosen, body.turn()).answer()
     return AiSdkStream(me, answer, body.continued, version).response()
 
@@ -51,6 +51,6 @@ async def run_ai_sdk(agent: str, body: AiSdkInput, me: Me, version: SdkVersion =
 )
 async def resume_ai_sdk(agent: str, thread_id: str, me: Me, version: SdkVersion = 6) -> Response:
     """The thread's latest answer from its start, for the AI SDK's `resumeStream`."""
-    choose_agent(me.runtime, agent)
+    await choose_agent(me.runtime, me.principal, agent)
     answer = await latest_answer(me, thread_id)
     return AiSdkStream(me, answer, None, version).response() if answer else Response(status_code=204)

@@ -12,12 +12,12 @@ from ...core.results import AgentResult
 from ...core.runs import Run
 from ...service import runs
 from ...service.admission import RunRequest
+from ...service.agents import choose_agent
 from ..bodies import Continuation, NewRun, RunDelivery
 from ..deps import OPENS_BY_LINK, Caller, Cursor, Key, Limit, Me, guarded_router, respond
 from ..openapi import described_headers, event_content
 from ..problems import documented
 from ..sse import event_stream, run_frames
-from .agents import choose_agent
 
 router = guarded_router("runs")
 
@@ -47,7 +47,7 @@ async def _deliver(me: Caller, body: RunDelivery, run: Run, cursor: int = 0) -> 
 async def create_run(thread_id: str, body: NewRun, me: Me, key: Key = None) -> Response:
     """Runs an agent on the thread. Closing the connection never stops the run."""
     request = RunRequest(
-        agent=choose_agent(me.runtime, body.agent),
+        agent=await choose_agent(me.runtime, me.principal, body.agent),
         thread_id=thread_id,
         message=await body.build_message(me),
         input=body.input,

@@ -8,10 +8,10 @@ from ...core.errors import Conflict, InvalidRequest
 from ...core.messages import Message, Thread
 from ...core.pages import Page
 from ...core.records import new_id
+from ...service.agents import only_agent
 from ..bodies import Fork, NewMessage, NewThread, ThreadChanges
 from ..deps import Cursor, Key, Limit, Me, guarded_router, respond
 from ..problems import documented
-from .agents import only_agent
 
 router = guarded_router("threads")
 
@@ -37,7 +37,9 @@ async def create_thread(me: Me, body: NewThread | None = None, key: Key = None) 
     body = body or NewThread()
     thread = Thread(id=body.id or new_id("thread"), title=body.title, metadata=body.metadata)
     first = [await message.build(me, message.role) for message in body.messages]
-    return await me.runtime.threads.create(me.principal, thread, first, me.key(key, body), only_agent(me.runtime))
+    return await me.runtime.threads.create(
+        me.principal, thread, first, me.key(key, body), await only_agent(me.runtime, me.principal)
+    )
 
 
 @router.get("/threads", openapi_extra={"parameters": [METADATA_FILTER]})
@@ -83,7 +85,11 @@ async def fork_thread(thread_id: str, me: Me, body: Fork | None = None, key: Key
 async def create_message(thread_id: str, body: NewMessage, me: Me, key: Key = None) -> Message:
     """Adds a message without running an agent."""
     stored = await me.runtime.threads.append(
-        me.principal, thread_id, [await body.build(me, body.role)], me.key(key, body), only_agent(me.runtime)
+        me.principal,
+        thread_id,
+        [await body.build(me, body.role)],
+        me.key(key, body),
+        await only_agent(me.runtime, me.principal),
     )
     return me.links.message(stored[0])
 

@@ -1,0 +1,32 @@
+"""Which of the served agents a caller may use. To anyone else, an agent is as if it did not exist."""
+
+from ..agent.runnable import Runnable
+from ..core.errors import InvalidRequest, NotFound
+from ..core.identity import Principal
+from .runtime import Runtime
+
+
+async def visible_agents(runtime: Runtime, principal: Principal) -> list[Runnable]:
+    return [agent for agent in runtime.agents.values() if await agent.allows(principal)]
+
+
+async def only_agent(runtime: Runtime, principal: Principal) -> Runnable | None:
+    """The one that a request need not name. An agent that only stands as another's member does not count."""
+    visible = await visible_agents(runtime, principal)
+    members = {member for each in visible for member in each.team() if member is not each}
+    leads = [agent for agent in visible if agent not in members]
+    return leads[0] if len(leads) == 1 else None
+
+
+async def choose_agent(runtime: Runtime, principal: Principal, name: str | None) -> Runnable:
+    if name is None:
+        if agent := await only_agent(runtime, principal):
+            return agent
+    elif (agent := runtime.agents.get(name)) and await agent.allows(principal):
+        return agent
+    names = [each.name for each in await visible_agents(runtime, principal)]
+    if name is not None:
+        raise NotFound(f"There is no agent {name[:80]!r}. The agents are {names}.", code="agent_not_found")
+    if not names:
+        raise NotFound("There is no agent that you may use.", code="agent_not_found")
+    raise InvalidRequest(f"agent: name one of {names}.", code="agent_required")
