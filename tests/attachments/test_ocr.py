@@ -21,7 +21,7 @@ def sheet(*lines):
 async def test_photos_and_scans_give_their_text(tmp_path):
     first, second = sheet(("Coffee", "4.50"), ("Invoice total", "1287.40")), sheet(("Signed in Oslo", ""))
     (tmp_path / "photo").write_bytes(saved(first, "JPEG"))
-    (tmp_path / "scan").write_bytes(saved(first, "PDF", save_all=True, append_images=[second]))
+    (tmp_path / "scan").write_bytes(saved(first, "PDF", save_all=True, append_images=[second.rotate(180)]))
     extractor = Extractor(Settings(_env_file=None, extraction_seconds=240))
     try:
         photo, scan = [await extractor.process(tmp_path / n, n, tmp_path / f"{n}-parts") for n in ("photo", "scan")]

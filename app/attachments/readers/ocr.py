@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
+from statistics import fmean
 from typing import Any
 
 from PIL import Image
@@ -12,6 +13,7 @@ from PIL import Image
 from .base import Source, count
 
 FLAT_CONTRAST = 16
+CONFIDENT = 0.9
 SIDE = 1280  # pixels: a whole page then fits the default memory limit, and its print is still legible
 
 
@@ -48,6 +50,8 @@ def _recognise(picture: Image.Image) -> str:
     shades = [shade for shade, pixels in enumerate(picture.convert("L").histogram()) if pixels]
     if shades[-1] - shades[0] < FLAT_CONTRAST or not (found := _engine()(picture)).txts:
         return ""
+    if fmean(found.scores) < CONFIDENT:  # it may be upside down
+        found = max(found, _engine()(picture.rotate(180)), key=lambda result: fmean(result.scores or [0]))
     lines: list[list[tuple[float, str]]] = []
     bottom = -1.0
     for box, text in zip(found.boxes, found.txts, strict=True):
@@ -65,6 +69,7 @@ def _engine() -> Any:
     return RapidOCR(
         params={
             "Global.max_side_len": SIDE,
+            "Global.use_cls": False,  # its test of each line's direction turns over a third of a dense page
             "Det.limit_type": "max",  # by default a narrow picture is enlarged without bound
             "Det.limit_side_len": SIDE,
             "Rec.rec_batch_num": 1,
