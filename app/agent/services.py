@@ -27,6 +27,9 @@ class ThreadFiles(Protocol):
     async def read(self, attachment: Attachment, part: str = "original", limit: int | None = None) -> bytes:
         """The file, or one of its `parts`; at most the first `limit` bytes."""
 
+    async def query_table(self, attachment: Attachment, sql: str, max_chars: int) -> str:
+        """The result of read-only SQL over a table. A query that fails is an `InvalidRequest`."""
+
 
 class Extension:
     """How a feature takes part in agents' runs. It returns no middleware for a run that does not use it."""

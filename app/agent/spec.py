@@ -39,7 +39,7 @@ SchemaSource = JsonObject | type[BaseModel]
 
 OWN_TOOLS = "agent."  # the prefix of the tools that the loop itself offers
 MAX_MEMBER_DEPTH = 5
-_OWN_WIRE_NAME = re.compile(r"agent_(answer|terminate|read_result|read_attachment|member_.*)")
+_OWN_WIRE_NAME = re.compile(r"agent_(answer|terminate|read_result|read_attachment|query_table|member_.*)")
 _NAME = re.compile(r"\w([\w .-]{0,62}\w)?")
 _changing_tools = threading.Lock()
 _TEXTS = (

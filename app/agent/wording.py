@@ -7,6 +7,7 @@ ANSWER = f"{OWN_TOOLS}answer"
 TERMINATE = f"{OWN_TOOLS}terminate"
 READ_RESULT = f"{OWN_TOOLS}read_result"
 READ_ATTACHMENT = f"{OWN_TOOLS}read_attachment"
+QUERY_TABLE = f"{OWN_TOOLS}query_table"
 
 RESEARCH = (
     "You are working on your own, over many steps. What you write is shown as progress and does not end the work. "

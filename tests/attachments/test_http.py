@@ -165,3 +165,12 @@ def test_links_open_one_file_for_a_while_and_are_fresh_each_time(serve):
     refused(api.post_run(about(other), headers=bob), 404, "attachment_not_found")
     wait_until(lambda: time.sleep(0.2) or api.get(first).status_code == 401, "the link to expire")
     assert api.get(link()).content == b"mine"
+
+
+def test_no_download_may_be_cached(serve):
+    api = serve(Agent(model=ScriptedModel()))
+    file = upload(api, pdf(writing("Private")))
+
+    for part in ("content", "text", "preview"):
+        answer = api.get(f"/attachments/{file['id']}/{part}")
+        assert (answer.status_code, answer.headers["cache-control"]) == (200, "private, no-store")

@@ -3,8 +3,10 @@ import sys
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
+from treadle import Agent, Capabilities, Message, Thread
 from treadle.attachments import Extractor, split_pages
 from treadle.settings import MIB, Settings
+from treadle.testing import ScriptedModel
 
 from .samples import saved, text_of
 
@@ -44,3 +46,18 @@ async def test_a_picture_outlives_ocr_that_lacks_memory(tmp_path):
 
     assert set(photo.parts) == {"image", "preview"}
     assert "OCR did not read 1 picture" in photo.attributes["notes"][0]
+
+
+async def test_a_model_that_cannot_see_reads_a_photo():
+    model, message, thread = (
+        ScriptedModel("4.50", capabilities=Capabilities(media=frozenset())),
+        Message(role="user"),
+        Thread(),
+    )
+    message.add_attachment(saved(sheet(("Coffee", "4.50")), "JPEG"))
+    thread.add_message(message)
+
+    await Agent(model=model).run(thread)
+
+    sent = model.requests[0].messages[-1].content
+    assert "Coffee 4.50" in sent and "cannot be shown" in sent

@@ -119,6 +119,14 @@ def test_sheets_are_tables_that_can_be_joined(query):
     assert query(book, 'SELECT sum(amount * rate) FROM "Q1 orders" JOIN rates USING (city)').endswith("| 10 |")
 
 
+def test_a_misspelt_name_is_an_error_and_odd_names_work(query):
+    data = b'city,"a ""b"" `c`"\n"O""slo",2\n'
+
+    assert query(data, """SELECT "a ""b"" `c`" FROM data WHERE city = 'O"slo' -- it's \"""").endswith("| 2 |")
+    with pytest.raises(InvalidRequest, match="no such column: town"):
+        query(data, """SELECT count(*) FROM data WHERE "town" = 'Oslo'""")
+
+
 def test_a_long_result_says_that_it_was_cut(query):
     result = query(as_csv(orders()), "SELECT * FROM data")
 

@@ -20,6 +20,7 @@ class FileContents:
         self._execution = execution
         self._encoded: dict[tuple[str, str], str] = {}
         self._texts: dict[str, tuple[int, str, bool]] = {}  # how much was asked for, the text, and if guards changed it
+        self._remarks: dict[tuple[str, str], str] = {}
         self._outage: Unavailable | None = None
 
     async def base64(self, file: Attachment, part: str) -> str:
@@ -37,6 +38,13 @@ class FileContents:
             is_cut = len(raw) < file.attributes.get("characters", 0)
             self._texts[file.id] = characters, text[:-GUARD_MARGIN] if is_cut else text, text != raw
         return self._texts[file.id][1]
+
+    async def remarks(self, file: Attachment, text: str) -> str:
+        """Our own words about a file. They may quote it, so they are guarded as its text is."""
+        execution = self._execution
+        if (file.id, text) not in self._remarks:
+            self._remarks[file.id, text] = await execution.pipeline.inward("on_attachment", execution.ctx, file, text)
+        return as_data(self._remarks[file.id, text])
 
     async def is_changed_by_guards(self, file: Attachment) -> bool:
         if not ("text" in file.parts and self._execution.pipeline.having("on_attachment")):

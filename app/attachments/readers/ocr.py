@@ -48,10 +48,12 @@ class Recogniser:
 def _recognise(picture: Image.Image) -> str:
     """Line by line. Pieces that stand side by side, as in a receipt, share a line."""
     shades = [shade for shade, pixels in enumerate(picture.convert("L").histogram()) if pixels]
-    if shades[-1] - shades[0] < FLAT_CONTRAST or not (found := _engine()(picture)).txts:
+    if shades[-1] - shades[0] < FLAT_CONTRAST:
         return ""
-    if fmean(found.scores) < CONFIDENT:  # it may be upside down
-        found = max(found, _engine()(picture.rotate(180)), key=lambda result: fmean(result.scores or [0]))
+    if _confidence(found := _engine()(picture)) < CONFIDENT:  # it may be upside down
+        found = max(found, _engine()(picture.rotate(180)), key=_confidence)
+    if not found.txts:
+        return ""
     lines: list[list[tuple[float, str]]] = []
     bottom = -1.0
     for box, text in zip(found.boxes, found.txts, strict=True):
@@ -60,6 +62,10 @@ def _recognise(picture: Image.Image) -> str:
             bottom = box[:, 1].max()
         lines[-1].append((box[:, 0].min(), text))
     return "\n".join(" ".join(text for _, text in sorted(line)) for line in lines)
+
+
+def _confidence(found: Any) -> float:
+    return fmean(found.scores or [0])
 
 
 @cache

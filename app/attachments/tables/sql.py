@@ -14,11 +14,13 @@ from .layout import Table, markdown_row
 from .numbers import Cell, Column, decimal_marks
 
 ALLOWED = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
+QUOTED = re.compile(r"""'[^']*'|`[^`]*`|\[[^\]]*\]|--.*|/\*(?s:.*?)\*/|"((?:[^"]|"")*)"(?!")""")
 
 
 def run(tables: Sequence[Table], sql: str, max_chars: int) -> str:
     """The result as a Markdown table, after any doubts about the tables and columns that the query reads."""
     tables = [table for table in tables if table.columns]
+    sql = _strict_names(sql)
     refused: list[str] = []  # SQLite does not pass on what a function of ours raises
     notes: list[str] = []
     try:
@@ -38,6 +40,15 @@ def run(tables: Sequence[Table], sql: str, max_chars: int) -> str:
         ) from None
     except MemoryError:
         raise Unreadable("The query needs more memory than its limit allows. Select fewer columns or rows.") from None
+
+
+def _strict_names(sql: str) -> str:
+    """SQLite takes a misspelt "name" for a string, and answers wrongly. Between backticks it is an error."""
+
+    def requote(found: re.Match[str]) -> str:
+        return found[0] if found[1] is None else "`" + found[1].replace('""', '"').replace("`", "``") + "`"
+
+    return QUOTED.sub(requote, sql)
 
 
 def _columns_used(tables: Sequence[Table], sql: str) -> dict[str, set[str]]:
