@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from functools import partial
 
 from ..core.clock import clock
 from ..core.errors import TreadleError
@@ -67,12 +66,14 @@ class ClaimLoop:
         return min([pause, *((row.wake_at - now) / SECOND for row in timed if row.wake_at > now)])
 
     async def _timed(self, db: Session, until: int) -> list[Row]:
-        """The runs that wake by then. A backlog of system runs must not hide a user's timer."""
-        due = partial(leases.due, db, self._programs.names(), until, DUE_BATCH)
-        rows = await due()
-        return (
-            rows if len(rows) < DUE_BATCH else list({row.id: row for row in [*rows, *await due(system=False)]}.values())
-        )
+        """The runs that wake by then. One job's backlog must not hide a user's timer, or another job's."""
+        programs, found = set(self._programs.names()), dict[str, Row]()
+        while True:
+            rows = await leases.due(db, programs, until, DUE_BATCH)
+            found |= {row.id: row for row in rows}
+            if len(rows) < DUE_BATCH or not (jobs := {row.agent for row in rows if row.kind == "system"}):
+                return list(found.values())
+            programs -= jobs
 
     async def _claimable(self, rows: Sequence[Row]) -> list[Row]:
         worker, programs = self._worker, self._programs
@@ -101,7 +102,10 @@ class ClaimLoop:
         worker.has_backlog = len(users) > room
         if len(users) > min(room, CLAIM_BATCH):
             users = in_turn(users, (journal.claim.owner for journal in worker.journals.values()))
-        return [row.id for row in (*cancels, *users[:room], *system[: worker.system_room])]
+        chosen = [*cancels, *users[:room]]
+        for job in {row.agent for row in system}:
+            chosen += [row for row in system if row.agent == job][: worker.system_room(job)]
+        return [row.id for row in chosen]
 
     async def _claim(self, run_ids: Sequence[str], now: int) -> int:
         """Runs are loaded in the claim's transaction, so one that cannot be loaded stays free for another replica."""

@@ -29,11 +29,7 @@ class Job(Program):
         self, db: Session, owner: str, input: Any, *, thread_uid: str = runs.NO_THREAD, at: datetime | None = None
     ) -> str:
         """Add a run in this transaction, and return its id. With a `thread_uid`, it is deleted with that thread."""
-        config = RunConfig(hidden=True, waits_for_deploy=True)
-        principal = Principal(user_of(owner), tenant_of(owner))
-        state = RunState.new(principal, config, thread_id="", agent=self.name, kind="system", input=input)
-        await runs.insert(db, state, thread_uid, owner, status="waiting", wake_at=micros(at or clock.now()))
-        return state.run.id
+        return await enqueue(db, self.name, owner, input, thread_uid=thread_uid, at=at)
 
     async def read(self, db: Session, claim: Claim) -> Checkpoint:
         run = claim.root.run
@@ -41,6 +37,17 @@ class Job(Program):
 
     def execution(self, scope: Scope, checkpoint: Checkpoint, parent: Execution | None = None) -> Execution:
         return _JobExecution(self, scope, checkpoint)
+
+
+async def enqueue(
+    db: Session, job: str, owner: str, input: Any, *, thread_uid: str = runs.NO_THREAD, at: datetime | None = None
+) -> str:
+    """`Job.enqueue` by the job's name, for a process that may not have that job."""
+    config = RunConfig(hidden=True, waits_for_deploy=True)
+    principal = Principal(user_of(owner), tenant_of(owner))
+    state = RunState.new(principal, config, thread_id="", agent=job, kind="system", input=input)
+    await runs.insert(db, state, thread_uid, owner, status="waiting", wake_at=micros(at or clock.now()))
+    return state.run.id
 
 
 class _JobExecution(Execution):

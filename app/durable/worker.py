@@ -27,7 +27,7 @@ log = logging.getLogger("treadle.durable")
 
 FINISH_SECONDS = 0.3  # that a stopping process gives its runs to end where they are
 HANDOVER_SECONDS = 3  # and gives the database to take them
-MAX_SYSTEM_RUNS = 50  # they have slots of their own, so that no number of them keeps a user waiting
+MAX_SYSTEM_RUNS = 50  # of each job, which has slots of its own so that it keeps no user and no other job waiting
 
 
 class Worker:
@@ -46,7 +46,7 @@ class Worker:
         self.stopping = self.has_backlog = False
         self._tasks: set[asyncio.Task[None]] = set()
         self._reserved: set[str] = set()
-        self._system_runs: set[str] = set()
+        self._system_runs: dict[str, str] = {}  # each one's job
         self._handing_over = False
 
     # Slots
@@ -55,9 +55,8 @@ class Worker:
     def room(self) -> int:
         return max(0, self._settings.max_runs - len(self.journals) + len(self._system_runs) - len(self._reserved))
 
-    @property
-    def system_room(self) -> int:
-        return MAX_SYSTEM_RUNS - len(self._system_runs)
+    def system_room(self, job: str) -> int:
+        return MAX_SYSTEM_RUNS - list(self._system_runs.values()).count(job)
 
     def has(self, run_id: str) -> bool:
         return run_id in self.journals or run_id in self._reserved
@@ -119,7 +118,7 @@ class Worker:
         run, journal = execution.run, execution.journal
         self.journals[run.id] = journal
         if run.kind == "system":
-            self._system_runs.add(run.id)
+            self._system_runs[run.id] = run.agent
         self._feed.publish(run.id, journal.log)
         adoption = self.programs.adopted.get(run.id)
         context = adoption.context.copy() if adoption else operations.run_context()
@@ -138,7 +137,7 @@ class Worker:
             log.exception("Run %s goes back to its last stored step.", run.id)
         finally:
             del self.journals[run.id]
-            self._system_runs.discard(run.id)
+            self._system_runs.pop(run.id, None)
             self._feed.withdraw(run.id, journal.log)
             if journal.released_as in FINISHED:
                 self.programs.adopted.pop(run.id, None)

@@ -1,6 +1,6 @@
 """Accepting a run. One transaction takes the thread and stores the message, or nothing is stored."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ from ..agent.runnable import Runnable
 from ..agent.validation import check_input
 from ..core.errors import InvalidRequest, NotFound, TooMany
 from ..core.identity import Principal
-from ..core.messages import Message, Thread
+from ..core.messages import Author, Message, Thread
 from ..core.records import JsonObject, now
 from ..core.runs import InboxItem, OnConflict, Progress, Run, RunOptions, RunState
 from ..durable.execution import Execution
@@ -46,6 +46,8 @@ class RunRequest:
     revision: Revision | None = None
     in_process: bool = False  # the agent is a Python caller's own, and may be served nowhere
     deps: Any = None  # that caller's
+    author: Author | None = None  # of its message, if that is not the user
+    also_store: Callable[[Session, Run], Awaitable[object]] | None = None  # once the thread is locked; it may refuse
 
 
 @dataclass
@@ -98,7 +100,7 @@ class Admission:
         state = RunState.new(
             principal, config, thread_id=request.thread_id, agent=agent.name, metadata=request.metadata
         )
-        given = await inputs.for_run(agent, state, request.message, request.input, request.state)
+        given = await inputs.for_run(agent, state, request.message, request.input, request.state, request.author)
         state.run.input = given.asked
         async with self.files.attached(owner, [given.message] if given.message else []) as stored:
             agent.check_files(
@@ -123,6 +125,8 @@ class Admission:
         with self.worker.slot(run.id) as has_slot:
             async with self.database.transaction() as db:
                 stored = await self._lock_thread(db, accepted)
+                if also_store := accepted.request.also_store:
+                    await also_store(db, run)
                 if stored.thread.active_run_id:
                     run = await self._meet_active_run(db, stored, accepted)
                 else:

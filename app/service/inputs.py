@@ -45,6 +45,7 @@ class Inputs:
         message: Message | None,
         structured: Any = None,
         thread_state: JsonObject | None = None,
+        author: Author | None = None,
     ) -> Input:
         """Every message for a run comes through here. `thread_state` is the client's, which replaces the thread's."""
         if message and structured is not None:
@@ -54,6 +55,8 @@ class Inputs:
             message = Message(
                 role="user", content=structured if isinstance(structured, str) else to_json_text(structured)
             )
+        if message and author:
+            message.author = author
         if message and agent:
             check_input(agent, message.content if structured is None else structured)
         sent = message and message.content

@@ -46,6 +46,7 @@ class Setup:
     features: Sequence[type[Feature]] = ()
     middleware: Sequence[Middleware] = ()
     deps: Any = None
+    declared: Sequence[object] = ()  # such as schedules and webhooks; each feature takes those of its own class
 
 
 class Runtime:

@@ -1,7 +1,6 @@
 """Which process has which run."""
 
 from collections.abc import Collection, Sequence
-from functools import cache
 
 from sqlalchemy import BigInteger, ClauseElement, ColumnElement, bindparam, exists, or_, select
 
@@ -11,7 +10,7 @@ from . import runs as run_rows
 from .database import Row, Session
 from .runs import IS_ROOT, UPDATE, StoredRun, has_status
 from .schema import runs, threads, workers
-from .sql import SECOND, Statement, clock, one_of, upsert
+from .sql import SECOND, clock, one_of, upsert
 
 _THIS_WORKER = workers.c.id == bindparam("worker_id")
 _JOIN = upsert(workers)
@@ -50,14 +49,9 @@ def _active(dialect: str) -> ClauseElement:
     return _CANDIDATES.where(_mine_or_free(dialect)).order_by(runs.c.id)
 
 
-@cache
-def _due(system: bool) -> Statement:
-    def build(dialect: str) -> ClauseElement:
-        found = _CANDIDATES.where(_IS_DUE, one_of(dialect, runs.c.agent, "programs"))
-        found = found if system else found.where(runs.c.kind != "system")
-        return found.order_by(runs.c.wake_at).limit(bindparam("limit"))
-
-    return build
+def _due(dialect: str) -> ClauseElement:
+    found = _CANDIDATES.where(_IS_DUE, one_of(dialect, runs.c.agent, "programs"))
+    return found.order_by(runs.c.wake_at).limit(bindparam("limit"))
 
 
 def _lock_free(dialect: str) -> ClauseElement:
@@ -96,9 +90,9 @@ async def active(db: Session, worker_id: str) -> list[Row]:
     return await db.all(_active, worker_id=worker_id)
 
 
-async def due(db: Session, programs: Collection[str], until: int, limit: int, *, system: bool = True) -> list[Row]:
+async def due(db: Session, programs: Collection[str], until: int, limit: int) -> list[Row]:
     """The suspended runs of these programs that are to wake by then; earliest first."""
-    return await db.all(_due(system), programs=list(programs), until=until, limit=limit) if programs else []
+    return await db.all(_due, programs=list(programs), until=until, limit=limit) if programs else []
 
 
 async def lock_free(db: Session, worker_id: str, run_ids: Collection[str], now: int) -> list[Row]:

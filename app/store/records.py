@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Collection
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 from sqlalchemy import ClauseElement, Column, Table, bindparam, select, tuple_
@@ -21,12 +22,17 @@ def _exported() -> list[tuple[Table, Belongs]]:
     return [(table, tie) for table, tie in reversed(declared()) if tie.export]
 
 
+def _may_stand_alone(table: Table, tie: Belongs) -> bool:
+    """Whether a row may belong to no thread."""
+    return bool(table.c[tie.thread].nullable) if tie.thread else not tie.run
+
+
 @cache
-def _page(table: Table, is_first: bool) -> ClauseElement:
+def _page(table: Table, in_thread: bool, is_first: bool) -> ClauseElement:
     tie: Belongs = table.info["belongs"]
     query, key = select(table), list(table.primary_key.columns)
     if tie.thread:
-        query = query.where(table.c[tie.thread] == bindparam("of_thread"))
+        query = query.where(table.c[tie.thread] == (bindparam("of_thread") if in_thread else None))
     elif tie.run:
         its_runs = select(runs.c.id).where(runs.c.thread_uid == bindparam("of_thread"), runs.c.kind != "system")
         query = query.where(table.c[tie.run].in_(its_runs))
@@ -37,7 +43,7 @@ def _page(table: Table, is_first: bool) -> ClauseElement:
 
 async def _rows(db: Session, table: Table, **values: Any) -> AsyncIterator[JsonObject]:
     after: dict[str, Any] = {}
-    while rows := await db.all(_page(table, not after), limit=PAGE_ROWS, **values, **after):
+    while rows := await db.all(_page(table, "of_thread" in values, not after), limit=PAGE_ROWS, **values, **after):
         for row in rows:
             data = dict(zip(table.c.keys(), row, strict=True))
             after = {f"after_{column.name}": data[column.name] for column in table.primary_key.columns}
@@ -65,8 +71,9 @@ async def of_thread(db: Session, thread_uid: str) -> AsyncIterator[tuple[str, Js
 async def of_owners(db: Session) -> AsyncIterator[tuple[str, str, JsonObject]]:
     """The owner, kind and data of each record that belongs to no thread."""
     for table, tie in _exported():
-        if tie.export and not (tie.thread or tie.run):
+        if tie.export and _may_stand_alone(table, tie):
             async for data in _rows(db, table):
+                data.pop(tie.thread or "", None)
                 yield data.pop(tie.owner) if tie.owner else OPERATOR, tie.export, data
 
 
@@ -80,7 +87,7 @@ async def add(
 ) -> None:
     """One that is here already stays as it is."""
     found = [(table, tie) for table, tie in _exported() if tie.export == kind]
-    if not found or bool(found[0][1].thread or found[0][1].run) != bool(thread_uid):
+    if not found or not ((found[0][1].thread or found[0][1].run) if thread_uid else _may_stand_alone(*found[0])):
         raise InvalidRequest(f"A record of the kind {kind[:80]!r} does not belong here.")
     table, tie = found[0]
     row = {name: data.get(name) for name in table.c.keys()} | {tie.owner: owner, tie.thread: thread_uid}  # noqa: SIM118
@@ -97,4 +104,6 @@ async def add(
             raise InvalidRequest(f"data.{column.name}: it is missing, or not valid for a record of the kind {kind!r}.")
     if tie.run and not tie.thread and row[tie.run] not in run_ids:
         raise InvalidRequest(f"data.{tie.run}: the thread has no such run.")
-    await db.run(_insert(table), **{column.name: row[column.name] for column in table.c})
+    columns = {column.name: row[column.name] for column in table.c}
+    if await db.run(_insert(table), **columns) and tie.imported:
+        await tie.imported(db, SimpleNamespace(**columns))

@@ -98,6 +98,9 @@ _LOCK = _GET.with_for_update()
 _MEMBERS = SELECT.where(_OF_THREAD, runs.c.root_id == bindparam("root_id"), ~IS_ROOT, has_status(*UNFINISHED))
 _UNFINISHED = SELECT.where(_OF_THREAD, IS_ROOT, has_status(*UNFINISHED)).order_by(runs.c.place).with_for_update()
 
+_LOCK_IF_WAITING = select(runs.c.id).where(BY_ID, has_status("waiting")).with_for_update(skip_locked=True)
+_DELETE = runs.delete().where(BY_ID)
+
 _ahead = runs.alias("ahead")
 _IS_BLOCKED = (runs.c.place > 0) & exists().where(
     threads.c.uid == runs.c.thread_uid, _ahead.c.id == threads.c.active_run_id, has_status(*SUSPENDED, of=_ahead)
@@ -202,6 +205,12 @@ async def lock_root(db: Session, owner: str, run_id: str) -> StoredRun:
 async def insert(db: Session, state: RunState, thread_uid: str, owner: str, **columns: Any) -> None:
     """Add a root run. Unless `columns` say otherwise, any worker may claim it."""
     await db.run(INSERT, **new_columns(state, state.run.id, thread_uid, owner) | columns)
+
+
+async def drop_job(db: Session, run_id: str) -> None:
+    """Delete a system run that has no steps, if it still waits. It takes no turn for a lock, so one may yet run."""
+    if await db.first(_LOCK_IF_WAITING, run_id=run_id):
+        await db.run(_DELETE, run_id=run_id)
 
 
 async def unfinished_members(db: Session, root: StoredRun) -> list[StoredRun]:

@@ -4,6 +4,7 @@ Deleting a thread, erasing a user, and the export all go by these declarations, 
 them with no code of their own.
 """
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,9 +19,10 @@ class Belongs:
     """The columns that tie a row to a user, a thread or a run. A row is deleted with any of those."""
 
     owner: str | None = None
-    thread: str | None = None  # holds a thread's uid
+    thread: str | None = None  # holds a thread's uid; or null, if the row is only its owner's
     run: str | None = None
     export: str | None = None  # the `kind` of its records in an export; its columns are then a public format
+    imported: Callable[[Any, Any], Awaitable[None]] | None = None  # given the session and each row that an import adds
 
 
 NOBODY = Belongs()
