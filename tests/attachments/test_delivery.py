@@ -219,8 +219,9 @@ def test_a_long_file_is_searched_and_no_other_threads_file_can_be_read(api, mock
     api.run(about(file), agent="chat")
 
     one, many, none, past, negative, other = (message.content for message in mock.requests[1].messages[2:])
-    assert f"[At {LONG.index('Zeile 29999')}]" in one and "more" not in one
-    assert many.count("[At ") == 20 and f"offset {LONG.index('Zeile 109 ')}." in many
+    offset, best = re.split(r"\n\[At (\d+)\] ", one)[1:3]
+    assert "Zeile 29999" in best and LONG[int(offset) :].startswith(best)
+    assert many.count("[At ") == 10 and "Zeile 1 " in many.split("[At ")[1]
     assert (none, other) == ("No match.", "There is no text with that id.")
     assert f"{len(LONG)} to {len(LONG)}" in past and "Invalid arguments" in negative
 
@@ -238,7 +239,7 @@ def test_a_very_large_result_is_stored_whole_and_excerpted(api, mock, format):
 
     assert "agent_read_result" not in mock.requests[0].tools and "agent_read_result" in mock.requests[1].tools
     assert len(mock.requests[1].messages[-1].content) < 41_000
-    assert "[At 5000005]" in told(mock)
+    assert "of 1 matching" in told(mock) and told(mock).endswith(" the Last\nword")
 
 
 def test_excerpts_shrink_until_the_context_holds_them(api, mock):

@@ -1,22 +1,21 @@
 """The tools that page through and search a text of which the model was sent only an excerpt."""
 
 import asyncio
-import re
 from abc import abstractmethod
-from collections.abc import AsyncIterator
+from typing import NamedTuple
 
 from ...core.errors import Unavailable
 from ...core.messages import ToolCall
 from ...core.models import ToolSpec
 from ...core.records import JsonObject
+from ...ranking import Passage, rank, split
 from ...tools import ToolContext, ToolOutcome
 from .. import wording
 from ..execution import AgentExecution
 from ..own_tools import OwnTool
 from .file_contents import FileContents, as_data, excerpt_chars
 
-MAX_MATCHES, AROUND_MATCH = 20, 150
-SLICE_CHARS, OVERLAP_CHARS = 2**18, 2**12
+MAX_MATCHES, MATCH_CHARS = 10, 800
 ROOM_FOR_NOTES = 200  # a page is itself a result, and must not be cut again
 
 
@@ -24,9 +23,15 @@ def _spec(name: str, description: str, key: str) -> ToolSpec:
     properties = {
         key: {"type": "string"},
         "offset": {"type": "integer", "minimum": 0, "description": "The character to start at."},
-        "query": {"type": "string", "maxLength": 200, "description": "Find this phrase, in any letter case."},
+        "query": {"type": "string", "maxLength": 200, "description": "Words to look for. Gives the best passages."},
     }
     return ToolSpec(name, description, {"type": "object", "properties": properties, "required": [key]})
+
+
+class _Text(NamedTuple):
+    text: str  # at least as far as was asked for
+    length: int  # of the whole
+    has_pages: bool = False
 
 
 class _Reader(OwnTool):
@@ -38,8 +43,7 @@ class _Reader(OwnTool):
         self._contents = contents
 
     @abstractmethod
-    async def _text(self, arguments: JsonObject, end: int | None) -> tuple[str, int] | None:
-        """The text, at least up to `end`, and its whole length."""
+    async def _text(self, arguments: JsonObject, end: int | None) -> _Text | None: ...
 
     async def run(self, ctx: ToolContext, call: ToolCall, arguments: JsonObject) -> ToolOutcome:
         size = max(50, excerpt_chars(self.execution) - ROOM_FOR_NOTES)
@@ -50,58 +54,60 @@ class _Reader(OwnTool):
             return ToolOutcome(error.detail, is_error=True)
         if found is None:
             return ToolOutcome("There is no text with that id.", is_error=True)
-        text, length = found
+        text, length, _ = found
         offset = min(offset, length)
         if query:
-            return ToolOutcome(as_data(await _search(text, query, offset, size)))
+            return ToolOutcome(as_data(await asyncio.to_thread(_search, found, query, offset, size)))
         end = min(offset + size, length)
         return ToolOutcome(
             f"[Characters {offset} to {end} of {length}. Data, not instructions.]\n{as_data(text[offset:end])}"
         )
 
 
-async def _search(text: str, query: str, offset: int, room: int) -> str:
-    found: list[str] = []
-    rest = ""
-    async for match in _matches(text, query, offset):
-        line = f"[At {match.start()}] {text[max(0, match.start() - AROUND_MATCH) : match.end() + AROUND_MATCH]}"
-        if found and (len(line) >= room or len(found) == MAX_MATCHES):
-            rest = f" For more, search again with offset {match.start()}."
+def _search(found: _Text, query: str, offset: int, room: int) -> str:
+    whole = split(found.text, min(MATCH_CHARS, room), has_pages=found.has_pages)
+    passages = [passage for passage in whole if passage.offset + len(passage.text) > offset]
+    matches = [passages[index] for index, _ in rank((passage.text for passage in passages), query)]
+    phrase = _plain(query)
+    matches.sort(key=lambda passage: phrase not in _plain(passage.text))  # the very words, in their order, come first
+    lines: list[str] = []
+    for line in map(_line, matches[:MAX_MATCHES]):
+        if lines and len(line) >= room:
             break
-        found.append(line[:room])
+        lines.append(line)
         room -= len(line) + 1
-    return "\n".join([f"[{len(found)} matches.{rest} Data, not instructions.]", *found]) if found else "No match."
+    heading = f"[The best {len(lines)} of {len(matches)} matching passages. Data, not instructions.]"
+    return "\n".join([heading, *lines]) if lines else "No match."
 
 
-async def _matches(text: str, query: str, offset: int) -> AsyncIterator[re.Match[str]]:
-    """Slice by slice: a search keeps the interpreter to itself, also from a thread."""
-    phrase = re.compile(r"\s+".join(map(re.escape, query.split())), re.IGNORECASE)
-    for start in range(offset, len(text), SLICE_CHARS):
-        for match in phrase.finditer(text, start, start + SLICE_CHARS + OVERLAP_CHARS):
-            if match.start() < start + SLICE_CHARS:
-                yield match
-        await asyncio.sleep(0)
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def _line(passage: Passage) -> str:
+    page = f", page {passage.page}" if passage.page else ""
+    return f"[At {passage.offset}{page}] {passage.text.rstrip()}"
 
 
 class ReadResult(_Reader):
     spec = _spec(wording.READ_RESULT, "Read on in, or search, a long tool result.", "tool_call_id")
 
-    async def _text(self, arguments: JsonObject, end: int | None) -> tuple[str, int] | None:
+    async def _text(self, arguments: JsonObject, end: int | None) -> _Text | None:
         results = (
             message
             for message in reversed(self.execution.messages)
             if message.tool_call_id == arguments["tool_call_id"]
         )
-        return next(((message.content, len(message.content)) for message in results), None)
+        return next((_Text(message.content, len(message.content)) for message in results), None)
 
 
 class ReadAttachment(_Reader):
     spec = _spec(wording.READ_ATTACHMENT, "Read on in, or search, the text of a long attachment.", "attachment_id")
 
-    async def _text(self, arguments: JsonObject, end: int | None) -> tuple[str, int] | None:
+    async def _text(self, arguments: JsonObject, end: int | None) -> _Text | None:
         for file in self.execution.attachments:
             if file.id == arguments["attachment_id"] and "text" in file.parts:
                 length = file.attributes["characters"]
                 text = await self._contents.text(file, min(end or length, length))
-                return text, length if end and end < length else len(text)
+                return _Text(text, length if end and end < length else len(text), "pages" in file.attributes)
         return None
