@@ -3,11 +3,12 @@
 import asyncio
 import contextvars
 import inspect
-import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
+
+from .daemons import Call
 
 
 def is_async(function: Callable[..., Any]) -> bool:
@@ -49,18 +50,6 @@ async def call_wrapper(wrapper: Callable[..., Any], call_next: Callable[[Any], A
 
 
 async def _in_thread(work: Callable[[], Any]) -> Any:
-    """A thread for each call, since calls that wait for one another would deadlock a pool."""
-    finished: Future[tuple[Any, BaseException | None]] = Future()
-    finished.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            finished.set_result((work(), None))
-        except BaseException as error:
-            finished.set_result((None, error))
-
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
-    result, error = await asyncio.wrap_future(finished)
-    if error is not None:
-        raise error
-    return result
+    call = Call(partial(contextvars.copy_context().run, work), "treadle function")
+    call.start()
+    return await call.result()

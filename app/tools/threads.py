@@ -1,8 +1,7 @@
 """The threads of sync tools.
 
-A thread cannot be stopped, so a call that hangs keeps its thread after its timeout. A shared pool would let one such
-tool starve the rest, and the interpreter would wait for it at exit. So each call has a daemon thread of its own, and
-each tool a share of the process's bound.
+A thread cannot be stopped, so a call that hangs keeps its thread after its timeout. Each tool has a share of the
+process's bound, so that one such tool cannot starve the rest.
 """
 
 import asyncio
@@ -10,9 +9,9 @@ import contextvars
 import threading
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
+from ..core.daemons import Call
 from ..telemetry import metrics
 
 MAX_THREADS = 400
@@ -30,7 +29,7 @@ class Job:
         self.started = False
         self._tool_name, self._function = tool_name, function
         self._context = contextvars.copy_context()
-        self._finished: asyncio.Future[tuple[Any, BaseException | None]] = asyncio.get_running_loop().create_future()
+        self._call = Call(self._work, f"tool {tool_name}")
         self._is_over = self._is_hung = False
 
     async def run(self) -> Any:
@@ -39,13 +38,10 @@ class Job:
             metrics.waiting_tool_calls.inc()
             _start_those_with_room()
         try:
-            result, error = await self._finished
+            return await self._call.result()
         except asyncio.CancelledError:
             self._abandon()
             raise
-        if error is not None:
-            raise error
-        return result
 
     def _abandon(self) -> None:
         with _lock:
@@ -65,37 +61,26 @@ class Job:
         """Call with the lock held."""
         self._leave_queue()
         try:
-            threading.Thread(target=self._work, name=f"tool {self._tool_name}", daemon=True).start()
+            self._call.start()
         except RuntimeError as error:  # the system has no thread to give
-            self._report(None, error)
+            self._call.finish(None, error)
             return
         self.started = True
         _running[self._tool_name] += 1
         metrics.tool_threads.inc()
 
-    def _work(self) -> None:
-        result, error = None, None
+    def _work(self) -> Any:
         try:
-            result = self._context.run(self._function)
-        except BaseException as raised:
-            error = raised
-        with _lock:
-            self._is_over = True
-            _running[self._tool_name] -= 1
-            if not _running[self._tool_name]:
-                del _running[self._tool_name]
-            metrics.tool_threads.dec()
-            metrics.hung_tool_threads.dec(self._is_hung)
-            _start_those_with_room()
-        self._report(result, error)
-
-    def _report(self, result: Any, error: BaseException | None) -> None:
-        def finish() -> None:
-            if not self._finished.done():
-                self._finished.set_result((result, error))
-
-        with suppress(RuntimeError):  # a hung tool can outlive the loop
-            self._finished.get_loop().call_soon_threadsafe(finish)
+            return self._context.run(self._function)
+        finally:
+            with _lock:
+                self._is_over = True
+                _running[self._tool_name] -= 1
+                if not _running[self._tool_name]:
+                    del _running[self._tool_name]
+                metrics.tool_threads.dec()
+                metrics.hung_tool_threads.dec(self._is_hung)
+                _start_those_with_room()
 
 
 def _start_those_with_room() -> None:

@@ -17,7 +17,7 @@ TABLE = {
 }
 ROUTES = sorted(TABLE)
 # A route that takes an `Operator` needs no listing.
-FOR_OPERATORS = {name for name, route in TABLE.items() if getattr(route, "is_for_operators", False)}
+FOR_OPERATORS = {name for name, route in TABLE.items() if getattr(route.original_route, "is_for_operators", False)}
 
 PUBLIC = {
     "GET /",

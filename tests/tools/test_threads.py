@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from tests.support.servers import wait_until
 from tests.tools.calls import call
 from treadle.telemetry.metrics import registry
 from treadle.tools import tool
@@ -21,9 +22,7 @@ def release():
     event = threading.Event()
     yield event
     event.set()
-    for thread in threading.enumerate():
-        if thread.name.startswith("tool hang"):
-            thread.join()
+    wait_until(lambda: not any(each.name.startswith("tool hang") for each in threading.enumerate()), "the calls to end")
 
 
 async def test_a_thousand_hung_calls_hold_one_tools_share_and_the_rest_never_run(release):
