@@ -156,6 +156,12 @@ class Settings(BaseSettings):
     user_max_stored_bytes: NonNegativeInt | None = None
     user_daily_tokens: NonNegativeInt | None = None
 
+    # Limits for each tenant: 0 is none
+    tenant_max_runs: NonNegativeInt = 0
+    tenant_max_waiting_runs: NonNegativeInt = 0
+    tenant_max_stored_bytes: NonNegativeInt = 0
+    tenant_daily_tokens: NonNegativeInt = 0
+
     # Limits for each request
     max_attachment_bytes: PositiveInt = 50 * MIB
     max_body_bytes: PositiveInt = 75 * MIB

@@ -13,7 +13,7 @@ from .openapi import complete
 from .origins import Cors
 from .problems import handle_errors
 from .request_log import RequestLog
-from .routes import agents, attachments, health, metrics, runs, threads, usage
+from .routes import agents, attachments, health, metrics, runs, staff, threads, usage
 from .send_buffers import SendBuffers
 from .service import Service
 from .throttle import ReaderThrottle
@@ -35,7 +35,19 @@ class TreadleApp(FastAPI):
         )
         self.state.service, self.state.send_buffers, self.state.throttle = service, SendBuffers(), ReaderThrottle()
         service.app = self
-        for routes in (runs, threads, attachments, agents, protocols, usage, health, metrics, reference, console):
+        for routes in (
+            runs,
+            threads,
+            staff,
+            attachments,
+            agents,
+            protocols,
+            usage,
+            health,
+            metrics,
+            reference,
+            console,
+        ):
             self.include_router(routes.router)
         handle_errors(self)
         self.add_middleware(Gate, service=service)

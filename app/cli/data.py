@@ -26,6 +26,7 @@ def export(
     file: Annotated[Path, typer.Argument(help="The file to write, or - for standard output.")],
     user: Annotated[list[str] | None, typer.Option(help="Only this user's data. May be repeated.")] = None,
     thread: Annotated[list[str] | None, typer.Option(help="Only threads with this id. May be repeated.")] = None,
+    tenant: Annotated[list[str] | None, typer.Option(help="Only this tenant's data. May be repeated.")] = None,
 ) -> None:
     """Write threads, with their runs and files, as JSON Lines."""
     from ..service.transfer_out import Exporter
@@ -37,7 +38,7 @@ def export(
 
     async def write(out: IO[bytes]) -> Exporter:
         async with _stores(settings) as (database, files):
-            await (exporter := Exporter(database, files, out, user or (), thread or ())).run()
+            await (exporter := Exporter(database, files, out, user or (), thread or (), tenant or ())).run()
         return exporter
 
     with naming_failures(file), whole_or_absent(file) as out:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from .messages import Message, Usage
 from .models import Finish
@@ -60,6 +60,12 @@ class MessageCreated(Record):
     """The message, whole: a client that ignores chunks still ends right."""
 
     message: Message
+
+    @field_validator("message")
+    @classmethod
+    def _with_author(cls, message: Message) -> Message:
+        """Events that release 0.1.0 stored name none."""
+        return message if message.author else message.model_copy(update={"author": message.presumed_author()})
 
 
 class MessageDiscarded(Record):

@@ -108,6 +108,7 @@ class PrivateMetadata(Record):
     tool_visibility: ToolVisibility = "all"
     refused_from: int | None = None  # the messages from that sequence to this one are not sent to a model again
     checked_by: str | None = None  # the agent whose `on_input` has seen a message that no run added
+    staff_tag: str | None = None  # marks this message for the model as one that staff wrote
     state: JsonObject | None = None  # the thread's state, where it changed with this message; a fork starts from it
 
 
@@ -167,6 +168,14 @@ class Message(Record):
     def result(self) -> Any:
         """What the tool returned."""
         return from_json(self.content) if self.backstage and self.backstage.is_json else self.content
+
+    def presumed_author(self, user_id: str | None = None, agent: str | None = None) -> Author:
+        """For a message that was stored without one. A reply that no run made was supplied by the thread's user."""
+        if self.role == "tool":
+            return Author(type="tool", id=self.name)
+        if self.role == "assistant" and self.run_id:
+            return Author(type="agent", id=agent)
+        return Author(type="user", id=user_id)
 
     def for_clients(self) -> "Message | None":
         """The message less the tool activity that its agent hides; `None` if nothing is left."""

@@ -8,6 +8,7 @@ from typing import Any, Literal, Unpack
 from ..agent.spec import AgentSpec
 from ..core.errors import InvalidRequest
 from ..core.events import ExecutionEvent
+from ..core.identity import Principal
 from ..core.messages import Message
 from ..core.runs import Run
 from . import local_run, loops
@@ -74,9 +75,9 @@ class Agent(AgentSpec):
             lambda: local_run.resume(self, self._store, run, decisions, message, user_id, overrides)
         )
 
-    async def cancel_run(self, run: AnyRun, *, user_id: str | None = None) -> bool:
+    async def cancel_run(self, run: AnyRun, *, user_id: str | None = None, principal: Principal | None = None) -> bool:
         """Stop a run and its members. False if it is unknown or already over."""
-        return await local_run.cancel(self._store, run, user_id)
+        return await local_run.cancel(self._store, run, user_id, principal)
 
     # For code that is not async. Async tools then run on a loop of Treadle's own.
 
@@ -97,8 +98,8 @@ class Agent(AgentSpec):
     ) -> AgentResult:
         return loops.wait_for(self.continue_run(run, decisions, message=message, user_id=user_id, **overrides))
 
-    def cancel_run_sync(self, run: AnyRun, *, user_id: str | None = None) -> bool:
-        return loops.wait_for(self.cancel_run(run, user_id=user_id))
+    def cancel_run_sync(self, run: AnyRun, *, user_id: str | None = None, principal: Principal | None = None) -> bool:
+        return loops.wait_for(self.cancel_run(run, user_id=user_id, principal=principal))
 
     def print_response(
         self, thread_or_input: Any, *, event_format: Literal["text", "json"] = "text", **options: Unpack[Options]

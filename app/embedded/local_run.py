@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from ..agent.runnable import Runnable
 from ..agent.spec import AgentSpec
-from ..core.errors import InvalidRequest, NotFound, StructuredOutputError, TreadleError
+from ..core.errors import Forbidden, InvalidRequest, NotFound, StructuredOutputError, TreadleError
 from ..core.events import ExecutionEvent
 from ..core.identity import OPERATOR, Principal, owner_of
 from ..core.messages import Message
@@ -130,6 +130,7 @@ async def start(agent: Runnable, store: ThreadStore, asked: Any, given: Mapping[
     thread = _thread_for(asked, session_id)
     principal = _principal_of(thread, given.get("user_id"), given.get("principal"))
     owner = principal.owner
+    await _check_allowed(agent, principal)
     host = await store._host()
     await prepare(host.runtime, agent)
     settings = host.runtime.settings
@@ -168,6 +169,14 @@ async def start(agent: Runnable, store: ThreadStore, asked: Any, given: Mapping[
     return LocalRun(store, host, agent, mirror, begin, request.deps)
 
 
+async def _check_allowed(agent: Runnable, principal: Principal) -> None:
+    """A program that names no user runs its own agent for itself."""
+    if principal.owner != OPERATOR and not await agent.allows(principal):
+        raise Forbidden(
+            f"The allow function of {agent.name!r} refuses user {principal.id!r}.", code="agent_not_allowed"
+        )
+
+
 def _thread_for(asked: Any, session_id: str | None) -> Thread:
     if asked is None or (isinstance(asked, Message) and asked.role != "user"):
         raise InvalidRequest("Run an agent on a Thread, a user's Message, a string or structured input.")
@@ -182,7 +191,7 @@ def _principal_of(thread: Thread, user_id: str | None, principal: Principal | No
     if principal is None:
         if None not in (user_id, thread.user_id) and user_id != thread.user_id:
             raise InvalidRequest(f"The thread belongs to user {thread.user_id!r}, not to {user_id!r}.")
-        return Principal(values.as_owner(thread.user_id if user_id is None else user_id) or None, thread.tenant)
+        return values.as_principal(thread.user_id if user_id is None else user_id, thread.tenant)
     if not isinstance(principal, Principal) or user_id not in (None, principal.id):
         raise InvalidRequest("Give a user_id or a principal=Principal(...), not both.")
     if (thread.user_id or thread.tenant) and owner_of(thread.user_id, thread.tenant) != principal.owner:
@@ -194,14 +203,13 @@ def _identify(
     store: ThreadStore, run: AgentResult | Run | str, user_id: str | None, principal: Principal | None = None
 ) -> tuple[str, str]:
     """The run's owner and id."""
-    named = principal.owner if principal else None if user_id is None else values.as_owner(user_id)
     if isinstance(run, str):
-        known = store._unfinished.get(run)
-        return named if named is not None else known[0] if known else OPERATOR, values.as_name("A run's id", run)
-    run = run.run if isinstance(run, AgentResult) else run
-    return owner_of(
-        run.user_id if user_id is None else user_id, run.tenant
-    ) if not principal else principal.owner, run.id
+        known = store._unfinished.get(run) if user_id is None else None
+        run_id, owner = values.as_name("A run's id", run), known[0] if known else values.as_owner(user_id)
+    else:
+        run = run.run if isinstance(run, AgentResult) else run
+        run_id, owner = run.id, values.as_owner(run.user_id if user_id is None else user_id, run.tenant)
+    return principal.owner if principal else owner, run_id
 
 
 async def resume(
@@ -223,6 +231,8 @@ async def resume(
         raise InvalidRequest(f"Run {run.id} is agent {run.agent!r}'s, so agent {agent.name!r} cannot continue it.")
     _, began_with, deps = store._unfinished.get(run.id, (owner, agent, None))
     agent = variant_of(began_with if began_with.original is agent.original else agent, given)
+    principal = given.get("principal") or stored.state.principal
+    await _check_allowed(agent, principal)
     await prepare(host.runtime, agent)
     try:
         decided = [Decision.model_validate(each) for each in values.as_json(settings, "decisions", decisions)]
@@ -231,9 +241,7 @@ async def resume(
     said = None if message is None else values.as_message(settings, message)
     mirror = store._reopen(host, owner, run.thread_id, paused.thread if isinstance(paused, AgentResult) else None)
     request = Continuation(decided, said, is_trusted=True, agent=agent, deps=given.get("deps", deps))
-    return LocalRun(
-        store, host, agent, mirror, partial(runs.resume, stored.state.principal, run.id, request), request.deps
-    )
+    return LocalRun(store, host, agent, mirror, partial(runs.resume, principal, run.id, request), request.deps)
 
 
 async def get_ready(agent: AgentSpec, store: ThreadStore, thread_id: str) -> tuple[Model | None, Run | None]:
@@ -247,9 +255,11 @@ async def get_ready(agent: AgentSpec, store: ThreadStore, thread_id: str) -> tup
     return agent.model_for(None, host.runtime.default_model), active
 
 
-async def cancel(store: ThreadStore, run: AgentResult | Run | str, user_id: str | None = None) -> bool:
+async def cancel(
+    store: ThreadStore, run: AgentResult | Run | str, user_id: str | None = None, principal: Principal | None = None
+) -> bool:
     host = await store._host()
-    owner, run_id = _identify(store, run, user_id)
+    owner, run_id = _identify(store, run, user_id, principal)
     try:
         found = (await host.runtime.runs.get(owner, run_id)).run
     except NotFound:

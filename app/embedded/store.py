@@ -9,7 +9,6 @@ from pydantic import SecretStr
 from ..agent.runnable import Runnable
 from ..core.errors import InvalidRequest, NotFound
 from ..core.files import Attachment
-from ..core.identity import Principal
 from ..settings import Settings
 from ..store.threads import StoredThread
 from . import values
@@ -33,9 +32,9 @@ class ThreadStore:
         return self  # the attachments of a copied thread refer to it
 
     async def save(self, thread: Thread) -> Thread:
-        """Store what is new in the thread, and process its pending attachments. Its owner is its `user_id`."""
+        """Store what is new in the thread, and process its pending attachments. Its user and tenant own it."""
         host = await self._host()
-        principal = Principal(values.as_owner(thread.user_id) or None, thread.tenant)
+        principal = values.as_principal(thread.user_id, thread.tenant)
         mirror = self._mirror(host, principal.owner, thread)
         stored = await mirror.find()
         new = await mirror.unsaved(stored)
@@ -45,9 +44,11 @@ class ThreadStore:
         await mirror.pull()
         return thread
 
-    async def get(self, thread_id: str, *, user_id: str | None = None) -> Thread | None:
+    async def get(self, thread_id: str, *, user_id: str | None = None, tenant: str | None = None) -> Thread | None:
         thread = Thread(id=thread_id)
-        return thread if await self._mirror(await self._host(), values.as_owner(user_id), thread).pull() else None
+        return (
+            thread if await self._mirror(await self._host(), values.as_owner(user_id, tenant), thread).pull() else None
+        )
 
     async def list(
         self,
@@ -55,28 +56,33 @@ class ThreadStore:
         offset: int = 0,
         *,
         user_id: str | None = None,
+        tenant: str | None = None,
         title: str = "",
         metadata: Mapping[str, Any] | None = None,
     ) -> list[Thread]:
         """One user's threads with their messages, most recently active first."""
         if limit < 1 or offset < 0:
             raise InvalidRequest("limit is at least 1, and offset at least 0.")
-        threads, owner = (await self._host()).runtime.threads, values.as_owner(user_id)
+        threads, owner = (await self._host()).runtime.threads, values.as_owner(user_id, tenant)
         wanted = values.as_json(self._settings, "title", title), values.as_metadata(self._settings, metadata)
         page = await threads.recent(owner, offset + limit, None, *wanted)
-        return [thread for each in page.data[offset:] if (thread := await self.get(each.id, user_id=user_id))]
+        return [
+            thread for each in page.data[offset:] if (thread := await self.get(each.id, user_id=user_id, tenant=tenant))
+        ]
 
-    async def update_metadata(self, thread_id: str, metadata: Mapping[str, Any], *, user_id: str | None = None) -> None:
+    async def update_metadata(
+        self, thread_id: str, metadata: Mapping[str, Any], *, user_id: str | None = None, tenant: str | None = None
+    ) -> None:
         """Merge into the stored metadata, where `None` removes a key."""
         changes = {"metadata": values.as_metadata(self._settings, metadata)}
         threads = (await self._host()).runtime.threads
-        await threads.update(values.as_owner(user_id), values.as_name("thread_id", thread_id), changes)
+        await threads.update(values.as_owner(user_id, tenant), values.as_name("thread_id", thread_id), changes)
 
-    async def delete(self, thread_id: str, *, user_id: str | None = None) -> bool:
+    async def delete(self, thread_id: str, *, user_id: str | None = None, tenant: str | None = None) -> bool:
         """Cancel its run and remove it, with its files. False if there was no such thread."""
         runs = (await self._host()).runtime.runs
         with suppress(NotFound):
-            await runs.delete_thread(values.as_owner(user_id), values.as_name("thread_id", thread_id))
+            await runs.delete_thread(values.as_owner(user_id, tenant), values.as_name("thread_id", thread_id))
             return True
         return False
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..core.encoding import from_json, nests_deeper
 from ..core.errors import InvalidRequest
-from ..core.identity import OPERATOR
+from ..core.identity import Principal
 from ..core.messages import Message
 from ..core.records import JsonObject, is_name
 from ..service.sizes import check_metadata, check_text
@@ -67,5 +67,9 @@ def as_name(what: str, value: object) -> str:
     return value
 
 
-def as_owner(user_id: str | None) -> str:
-    return OPERATOR if user_id is None else as_name("user_id", user_id)
+def as_principal(user_id: str | None, tenant: str | None = None) -> Principal:
+    return Principal(None if user_id is None else as_name("user_id", user_id), tenant)
+
+
+def as_owner(user_id: str | None, tenant: str | None = None) -> str:
+    return as_principal(user_id, tenant).owner

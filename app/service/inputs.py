@@ -1,5 +1,6 @@
 """What a user sends, checked and guarded before any of it is stored."""
 
+import secrets
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +13,7 @@ from ..agent.validation import check_input
 from ..core.encoding import from_json, to_json_text
 from ..core.errors import InvalidRequest
 from ..core.identity import Principal
-from ..core.messages import Author, Message
+from ..core.messages import Author, Message, PrivateMetadata
 from ..core.records import JsonObject
 from ..core.runs import RunState, StateChange
 from ..durable.thread_state import ThreadState, checked
@@ -63,7 +64,7 @@ class Inputs:
         message, change = await self._guarded(agent, state, message, thread_state)
         if not message:
             return Input(None, None, change)
-        message.author = message.author or Author(type="user", id=state.run.user_id)
+        message = _signed(message, state.run.user_id)
         asked = message.content
         if structured is not None and not isinstance(structured, str):
             with suppress(ValueError):  # a guard may have left it no JSON
@@ -74,11 +75,11 @@ class Inputs:
         self, principal: Principal, agent: Runnable | None, thread_id: str, message: Message
     ) -> Message:
         """A message that is added with no run. If no agent is known yet, the one that later reads it guards it."""
+        message = _signed(message, principal.id)
         if message.role != "user":
             return message
         state = RunState.new(principal, id="", thread_id=thread_id, agent=agent.name if agent else "")
         guarded = (await self._guarded(agent, state, message, None))[0] or message
-        guarded.author = guarded.author or Author(type="user", id=principal.id)
         if agent and input_guards(agent.middleware):
             guarded.backstage = guarded.ensure_backstage().model_copy(update={"checked_by": agent.name})
         return guarded
@@ -102,3 +103,15 @@ class Inputs:
         change = thread_state.take_change() or StateChange(changed={})
         change.events = emitted
         return message, change if change.changed or change.removed or emitted else None
+
+
+def _signed(message: Message, user_id: str | None) -> Message:
+    """Whatever its role, it is that user's own. Only the server's or a Python caller's code can have named another."""
+    if not message.author:
+        return message.model_copy(update={"author": Author(type="user", id=user_id)})
+    if message.author.type == "staff" and not (message.backstage and message.backstage.staff_tag):
+        tagged = (message.backstage or PrivateMetadata()).model_copy(
+            update={"staff_tag": f"staff-{secrets.token_hex(6)}"}
+        )
+        return message.model_copy(update={"backstage": tagged})
+    return message

@@ -7,7 +7,7 @@ from typing import Any
 from ..agent.runnable import Runnable
 from ..core.errors import Conflict, NotFound
 from ..core.identity import Principal
-from ..core.messages import Message, PrivateMetadata, Thread, last_exchange, unanswered_calls
+from ..core.messages import Author, Message, PrivateMetadata, Thread, last_exchange, unanswered_calls
 from ..core.pages import Page, read_cursor
 from ..core.records import JsonObject, new_id, now
 from ..settings import Settings
@@ -203,7 +203,9 @@ def _results_for_cut_calls(tail: Sequence[Message]) -> list[Message]:
     shown = reply and reply.backstage and PrivateMetadata(tool_visibility=reply.backstage.tool_visibility)
     why = "The thread was forked before this call had a result."
     return [
-        Message.answering(call, why, is_error=True, outcome="cancelled", backstage=shown)
+        Message.answering(
+            call, why, is_error=True, outcome="cancelled", backstage=shown, author=Author(type="tool", id=call.name)
+        )
         for call in unanswered_calls(tail)
     ]
 

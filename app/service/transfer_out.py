@@ -55,6 +55,7 @@ class Exporter:
     out: IO[bytes]
     users: Collection[str] = ()  # all, if none is named
     thread_ids: Collection[str] = ()
+    tenants: Collection[str] = ()
     thread_count: int = 0
     file_ids: set[str] = field(default_factory=set)  # those that are written: forks share files
     missing: list[str] = field(default_factory=list)  # names what the file store has lost
@@ -73,7 +74,10 @@ class Exporter:
         self.out.write(to_json(End(of="export", lines=self._lines)) + b"\n")
 
     def _is_chosen(self, owner: str) -> bool:
-        return not self.users or user_of(owner) in self.users
+        """A user's id alone names the user who has no tenant, and never their namesakes in every tenant."""
+        if self.users and user_of(owner) not in self.users:
+            return False
+        return tenant_of(owner) in self.tenants if self.tenants else not (self.users and tenant_of(owner))
 
     async def _rest(self, db: Session) -> None:
         """What belongs to no thread."""

@@ -12,6 +12,7 @@ from ..core.errors import NotFound
 from ..core.files import Attachment
 from . import messages
 from .database import Session
+from .owned import Scope, Total
 from .schema import attachment_holds as holds
 from .schema import attachments, threads
 from .sql import micros, one_of, upsert
@@ -22,9 +23,8 @@ _GET = select(attachments.c.body).where(_BY_ID, *_FINDABLE)
 _INSERT = attachments.insert()
 _UPDATE = attachments.update().where(_BY_ID)
 _DELETE = attachments.delete().where(_BY_ID)
-_STORED_BYTES = select(func.sum(attachments.c.size)).where(
-    attachments.c.owner == bindparam("owner"), attachments.c.ready | (attachments.c.expires_at > bindparam("now"))
-)
+_TAKES_ROOM = attachments.c.ready | (attachments.c.expires_at > bindparam("now"))
+_STORED_BYTES = Total(select(func.sum(attachments.c.size)).where(_TAKES_ROOM), attachments.c.owner)
 _DUE = (
     select(attachments.c.id)
     .where(attachments.c.expires_at <= bindparam("now"))
@@ -61,9 +61,9 @@ async def get(db: Session, owner: str, attachment_id: str) -> Attachment:
     raise NotFound.of("attachment", attachment_id)
 
 
-async def stored_bytes(db: Session, owner: str) -> int:
+async def stored_bytes(db: Session, owner: str, scope: Scope) -> int:
     """Files that are being written count, and those that wait to be removed do not."""
-    return await db.number(_STORED_BYTES, owner=owner, now=micros())
+    return await _STORED_BYTES.of(db, owner, scope, now=micros())
 
 
 async def lock(db: Session, owner: str, ids: Collection[str]) -> list[str]:

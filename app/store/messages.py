@@ -5,11 +5,13 @@ from typing import Any
 
 from sqlalchemy import ClauseElement, bindparam, func, select
 
+from ..core.encoding import from_json
 from ..core.files import Attachment
-from ..core.messages import Message, PrivateMetadata
+from ..core.identity import user_of
+from ..core.messages import Author, Message, PrivateMetadata
 from ..core.records import JsonObject
 from .database import Row, Session
-from .schema import messages
+from .schema import messages, runs, threads
 from .sql import one_of
 from .types import Name
 
@@ -45,6 +47,12 @@ _COPY = messages.insert().from_select(
         _IN_TRANSCRIPT, messages.c.sequence <= bindparam("last")
     ),
 )
+_OWNER = select(threads.c.owner).where(threads.c.uid == bindparam("source"))
+_RUN_STATE = select(runs.c.state).where(runs.c.id == bindparam("source"))
+
+
+def _agents(dialect: str) -> ClauseElement:
+    return select(runs.c.id, runs.c.agent).where(one_of(dialect, runs.c.id, "ids"))
 
 
 def _bodies(dialect: str) -> ClauseElement:
@@ -84,7 +92,26 @@ async def between(
     if first > last:
         return []
     rows = await db.all(_BACKWARD if backward else _FORWARD, source=transcript, first=first, last=last, limit=limit)
-    return [_load(row) for row in rows]
+    found = [_load(row) for row in rows]
+    if unsigned := [message for message in found if not message.author]:
+        await _add_authors(db, transcript, unsigned)
+    return found
+
+
+async def _add_authors(db: Session, transcript: str, unsigned: Collection[Message]) -> None:
+    """Release 0.1.0 stored none, but the thread and the runs tell who wrote."""
+    thread = await db.first(_OWNER, source=transcript)
+    member = None if thread else await db.first(_RUN_STATE, source=transcript)
+    lead_id = member and from_json(member.state)["run"]["parent_run_id"]
+    run_ids, agents = list({lead_id, *(message.run_id for message in unsigned)} - {None}), dict[str | None, str]()
+    for start in range(0, len(run_ids), _AT_ONCE):
+        agents.update(await db.all(_agents, ids=run_ids[start : start + _AT_ONCE]))
+    user_id = user_of(thread.owner) if thread else None
+    for message in unsigned:
+        if lead_id and message.role == "user":  # a member's task
+            message.author = Author(type="agent", id=agents.get(lead_id))
+        else:
+            message.author = message.presumed_author(user_id, agents.get(message.run_id))
 
 
 async def bodies(db: Session, transcript: str, sequences: Collection[int]) -> dict[int, str]:

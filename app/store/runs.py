@@ -21,6 +21,7 @@ from sqlalchemy import (
 from ..core.clock import clock
 from ..core.encoding import from_json, to_json_text
 from ..core.errors import NotFound
+from ..core.identity import tenant_of
 from ..core.runs import (
     ACTIVE,
     SUSPENDED,
@@ -34,6 +35,7 @@ from ..core.runs import (
     RunStatus,
 )
 from .database import Row, Session
+from .owned import Scope, Total
 from .schema import messages, runs, threads
 from .sql import micros
 
@@ -106,15 +108,11 @@ _IS_BLOCKED = (runs.c.place > 0) & exists().where(
     threads.c.uid == runs.c.thread_uid, _ahead.c.id == threads.c.active_run_id, has_status(*SUSPENDED, of=_ahead)
 )
 _COUNT = select(func.count()).select_from(runs)
-_COUNT_ACTIVE = _COUNT.where(has_status(*ACTIVE), _OWNED, IS_TURN, ~_IS_BLOCKED)
+_COUNT_ACTIVE = Total(_COUNT.where(has_status(*ACTIVE), IS_TURN, ~_IS_BLOCKED), runs.c.owner)
 _COUNT_QUEUED = _COUNT.where(has_status("queued"), IS_TURN, ~_IS_BLOCKED)
 _COUNT_IN_LINE = _COUNT.where(_OF_THREAD, has_status("queued"), IS_TURN)
-_COUNT_WAITING = _COUNT.where(
-    has_status(*UNFINISHED),
-    _OWNED,
-    IS_ROOT,
-    or_(runs.c.kind == "task", IS_TURN & (has_status("waiting") | (has_status("queued") & _IS_BLOCKED))),
-)
+_WAITS = or_(runs.c.kind == "task", IS_TURN & (has_status("waiting") | (has_status("queued") & _IS_BLOCKED)))
+_COUNT_WAITING = Total(_COUNT.where(has_status(*UNFINISHED), IS_ROOT, _WAITS), runs.c.owner)
 
 
 def step_columns(state: RunState) -> dict[str, Any]:
@@ -160,7 +158,9 @@ def new_columns(state: RunState, root_id: str, thread_uid: str, owner: str) -> d
 def load(row: Row) -> StoredRun:
     request, step = from_json(row.request), from_json(row.state)
     asked = from_json(row.input_message)["content"] if row.input_message else request["input"]
-    run = Run.model_validate(step["run"] | {"input": asked, "metadata": request["metadata"]})
+    # The tenant is the row's, since a user can be moved into one.
+    apart = {"input": asked, "metadata": request["metadata"], "tenant": tenant_of(row.owner)}
+    run = Run.model_validate(step["run"] | apart)
     # Other requests move a run on by its `status` column, without rewriting its state.
     left_as, run.status = run.status, row.status
     if run.status != "paused":
@@ -246,9 +246,9 @@ async def move(db: Session, thread_uid: str, thread_id: str) -> None:
     await db.run_each(UPDATE, [{"run_id": state.run.id, **step_columns(state)} for state in moved])
 
 
-async def count_active(db: Session, owner: str) -> int:
+async def count_active(db: Session, owner: str, scope: Scope) -> int:
     """A user's turns that run or will start by themselves. Those in line behind a suspended run are left out."""
-    return await db.number(_COUNT_ACTIVE, owner=owner)
+    return await _COUNT_ACTIVE.of(db, owner, scope)
 
 
 async def count_queued(db: Session) -> int:
@@ -260,9 +260,9 @@ async def count_in_line(db: Session, thread_uid: str) -> int:
     return await db.number(_COUNT_IN_LINE, thread_uid=thread_uid)
 
 
-async def count_waiting(db: Session, owner: str) -> int:
+async def count_waiting(db: Session, owner: str, scope: Scope) -> int:
     """A user's tasks, waiting turns, and turns in line behind a suspended one."""
-    return await db.number(_COUNT_WAITING, owner=owner)
+    return await _COUNT_WAITING.of(db, owner, scope)
 
 
 def _queued(stored: StoredRun) -> dict[str, Any]:

@@ -8,6 +8,8 @@ from typing import Any, cast
 
 from sqlalchemy import ARRAY, BigInteger, ClauseElement, ColumnElement, String, Table, any_, bindparam, literal_column
 
+from ..core.identity import TENANT_SEPARATOR
+
 Statement = ClauseElement | Callable[[str], ClauseElement]
 """A statement, or a function that builds it from a dialect's name. Either is compiled once."""
 
@@ -31,6 +33,16 @@ def one_of(dialect: str, column: ColumnElement[Any], parameter: str) -> ColumnEl
             bindparam(parameter, type_=ARRAY(String if isinstance(column.type, String) else column.type))
         )
     return column.in_(bindparam(parameter, expanding=True))
+
+
+def in_tenant(dialect: str, owner: ColumnElement[Any]) -> ColumnElement[bool]:
+    """Whether an owner is of the tenant that `tenant_range` gives the values for. LIKE would ignore case on SQLite."""
+    exact = owner.collate("C") if dialect == "postgresql" else owner  # which otherwise sorts by its locale's rules
+    return (exact >= bindparam("tenant_from", type_=String)) & (exact < bindparam("tenant_to", type_=String))
+
+
+def tenant_range(tenant: str) -> dict[str, str]:
+    return {"tenant_from": tenant + TENANT_SEPARATOR, "tenant_to": tenant + chr(ord(TENANT_SEPARATOR) + 1)}
 
 
 def upsert(

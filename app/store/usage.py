@@ -9,6 +9,7 @@ from sqlalchemy import bindparam, func, select
 from ..core.messages import Usage
 from ..core.records import Record
 from .database import Session
+from .owned import Scope, Total
 from .schema import owners, usage
 from .sql import upsert
 
@@ -31,7 +32,7 @@ _GROUPS = usage.c.day, usage.c.agent, usage.c.model
 _SINCE = usage.c.owner == bindparam("owner"), usage.c.day >= bindparam("since")
 
 ADD = upsert(usage, add=["runs", *_TOKENS])
-_TOTAL = select(func.sum(usage.c.total_tokens)).where(*_SINCE)
+_TOTAL = Total(select(func.sum(usage.c.total_tokens)).where(usage.c.day >= bindparam("since")), usage.c.owner)
 _REPORT = (
     select(*_GROUPS, *(func.sum(usage.c[name]).label(name) for name in ["runs", *_TOKENS]))
     .where(*_SINCE)
@@ -47,8 +48,8 @@ def columns(owner: str, worker: str, day: date, agent: str, model: str, spent: U
     return key | {"runs": runs} | {name: spent[name] for name in _TOKENS}
 
 
-async def tokens_since(db: Session, owner: str, since: date) -> int:
-    return await db.number(_TOTAL, owner=owner, since=since.isoformat())
+async def tokens_since(db: Session, owner: str, since: date, scope: Scope) -> int:
+    return await _TOTAL.of(db, owner, scope, since=since.isoformat())
 
 
 async def report(db: Session, owner: str, since: date) -> list[DailyUsage]:

@@ -15,6 +15,7 @@ OPERATIONS = """
     get_agent get_attachment get_attachment_content get_attachment_preview get_attachment_text get_result get_run
     get_thread get_usage health list_agents list_messages list_run_messages list_runs list_threads metrics
     ready resume_ai_sdk run_ag_ui run_ai_sdk stream_events update_thread upload_attachment
+    create_staff_message
 """
 
 
@@ -33,7 +34,7 @@ def validate(document, name, value):
 
 
 def test_operation_ids_are_pinned(operations):
-    assert sorted(operation["operationId"] for operation in operations) == OPERATIONS.split()
+    assert sorted(operation["operationId"] for operation in operations) == sorted(OPERATIONS.split())
 
 
 def test_schemas_have_clean_names_and_every_reference_resolves(document):

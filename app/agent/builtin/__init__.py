@@ -17,6 +17,7 @@ from .references import References
 from .research import Research
 from .retry import Retry
 from .rework import Rework, stages
+from .staff import Staff
 from .structured_output import StructuredOutput
 
 
@@ -36,6 +37,7 @@ def pipeline_for(execution: AgentExecution) -> Pipeline:
         Fallback(execution),
         *(each for extension in services.extensions for each in extension.outer_middleware(execution)),
         History(execution),
+        Staff(execution),
         Files(execution),
         bool(agent.members) and Members(execution),
         bool(execution.config.output_schema is not None or agent.output) and StructuredOutput(execution),
