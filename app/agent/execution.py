@@ -23,7 +23,7 @@ from ..core.runs import StopReason
 from ..core.schemas import Schema
 from ..durable.execution import Execution
 from ..durable.program import Checkpoint, Scope
-from ..store import messages
+from ..store import sharing
 from ..store.quotes import Quote
 from ..telemetry import operations
 from ..tools import RunContext, ToolOutcome
@@ -195,7 +195,7 @@ class AgentExecution(Execution):
         if self.messages and not self.parent:
             last, asked = self.messages[-1], self.questions
             last.ensure_backstage().refused_from = first or (asked[0] if asked else last).sequence
-            self.journal.also_store(partial(messages.update_private, self.journal.transcript_of(self.state), last))
+            self.journal.also_store(partial(sharing.update_private, self.journal.transcript_of(self.state), last))
 
     def abandon(self, why: str) -> None:
         """Keep what the user saw of a reply, and answer every open call."""

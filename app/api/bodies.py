@@ -166,6 +166,9 @@ class NewRun(RunDelivery, RunOptions):
     input: Any = Field(default=None, description="Structured input, in place of `message`.")
     create_thread: bool = Field(default=False, description="Create the thread if its id is new.")
     on_conflict: OnConflict = Field(default="reject", description="What to do if the thread has an active run.")
+    replace_from: ObjectId | None = Field(
+        default=None, description="A message's id. It and all after it are first set aside, as a version of the thread."
+    )
     metadata: JsonObject = Field(default_factory=dict)
 
     def options(self) -> RunOptions:

@@ -222,3 +222,18 @@ class Thread(Record):
     active_run_id: str | None = None
     created_at: datetime = Field(default_factory=now)
     updated_at: datetime = Field(default_factory=now)
+
+
+class Version(Record):
+    """One of the ways in which a thread has gone on from some point."""
+
+    id: str | None = Field(description="Of the hidden thread that holds it. Null for the one that the thread shows.")
+    message_id: str | None = Field(description="Its first message. Null while its run has added none.")
+    created_at: datetime
+
+
+class Branch(Record):
+    """A place in a thread where a message was edited or an answer regenerated."""
+
+    sequence: int = Field(description="Of the first message that differs.")
+    versions: list[Version] = Field(description="Oldest first.")

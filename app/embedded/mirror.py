@@ -45,10 +45,10 @@ class Mirror:
         return list(map(_fingerprint, self.thread.messages[: len(seen)])) != seen
 
     def forget(self, stored: StoredThread) -> None:
-        self.thread._seen.pop(stored.uid, None)
+        self.thread._seen.pop(stored.edition, None)
 
     def _seen(self, stored: StoredThread | None) -> Seen:
-        return (stored and self.thread._seen.get(stored.uid)) or Seen()
+        return (stored and self.thread._seen.get(stored.edition)) or Seen()
 
     async def _unseen(self, stored: StoredThread) -> list[Message]:
         first = len(self._seen(stored).messages) + 1
@@ -108,7 +108,7 @@ class Mirror:
         for message in arrived:
             message.attachments = [await self._readable(file) for file in message.attachments]
 
-        thread, seen = self.thread, self.thread._seen.setdefault(stored.uid, Seen())
+        thread, seen = self.thread, self.thread._seen.setdefault(stored.edition, Seen())
         count = len(seen.messages)  # read only now, since another pull may have come between
         arrived = [message for message in arrived if message.sequence > count]
         own = {message.id: message for message in thread.messages[count:]}

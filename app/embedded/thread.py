@@ -25,7 +25,7 @@ class Thread(core.Thread):
     """A conversation. A run adds its messages in place."""
 
     messages: list[Message] = Field(default_factory=list)
-    _seen: dict[str, Seen] = PrivateAttr(default_factory=dict)  # by the stored thread's uid, one for each store
+    _seen: dict[str, Seen] = PrivateAttr(default_factory=dict)  # by the stored thread's edition, one for each store
 
     def model_post_init(self, context: Any, /) -> None:
         self.message_count = len(self.messages)

@@ -16,7 +16,7 @@ from ..durable.journal import Claim
 from ..durable.program import Program
 from ..durable.worker import Worker
 from ..settings import Settings
-from ..store import attachments, idempotency, runs, threads, writes
+from ..store import attachments, idempotency, runs, threads, usage, writes
 from ..store.database import Database, Session
 from ..store.idempotency import IdempotencyKey
 from ..store.threads import StoredThread
@@ -26,7 +26,7 @@ from .files import Files
 from .inputs import Input, Inputs
 from .quotas import Quotas
 from .sizes import check_metadata, check_text
-from .threads import Revision, give_title
+from .threads import Revision, give_title, replace_from
 
 
 @dataclass
@@ -44,6 +44,7 @@ class RunRequest:
     streamed: bool = False
     key: IdempotencyKey | None = None
     revision: Revision | None = None
+    replace_from: str | None = None  # the id of a message, which is set aside with all after it
     in_process: bool = False  # the agent is a Python caller's own, and may be served nowhere
     deps: Any = None  # that caller's
     author: Author | None = None  # of its message, if that is not the user
@@ -146,6 +147,8 @@ class Admission:
         if earlier := await idempotency.reserve(db, owner, request.key, accepted.state.run.id):
             raise _Join(earlier)
         await self.quotas.lock(db, owner)
+        if request.replace_from or (request.revision and request.revision.rewind_to is not None):
+            await usage.lock_owner(db, owner)
         if request.create_thread:
             stored = await threads.lock_or_insert(db, owner, Thread(id=request.thread_id))
         elif found := await threads.find(db, owner, request.thread_id, lock=True):
@@ -156,8 +159,10 @@ class Admission:
         active = stored.thread.active_run_id
         if active and request.on_conflict == "reject":
             raise conflicts.busy(active)
+        if request.replace_from:
+            await replace_from(db, stored, request.replace_from, self.features)
         if request.revision:
-            stored = await request.revision.apply(db, stored, self.features)
+            await request.revision.apply(db, stored, self.features)
         if not (message or active or stored.thread.message_count):
             raise InvalidRequest("The thread is empty, so there is nothing to answer. Send a message or an input.")
         await self.quotas.check_tokens(db, owner)

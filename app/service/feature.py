@@ -40,3 +40,6 @@ class Feature(Extension):
 
     async def on_fork(self, db: Session, source: StoredThread, fork: StoredThread) -> None:
         """In the transaction that makes a thread from the first messages of another."""
+
+    async def on_rewind(self, db: Session, stored: StoredThread, count: int) -> None:
+        """In the transaction that takes away a thread's messages after the first `count`. Others take their places."""

@@ -91,7 +91,7 @@ class Runs:
         async with self.database.read() as db:
             stored = await _visible(db, owner, run_id)
             own = stored.state.progress.first_sequence, stored.state.progress.last_sequence
-            return await page_of_messages(db, stored.transcript, *own, limit, cursor, backward=False)
+            return await page_of_messages(db, stored.transcript, *own, limit, cursor, backward=False, run_id=run_id)
 
     async def lasting_events(self, run_id: str) -> list[Entry]:
         """A root run's stored events, without chunks. The caller has checked its owner."""
@@ -110,7 +110,9 @@ class Runs:
             stored = await _visible(db, owner, run_id)
             run, progress = stored.run, stored.state.progress
             thread = (await threads.get(db, owner, run.thread_id)).thread
-            own = await messages.between(db, stored.transcript, progress.first_sequence, progress.last_sequence)
+            own = await messages.between(
+                db, stored.transcript, progress.first_sequence, progress.last_sequence, run_id=run_id
+            )
             told = [entry.event() for entry in await events.lasting(db, stored.root_id) if entry.is_known]
         content = next((each.content for each in own if each.sequence == progress.content_sequence), progress.content)
         if for_clients:

@@ -5,25 +5,24 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..agent.runnable import Runnable
-from ..core.errors import Conflict, NotFound
+from ..core.errors import Conflict, InvalidRequest, NotFound
 from ..core.identity import Principal
-from ..core.messages import Author, Message, PrivateMetadata, Thread, last_exchange, unanswered_calls
+from ..core.messages import Author, Branch, Message, PrivateMetadata, Thread, last_exchange, unanswered_calls
 from ..core.pages import Page, read_cursor
-from ..core.records import JsonObject, new_id, now
+from ..core.records import JsonObject, now
 from ..settings import Settings
-from ..store import attachments, idempotency, inbox, messages, runs, threads
+from ..store import attachments, idempotency, inbox, messages, runs, sharing, threads, usage
 from ..store.database import Database, Session
 from ..store.idempotency import IdempotencyKey
 from ..store.runs import StoredRun
 from ..store.threads import SUPERSEDED_BY, StoredThread
-from . import conflicts
+from . import conflicts, versions
 from .feature import Feature
 from .files import Files
 from .inputs import Inputs
 from .sizes import check_metadata
 
 TITLE_CHARS = 80
-FORK_BATCH = 500
 PAGE = 50
 
 
@@ -52,14 +51,22 @@ class Revision:
     rewind_to: int | None = None  # the number of messages to keep
     added: Sequence[Message] = ()  # after those, with their files stored
 
-    async def apply(self, db: Session, locked: StoredThread, features: Sequence[Feature]) -> StoredThread:
-        """Returns the thread that now has the id."""
-        expected = (self.seen.uid, self.seen.thread.message_count) if self.seen else (locked.uid, 0)
-        if (locked.uid, locked.thread.message_count) != expected:
+    async def apply(self, db: Session, locked: StoredThread, features: Sequence[Feature]) -> None:
+        expected = (self.seen.edition, self.seen.thread.message_count) if self.seen else (locked.edition, 0)
+        if (locked.edition, locked.thread.message_count) != expected:
             raise Conflict("Another request has changed the thread.", code="thread_busy")
-        stored = locked if self.rewind_to is None else await _rewind(db, locked, self.rewind_to, features)
-        await _append(db, stored, self.added)
-        return stored
+        if self.rewind_to is not None:
+            await versions.rewind(db, locked, self.rewind_to, features)
+        await _append(db, locked, self.added)
+
+
+async def replace_from(db: Session, locked: StoredThread, message_id: str, features: Sequence[Feature]) -> None:
+    """Rewind a thread to just before a message."""
+    sequence = await _sequence_of(db, locked, message_id)
+    [message] = await messages.between(db, locked.uid, sequence, sequence)
+    if message.role == "tool":
+        raise InvalidRequest("replace_from: this is a tool's result. Name the message that made the call.")
+    await versions.rewind(db, locked, sequence - 1, features)
 
 
 @dataclass
@@ -148,7 +155,7 @@ class Threads:
         """Whole, as stored: see `Message.for_clients`."""
         async with self.database.read() as db:
             stored = await threads.get(db, owner, thread_id)
-            return await page_of_messages(db, stored.uid, 1, messages.LAST, limit, cursor, backward)
+            return await page_of_messages(db, stored.uid, 1, stored.thread.message_count, limit, cursor, backward)
 
     async def outline(self, owner: str, thread_id: str) -> Outline | None:
         async with self.database.read() as db:
@@ -173,29 +180,57 @@ class Threads:
                             return message
         return None
 
+    async def branches(self, owner: str, thread_id: str, limit: int, cursor: str | None = None) -> Page[Branch]:
+        after = read_cursor(cursor, r"[0-9]{1,9}")
+        async with self.database.read() as db:
+            stored = await threads.get(db, owner, thread_id)
+            return await versions.branches(db, stored, int(after[0]) if after else 0, limit)
+
+    async def switch(self, owner: str, thread_id: str, version_id: str, key: IdempotencyKey | None = None) -> Thread:
+        async with self.database.transaction() as db:
+            if await idempotency.reserve(db, owner, key, thread_id):
+                return (await threads.get(db, owner, thread_id)).thread
+            return await versions.switch(db, owner, thread_id, version_id, self.features)
+
     async def fork(self, owner: str, thread_id: str, before: str | None, key: IdempotencyKey | None = None) -> Thread:
         """A new thread with the messages before one, or with all of them."""
         fork = Thread()
         async with self.database.transaction() as db:
             if earlier := await idempotency.reserve(db, owner, key, fork.id):
                 return (await threads.get(db, owner, earlier)).thread
+            await usage.lock_owner(db, owner)
             source = await threads.get(db, owner, thread_id, lock=True)
             fork.title, fork.metadata = source.thread.title, source.thread.metadata
             fork.metadata.pop(SUPERSEDED_BY, None)  # a fork of a version is a thread in its own right
             fork.message_count = await _sequence_of(db, source, before) - 1 if before else source.thread.message_count
-            stored = await _insert_copy(db, source, fork, self.features)
-            tail = await messages.between(db, stored.uid, limit=FORK_BATCH, backward=True)
-            await _append(db, stored, _results_for_cut_calls(tail[::-1]))
+            stored = await _insert_fork(db, source, fork, self.features)
+            await _append(db, stored, _results_for_cut_calls(await _last_exchange(db, stored)))
         return fork
 
 
 async def page_of_messages(
-    db: Session, transcript: str, first: int, last: int, limit: int, cursor: str | None, backward: bool
+    db: Session,
+    transcript: str,
+    first: int,
+    last: int,
+    limit: int,
+    cursor: str | None,
+    backward: bool,
+    run_id: str | None = None,
 ) -> Page[Message]:
     if seen := read_cursor(cursor, r"[0-9]{1,9}"):
         first, last = (first, min(last, int(seen[0]) - 1)) if backward else (max(first, int(seen[0]) + 1), last)
-    found = await messages.between(db, transcript, first, last, limit=limit + 1, backward=backward)
-    return Page(data=found[:limit], next_cursor=str(found[limit - 1].sequence) if len(found) > limit else None)
+    found = await messages.page(db, transcript, first, last, limit, backward, run_id)
+    has_more = found and found[-1].sequence != (first if backward else last)
+    return Page(data=found, next_cursor=str(found[-1].sequence) if has_more else None)
+
+
+async def _last_exchange(db: Session, stored: StoredThread) -> list[Message]:
+    """The last message that is no tool's result, and those after it."""
+    count, tail = stored.thread.message_count, list[Message]()
+    while len(tail) < count and all(message.role == "tool" for message in tail):
+        tail = await messages.between(db, stored.uid, max(1, count - 4 * len(tail)), count)
+    return tail
 
 
 def _results_for_cut_calls(tail: Sequence[Message]) -> list[Message]:
@@ -216,30 +251,17 @@ async def _insert(db: Session, owner: str, thread: Thread) -> StoredThread:
     raise Conflict(f"You already have a thread {thread.id!r}.", code="thread_exists")
 
 
-async def _insert_copy(db: Session, source: StoredThread, thread: Thread, features: Sequence[Feature]) -> StoredThread:
+async def _insert_fork(db: Session, source: StoredThread, thread: Thread, features: Sequence[Feature]) -> StoredThread:
     """With as many of the source's messages as `thread` counts, their files, and the state that they left."""
     is_whole = thread.message_count == source.thread.message_count
     thread.state = source.thread.state if is_whole else await messages.state_at(db, source.uid, thread.message_count)
     stored = await _insert(db, source.owner, thread)
-    await messages.copy(db, source.uid, stored.uid, thread.message_count)
+    await sharing.share(db, source.uid, stored.uid, thread.message_count)
     files = await attachments.in_first_messages(db, source.uid, thread.message_count)
     await attachments.hold(db, source.owner, stored.uid, {file.id for file in files})
     for feature in features:
         await feature.on_fork(db, source, stored)
     return stored
-
-
-async def _rewind(db: Session, original: StoredThread, count: int, features: Sequence[Feature]) -> StoredThread:
-    """Give the thread's id to a copy of its first `count` messages. The original is kept whole, under a new id."""
-    if unfinished := await runs.lock_unfinished(db, original.uid, "turn"):
-        raise conflicts.busy(unfinished[0].root_id, "It has not ended.")
-    thread = original.thread
-    successor = thread.model_copy(update={"message_count": count})
-
-    thread.id, thread.metadata = new_id("thread"), {SUPERSEDED_BY: thread.id} | thread.metadata
-    await threads.rename(db, original)
-    await runs.move(db, original.uid, thread.id)
-    return await _insert_copy(db, original, successor, features)
 
 
 async def _sequence_of(db: Session, stored: StoredThread, message_id: str) -> int:

@@ -2,7 +2,7 @@
 
     header  (file | thread)*  usage*  record*  end
     file   = file  bytes*  end
-    thread = thread  hold*  message*  (run  message*  mail*  event*)*  record*  end
+    thread = thread  hold*  message*  (version  hold*  message*)*  (run  message*  mail*  event*)*  record*  end
 
 Records hold the objects of the API.
 """
@@ -60,6 +60,15 @@ class ThreadLine(Record):
     thread: Thread
 
 
+class VersionLine(Record):
+    """One of the thread's versions. Only the messages after those that it shares follow."""
+
+    type: Literal["version"] = "version"
+    thread: Thread
+    shares_with: str  # the id of the thread, or of a version ahead of this one
+    shared: int = Field(ge=0, lt=10**9)
+
+
 class HoldLine(Record):
     type: Literal["hold"] = "hold"
     attachment_id: str
@@ -88,6 +97,7 @@ class RunLine(Record):
     in_process: bool = False
     wake_at: datetime | None = None
     input_sequence: int | None = Field(default=None, ge=1, lt=10**9)
+    version: str | None = None  # the id of the version that has its messages, if the thread no longer does
 
 
 class MailLine(Record):
@@ -131,6 +141,7 @@ Line = (
     FileLine
     | BytesLine
     | ThreadLine
+    | VersionLine
     | HoldLine
     | MessageLine
     | RunLine

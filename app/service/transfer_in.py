@@ -17,10 +17,10 @@ from ..core.messages import Thread, unanswered_calls
 from ..core.records import is_name, now
 from ..core.runs import ACTIVE, FINISHED, SUSPENDED, InboxItem, RunState
 from ..settings import Settings
-from ..store import attachments, events, inbox, messages, records, runs, threads, transfer
+from ..store import attachments, events, inbox, messages, records, runs, sharing, threads, transfer
 from ..store.database import Database, Session
 from ..store.sql import SECOND, micros
-from ..store.threads import StoredThread
+from ..store.threads import SUPERSEDED_BY, StoredThread
 from ..store.usage import DailyUsage
 from .files import Files
 from .transfer_format import (
@@ -36,6 +36,7 @@ from .transfer_format import (
     RunLine,
     ThreadLine,
     UsageLine,
+    VersionLine,
 )
 
 BATCH_ROWS, BATCH_BYTES = 500, 2**21
@@ -108,9 +109,7 @@ class Importer:
                 await self.files.put(owner, file, parts, within_quota=False)
 
     async def _thread(self, owner: str, thread: Thread) -> None:
-        _require(is_name(thread.id), "The thread's id is not a valid name.")
-        _require(0 <= thread.message_count <= messages.LAST, "The thread's message_count is out of range.")
-        _require(thread.active_run_id is None or _is_id(thread.active_run_id), "The active_run_id is not valid.")
+        _check_thread(thread)
         async with self.database.transaction() as db:
             if stored := await threads.insert(db, owner, thread):
                 arrival = _Arrival(db, stored, self.settings.chunk_retention_seconds)
@@ -136,6 +135,7 @@ class _Arrival:
         self._db, self._stored, self._chunk_seconds = db, stored, chunk_seconds
         self._run: RunLine | None = None  # the last one, whose lines are being read
         self._transcript: str | None = stored.uid
+        self._with_versions, self._holder = {stored.thread.id: stored}, stored.uid  # of the files that are named next
         self._length, self._sequence = stored.thread.message_count, 0
         self._inbox_count = self._position = 0
         self._unfinished: dict[str, RunLine] = {}
@@ -157,7 +157,10 @@ class _Arrival:
                 self._add_message(self._transcript, line)
             case RunLine():
                 self._close_run()
-                self._add_run(line)
+                self._add_run(line, await self._holders(line))
+            case VersionLine() if not self._run:
+                self._close_run()
+                await self._add_version(line)
             case MailLine() if root_id:
                 await self._flush()  # the run's row counts its inbox
                 await inbox.post(self._db, root_id, self._inbox_count, [_inbox_item(line)])
@@ -165,7 +168,7 @@ class _Arrival:
             case RecordLine():
                 await records.add(self._db, line.kind, line.data, self._stored.owner, self._stored.uid, self._run_ids)
             case HoldLine() if _is_id(line.attachment_id):
-                await attachments.hold(self._db, self._stored.owner, self._stored.uid, [line.attachment_id])
+                await attachments.hold(self._db, self._stored.owner, self._holder, [line.attachment_id])
             case _:
                 raise _out_of_place(line)
         if self._bytes >= BATCH_BYTES or len(self._messages) + len(self._runs) >= BATCH_ROWS:
@@ -193,7 +196,32 @@ class _Arrival:
         self._messages.append(row := messages.columns(transcript, line.message))
         self._bytes += len(row["body"]) + len(row["backstage"] or "")
 
-    def _add_run(self, line: RunLine) -> None:
+    async def _add_version(self, line: VersionLine) -> None:
+        thread, source = line.thread, self._named(line.shares_with)
+        _check_thread(thread)
+        _require(thread.metadata.get(SUPERSEDED_BY) == self._stored.thread.id, "It is another thread's version.")
+        _require(not thread.active_run_id, "A version has no active run.")
+        _require(line.shared <= source.thread.message_count, "It shares more messages than there are.")
+        if not (version := await threads.insert(self._db, self._stored.owner, thread)):
+            raise InvalidRequest(f"The version {thread.id!r} is here already.")
+        await sharing.share(self._db, source.uid, version.uid, line.shared)
+        self._with_versions[thread.id], self._holder = version, version.uid
+        self._transcript, self._length, self._sequence = version.uid, thread.message_count, line.shared
+
+    def _named(self, thread_id: str) -> StoredThread:
+        _require(thread_id in self._with_versions, f"The version {thread_id[:80]!r} should come before.")
+        return self._with_versions[thread_id]
+
+    async def _holders(self, line: RunLine) -> dict[str, str | None]:
+        """The columns that say where a run's input and last message are, if not in its thread."""
+        ends = {"input_holder": line.input_sequence, "last_holder": line.progress.last_sequence}
+        uid = line.version and self._named(line.version).uid
+        return {
+            name: (await sharing.place_of(self._db, uid, at)).holder if uid and at and 0 < at < messages.LAST else None
+            for name, at in ends.items()
+        }
+
+    def _add_run(self, line: RunLine, holders: dict[str, str | None]) -> None:
         run, stored = line.run, self._stored
         _require(_is_id(run.id) and _is_id(line.root_run_id) and is_name(run.agent), "The run's names are not valid.")
         _require(run.id not in self._runs, f"Run {run.id} comes twice.")
@@ -224,6 +252,7 @@ class _Arrival:
             in_process=line.in_process,
             wake_at=micros(line.wake_at) if line.wake_at and run.status in SUSPENDED else None,
             prune_after=prune_after if is_root and is_finished else None,
+            **holders,
         )
         self._bytes += len(row["request"]) + len(row["state"])
 
@@ -268,6 +297,12 @@ class _Arrival:
             if not line.run.parent_run_id:
                 await runs.request_cancel(self._db, stored)
                 self.cancelled += 1
+
+
+def _check_thread(thread: Thread) -> None:
+    _require(is_name(thread.id), "The thread's id is not a valid name.")
+    _require(0 <= thread.message_count <= messages.LAST, "The thread's message_count is out of range.")
+    _require(thread.active_run_id is None or _is_id(thread.active_run_id), "The active_run_id is not valid.")
 
 
 def _require(condition: object, detail: str) -> None:

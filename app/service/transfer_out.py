@@ -7,17 +7,21 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Any, Literal
 
 from ..attachments.blobs import MissingBlob
-from ..core.encoding import to_json
+from ..core.encoding import from_json, to_json
 from ..core.errors import Unavailable
 from ..core.files import ORIGINAL, Attachment
 from ..core.identity import tenant_of, user_of
 from ..core.log import EPOCH
-from ..core.records import Record
+from ..core.records import Record, is_name
+from ..core.runs import Progress
 from ..durable.feed import END
-from ..store import events, inbox, records, threads, transfer
+from ..store import events, inbox, records, runs, threads, transfer
 from ..store.database import Database, Row, Session
 from ..store.runs import StoredRun
+from ..store.sharing import Path
 from ..store.sql import moment
+from ..store.threads import SUPERSEDED_BY, StoredThread
+from . import versions
 from .files import Files
 from .transfer_format import (
     BytesLine,
@@ -31,6 +35,7 @@ from .transfer_format import (
     RunLine,
     ThreadLine,
     UsageLine,
+    VersionLine,
 )
 
 SPOOL_BYTES = 2**22
@@ -46,6 +51,32 @@ class _Section:
     def add(self, record: Record | bytes) -> None:
         self.spool.write((record if isinstance(record, bytes) else to_json(record)) + b"\n")
         self.lines += 1
+
+
+class _Written:
+    """Which of a thread and its versions have had which rows written, so that none is written twice."""
+
+    def __init__(self) -> None:
+        self._furthest: dict[str, tuple[int, str]] = {}  # by holder: the last sequence written, and with which thread
+
+    def add(self, thread_id: str, path: Path) -> tuple[str | None, int]:
+        """Returns the one that it shares most with, and how many messages."""
+        known = [(last, *self._furthest[holder]) for holder, last in path.items() if holder in self._furthest]
+        for holder, last in path.items():
+            if last > self._furthest.get(holder, (0, ""))[0]:
+                self._furthest[holder] = last, thread_id
+        return next(((other, min(last, reached)) for last, reached, other in known), (None, 0))
+
+    def version_of(self, stored: StoredRun) -> str | None:
+        """If only a fork still has the run's messages, it is made a run that added none."""
+        if stored.last_holder in (None, stored.thread_uid):
+            return None
+        state = stored.state
+        reached, thread_id = self._furthest.get(stored.transcript, (0, None))
+        if reached >= state.progress.last_sequence:
+            return thread_id
+        state.input_sequence, state.progress = None, Progress(first_sequence=1, last_sequence=0)
+        return None
 
 
 @dataclass
@@ -66,7 +97,7 @@ class Exporter:
         self.out.write(to_json(Header()) + b"\n")
         async with self.database.read() as db:
             async for row in transfer.every_thread(db):
-                if self._is_chosen(row.owner) and (not self.thread_ids or row.id in self.thread_ids):
+                if self._is_chosen(row.owner) and await self._has_own_section(db, row):
                     while not await self._thread(db, row):
                         pass
             if not self.thread_ids:
@@ -78,6 +109,14 @@ class Exporter:
         if self.users and user_of(owner) not in self.users:
             return False
         return tenant_of(owner) in self.tenants if self.tenants else not (self.users and tenant_of(owner))
+
+    async def _has_own_section(self, db: Session, row: Row) -> bool:
+        """Choosing a thread chooses its versions, and most of them are written inside it."""
+        of = from_json(row.metadata).get(SUPERSEDED_BY)
+        if not (isinstance(of, str) and is_name(of) and (not self.thread_ids or of in self.thread_ids)):
+            return not self.thread_ids or row.id in self.thread_ids
+        parent = await threads.find(db, row.owner, of)
+        return not (parent and await _goes_inside(db, row.uid, parent))
 
     async def _rest(self, db: Session) -> None:
         """What belongs to no thread."""
@@ -126,45 +165,63 @@ class Exporter:
         self.file_ids.add(file.id)
 
     async def _thread(self, db: Session, row: Row) -> bool:
-        """False if it must be read again, since it was renamed, or a run slipped in among those of the snapshot."""
-        if not (seen := await transfer.snapshot(db, row.uid)):
+        """False if it must be read again, since it was rewound, or a run slipped in among those of the snapshot."""
+        stored, seen = await threads.by_uid(db, row.uid), await transfer.snapshot(db, row.uid)
+        if not (stored and seen):
             return True
-        stored = await threads.find(db, row.owner, seen.thread_id)
-        if not stored or stored.uid != row.uid:
-            return False
         thread = stored.thread
         thread.message_count, thread.active_run_id = seen.message_count, seen.active_run_id
+        every_version = await threads.versions(db, row.owner, row.id)
+        inside = [each for each in every_version if await _goes_inside(db, each.uid, stored)]
+        paths = await versions.paths(db, [stored, *inside])
+        written = _Written()
         with SpooledTemporaryFile(SPOOL_BYTES) as spool:
             section, run_count = _Section(spool, ThreadLine(thread=thread)), 0
-            async for owner, file in transfer.files_of(db, row.uid):
-                await self._file(db, owner, file)
-                if file.id in self.file_ids:
-                    section.add(HoldLine(attachment_id=file.id))
-            await _transcript(db, section, row.uid, seen.message_count)
+            for each in (stored, *inside):
+                shares_with, shared = written.add(each.thread.id, paths[each.uid])
+                if each is not stored:
+                    section.add(VersionLine(thread=each.thread, shares_with=shares_with or row.id, shared=shared))
+                await self._holds(db, section, each.uid)
+                await _transcript(db, section, each.uid, shared + 1, each.thread.message_count)
             async for run in transfer.runs_of(db, row.uid, seen.last_run_id):
-                await _run(db, section, *seen.unfinished.get(run.run.id, (run, END)))
+                run, events_head = seen.unfinished.get(run.run.id, (run, END))
+                await _run(db, section, run, events_head, written.version_of(run))
                 run_count += 1
             async for kind, data in records.of_thread(db, row.uid):
                 section.add(RecordLine(kind=kind, data=data))
-            if not await transfer.thread_exists(db, row.uid):  # deleted under us
+            if not (after := await threads.by_uid(db, row.uid)):  # deleted under us
                 return True
-            if run_count != seen.run_count:
+            lost_a_version = inside and len(await threads.versions(db, row.owner, row.id)) != len(every_version)
+            if run_count != seen.run_count or after.edition != stored.edition or lost_a_version:
                 return False
             self._keep(section, "thread")
         self.thread_count += 1
         return True
+
+    async def _holds(self, db: Session, section: _Section, thread_uid: str) -> None:
+        async for owner, file in transfer.files_of(db, thread_uid):
+            await self._file(db, owner, file)
+            if file.id in self.file_ids:
+                section.add(HoldLine(attachment_id=file.id))
+
+
+async def _goes_inside(db: Session, version_uid: str, stored: StoredThread) -> bool:
+    """A version that has runs or records of its own is written as a thread."""
+    if SUPERSEDED_BY in stored.thread.metadata or await runs.newest(db, version_uid, 1, None, True, None):
+        return False
+    return not await anext(records.of_thread(db, version_uid), None)
 
 
 def _whose(owner: str) -> dict[str, Any]:
     return {"user_id": user_of(owner), "tenant": tenant_of(owner)}
 
 
-async def _transcript(db: Session, section: _Section, source: str, count: int) -> None:
-    async for message in transfer.transcript(db, source, count):
+async def _transcript(db: Session, section: _Section, source: str, first: int, last: int) -> None:
+    async for message in transfer.transcript(db, source, first, last):
         section.add(MessageLine(message=message, backstage=message.backstage))
 
 
-async def _run(db: Session, section: _Section, stored: StoredRun, events_head: int) -> None:
+async def _run(db: Session, section: _Section, stored: StoredRun, events_head: int, version: str | None) -> None:
     run, state = stored.run, stored.state
     section.add(
         RunLine(
@@ -181,10 +238,11 @@ async def _run(db: Session, section: _Section, stored: StoredRun, events_head: i
             in_process=stored.in_process,
             wake_at=moment(stored.wake_at) if stored.wake_at else None,
             input_sequence=state.input_sequence,
+            version=version,
         )
     )
     if stored.transcript == run.id:
-        await _transcript(db, section, stored.transcript, state.progress.last_sequence)
+        await _transcript(db, section, stored.transcript, 1, state.progress.last_sequence)
     if run.parent_run_id:
         return
     for item in (await inbox.read(db, run.id))[: stored.inbox_count] if stored.inbox_count else ():

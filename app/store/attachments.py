@@ -36,6 +36,7 @@ _HOLDER = select(threads.c.uid).where(threads.c.uid == bindparam("thread_uid")).
 _HOLD = upsert(holds)
 _OF_THREAD = holds.c.thread_uid == bindparam("thread_uid")
 _HELD = select(holds.c.attachment_id).where(_OF_THREAD)
+_UNHOLD = holds.delete().where(_OF_THREAD, holds.c.attachment_id == bindparam("file_id"))
 _CONDEMN = _UPDATE.where(~exists().where(holds.c.attachment_id == attachments.c.id)).values(ready=False, expires_at=0)
 
 
@@ -83,6 +84,11 @@ async def hold(db: Session, owner: str, thread_uid: str, ids: Collection[str]) -
         raise NotFound.of("attachment", min(missing))
     await db.run_each(_HOLD, [{"thread_uid": thread_uid, "attachment_id": file_id} for file_id in found])
     await db.run_each(_UPDATE, [{"file_id": file_id, "expires_at": None} for file_id in found])
+
+
+async def unhold(db: Session, thread_uid: str, ids: Collection[str]) -> None:
+    """For files that another thread has come to hold."""
+    await db.run_each(_UNHOLD, [{"thread_uid": thread_uid, "file_id": file_id} for file_id in ids])
 
 
 async def held_by(db: Session, thread_uid: str) -> list[str]:

@@ -74,12 +74,12 @@ async def page(db: Session, run_id: str, after: int) -> tuple[list[Entry], bool]
     """The next entries after a position, and whether there may be more."""
     found = await db.all(_AFTER, of_run=run_id, after=after, limit=PAGE_ROWS)
     entries = [entry for row in found for entry in _unpack(*row) if entry.position > after]
-    return await quotes.filled(db, entries), len(found) == PAGE_ROWS
+    return await quotes.filled(db, run_id, entries), len(found) == PAGE_ROWS
 
 
 async def lasting(db: Session, run_id: str) -> list[Entry]:
     """Everything but the chunks."""
-    return await quotes.filled(db, _unpack(*(row.lasting for row in await db.all(_LASTING, of_run=run_id))))
+    return await quotes.filled(db, run_id, _unpack(*(row.lasting for row in await db.all(_LASTING, of_run=run_id))))
 
 
 async def heads(db: Session, run_ids: Collection[str]) -> dict[str, Row]:

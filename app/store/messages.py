@@ -1,9 +1,16 @@
-"""Transcripts. Messages are only ever appended."""
+"""Transcripts, which are read only through these functions, since a thread may share its first messages (`sharing`).
 
+Messages are only ever appended, until a thread is rewound. A reader of a turn's messages names its `run_id`, and so
+finds them even after they have been set aside as a version.
+"""
+
+from bisect import bisect
 from collections.abc import Collection, Iterable
-from typing import Any
+from functools import cache
+from itertools import accumulate
+from typing import Any, NamedTuple
 
-from sqlalchemy import ClauseElement, bindparam, func, select
+from sqlalchemy import CTE, ClauseElement, Integer, Select, bindparam, func, literal_column, select
 
 from ..core.encoding import from_json
 from ..core.files import Attachment
@@ -11,53 +18,73 @@ from ..core.identity import user_of
 from ..core.messages import Author, Message, PrivateMetadata
 from ..core.records import JsonObject
 from .database import Row, Session
-from .schema import messages, runs, threads
-from .sql import one_of
+from .schema import messages, runs, shares, threads
+from .sql import byte_length, one_of
 from .types import Name
 
 LAST = 2**31 - 1
+PAGE_BYTES = 2**21
 _AT_ONCE = 5000  # databases limit the parameters of a statement
+_PLACES_AT_ONCE = 30  # each holder is tried with each sequence
+
+
+class Place(NamedTuple):
+    """Where a message's row is."""
+
+    holder: str
+    sequence: int
+
+
+_row = messages.c
+_FIRST, _LAST = bindparam("first", type_=Integer), bindparam("last", type_=Integer)
+_SOURCE = bindparam("source", type_=Name(40))
+_MOVED_TO = select(runs.c.last_holder).where(runs.c.id == bindparam("run_id"), runs.c.thread_uid == _SOURCE)
+_WHOLE = _row.body, _row.backstage
+_SIZE = (byte_length(_row.body) + func.coalesce(byte_length(_row.backstage), literal_column("0"))).label("size")
+
+
+def _source(of_run: bool) -> Any:
+    return func.coalesce(_MOVED_TO.scalar_subquery(), _SOURCE) if of_run else _SOURCE
+
+
+def _holders(of_run: bool = False) -> CTE:
+    """A thread and those that it shares with, as far back as `first`, each with the last sequence that it gives."""
+    itself = select(threads.c.uid.label("holder"), literal_column(str(LAST), Integer).label("sequence"))
+    found = itself.where(threads.c.uid == _source(of_run)).cte("holders", recursive=True)
+    earlier = select(shares.c.holder, shares.c.sequence).where(shares.c.transcript == found.c.holder)
+    return found.union_all(earlier.where(shares.c.sequence >= _FIRST))
+
+
+def _select(*wanted: Any, shared: bool = True, of_run: bool = False) -> Select[Any]:
+    """From `first` to `last`: of a thread with all that it shares, or else of any transcript's own rows."""
+    query = select(_row.sequence, *wanted).where(_row.sequence.between(_FIRST, _LAST))
+    if not shared:
+        return query.where(_row.transcript == _source(of_run))
+    holders = _holders(of_run)
+    return query.where(_row.transcript == holders.c.holder, _row.sequence <= holders.c.sequence)
+
+
+@cache
+def _range(whole: bool, shared: bool, of_run: bool, backward: bool) -> ClauseElement:
+    query = _select(*(_WHOLE if whole else [_SIZE]), shared=shared, of_run=of_run)
+    return query.order_by(_row.sequence.desc() if backward else _row.sequence).limit(bindparam("limit"))
+
+
+@cache
+def _bodies(shared: bool, of_run: bool) -> Any:
+    query = _select(_row.body, shared=shared, of_run=of_run)
+    return lambda dialect: query.where(one_of(dialect, _row.sequence, "sequences"))
+
 
 INSERT = messages.insert()
-_IN_TRANSCRIPT = messages.c.transcript == bindparam("source")
-_UPDATE = messages.update().where(_IN_TRANSCRIPT, messages.c.sequence == bindparam("at"))
-_RANGE = (
-    select(messages.c.body, messages.c.backstage)
-    .where(_IN_TRANSCRIPT, messages.c.sequence.between(bindparam("first"), bindparam("last")))
-    .limit(bindparam("limit"))
-)
-_FORWARD = _RANGE.order_by(messages.c.sequence)
-_BACKWARD = _RANGE.order_by(messages.c.sequence.desc())
-_SEQUENCE = select(func.min(messages.c.sequence)).where(_IN_TRANSCRIPT, messages.c.id == bindparam("id"))
-_IDS = select(messages.c.id).where(_IN_TRANSCRIPT).order_by(messages.c.sequence)
-_WITH_FILES = (
-    select(messages.c.body, messages.c.backstage)
-    .where(_IN_TRANSCRIPT, messages.c.sequence <= bindparam("last"), messages.c.body.like('%"attachments":[{%'))
-    .order_by(messages.c.sequence)
-)
-_WITH_STATE = (
-    select(messages.c.body, messages.c.backstage)
-    .where(_IN_TRANSCRIPT, messages.c.sequence <= bindparam("last"), messages.c.backstage.like('%"state":{%'))
-    .order_by(messages.c.sequence.desc())
-    .limit(bindparam("limit"))
-)
-_COPY = messages.insert().from_select(
-    messages.c.keys(),
-    select(bindparam("target", type_=Name(40)), *list(messages.c)[1:]).where(
-        _IN_TRANSCRIPT, messages.c.sequence <= bindparam("last")
-    ),
-)
 _OWNER = select(threads.c.owner).where(threads.c.uid == bindparam("source"))
 _RUN_STATE = select(runs.c.state).where(runs.c.id == bindparam("source"))
-
-
-def _agents(dialect: str) -> ClauseElement:
-    return select(runs.c.id, runs.c.agent).where(one_of(dialect, runs.c.id, "ids"))
-
-
-def _bodies(dialect: str) -> ClauseElement:
-    wanted = one_of(dialect, messages.c.sequence, "sequences")
-    return select(messages.c.sequence, messages.c.body).where(_IN_TRANSCRIPT, wanted)
+_HOLDERS = select(_holders())
+_SEQUENCE = _select().where(_row.id == bindparam("id")).order_by(_row.sequence).limit(bindparam("limit"))
+_IDS = _select(_row.id).order_by(_row.sequence)
+_WITH_FILES = _select(*_WHOLE).where(_row.body.like('%"attachments":[{%')).order_by(_row.sequence)
+_WITH_STATE = _select(*_WHOLE).where(_row.backstage.like('%"state":{%'))
+_WITH_STATE = _WITH_STATE.order_by(_row.sequence.desc()).limit(bindparam("limit"))
 
 
 def columns(transcript: str, message: Message) -> dict[str, Any]:
@@ -81,21 +108,51 @@ async def append(db: Session, transcript: str, new: Iterable[Message]) -> None:
     await db.run_each(INSERT, [columns(transcript, message) for message in new])
 
 
-async def update_private(transcript: str, message: Message, db: Session) -> None:
-    """What clients see of a message never changes."""
-    await db.run(_UPDATE, source=transcript, at=message.sequence, backstage=columns(transcript, message)["backstage"])
-
-
 async def between(
-    db: Session, transcript: str, first: int = 1, last: int = LAST, *, limit: int = LAST, backward: bool = False
+    db: Session,
+    transcript: str,
+    first: int = 1,
+    last: int = LAST,
+    *,
+    limit: int = LAST,
+    backward: bool = False,
+    run_id: str | None = None,
 ) -> list[Message]:
-    if first > last:
-        return []
-    rows = await db.all(_BACKWARD if backward else _FORWARD, source=transcript, first=first, last=last, limit=limit)
-    found = [_load(row) for row in rows]
+    found = [_load(row) for row in await _rows(db, transcript, first, last, limit, backward, run_id, whole=True)]
     if unsigned := [message for message in found if not message.author]:
         await _add_authors(db, transcript, unsigned)
     return found
+
+
+async def page(
+    db: Session, transcript: str, first: int, last: int, limit: int, backward: bool = False, run_id: str | None = None
+) -> list[Message]:
+    """Like `between`, but it stops short of `PAGE_BYTES`, unless one message is larger."""
+    sizes = await _rows(db, transcript, first, last, limit, backward, run_id, whole=False)
+    count = max(1, bisect(list(accumulate(row.size for row in sizes)), PAGE_BYTES))
+    return await between(db, transcript, first, last, limit=count, backward=backward, run_id=run_id) if sizes else []
+
+
+async def _rows(
+    db: Session, transcript: str, first: int, last: int, limit: int, backward: bool, run_id: str | None, *, whole: bool
+) -> list[Row]:
+    """One statement, and a second if some of them are shared."""
+    last = last if backward else min(last, first + limit - 1)
+    if first > last:
+        return []
+    asked = {"source": transcript, "run_id": run_id, "limit": limit}
+    rows = await db.all(_range(whole, False, bool(run_id), backward), first=first, last=last, **asked)
+    if rows:
+        last = rows[-1 if backward else 0].sequence - 1
+        first = max(first, rows[0].sequence - limit + 1) if backward else first
+    if first > last:
+        return rows
+    shared = await db.all(_range(whole, True, bool(run_id), backward), first=first, last=last, **asked)
+    return rows + shared if backward else shared + rows
+
+
+def _agents(dialect: str) -> ClauseElement:
+    return select(runs.c.id, runs.c.agent).where(one_of(dialect, runs.c.id, "ids"))
 
 
 async def _add_authors(db: Session, transcript: str, unsigned: Collection[Message]) -> None:
@@ -114,17 +171,42 @@ async def _add_authors(db: Session, transcript: str, unsigned: Collection[Messag
             message.author = message.presumed_author(user_id, agents.get(message.run_id))
 
 
-async def bodies(db: Session, transcript: str, sequences: Collection[int]) -> dict[int, str]:
+async def bodies(db: Session, transcript: str, sequences: Collection[int], run_id: str | None = None) -> dict[int, str]:
     """Some messages' JSON, by sequence."""
-    wanted, found = sorted(sequences), dict[int, str]()
-    for start in range(0, len(wanted), _AT_ONCE):
-        found.update(await db.all(_bodies, source=transcript, sequences=wanted[start : start + _AT_ONCE]))
+    found: dict[int, str] = {}
+    for shared in (False, True):
+        wanted, query = sorted(set(sequences) - found.keys()), _bodies(shared, bool(run_id))
+        for start in range(0, len(wanted), _AT_ONCE):
+            some = wanted[start : start + _AT_ONCE]
+            found.update(
+                await db.all(query, source=transcript, run_id=run_id, first=some[0], last=some[-1], sequences=some)
+            )
     return found
 
 
-async def state_at(db: Session, transcript: str, last: int) -> JsonObject:
+def _held(dialect: str) -> ClauseElement:
+    wanted = one_of(dialect, _row.transcript, "holders"), one_of(dialect, _row.sequence, "sequences")
+    return select(_row.transcript, _row.sequence, *_WHOLE).where(*wanted)
+
+
+async def at(db: Session, places: Collection[Place]) -> dict[Place, Message]:
+    """Those of the places that hold a message."""
+    wanted, found = sorted(places), dict[Place, Message]()
+    for start in range(0, len(wanted), _PLACES_AT_ONCE):
+        some = wanted[start : start + _PLACES_AT_ONCE]
+        rows = await db.all(_held, holders=[each.holder for each in some], sequences=[each.sequence for each in some])
+        found |= {place: _load(row) for row in rows if (place := Place(row.transcript, row.sequence)) in some}
+    return found
+
+
+async def holders(db: Session, thread_uid: str, first: int = 1) -> dict[str, int]:
+    """The transcripts whose rows make up a thread, earliest first, each with the last sequence that it gives."""
+    return dict(sorted(await db.all(_HOLDERS, source=thread_uid, first=first), key=lambda row: row.sequence))
+
+
+async def state_at(db: Session, thread_uid: str, last: int) -> JsonObject:
     """The thread's state as it stood after that message."""
-    while last and (row := await db.first(_WITH_STATE, source=transcript, last=last, limit=1)):
+    while last and (row := await db.first(_WITH_STATE, source=thread_uid, first=1, last=last, limit=1)):
         message = _load(row)
         if message.backstage and message.backstage.state is not None:
             return message.backstage.state
@@ -132,18 +214,15 @@ async def state_at(db: Session, transcript: str, last: int) -> JsonObject:
     return {}
 
 
-async def sequence_of(db: Session, transcript: str, message_id: str) -> int:
-    """0 if the transcript has no such message."""
-    return await db.number(_SEQUENCE, source=transcript, id=message_id)
+async def sequence_of(db: Session, thread_uid: str, message_id: str) -> int:
+    """0 if the thread has no such message."""
+    return await db.number(_SEQUENCE, source=thread_uid, first=1, last=LAST, id=message_id, limit=1)
 
 
-async def ids(db: Session, transcript: str) -> list[str]:
-    return [row.id for row in await db.all(_IDS, source=transcript)]
+async def ids(db: Session, thread_uid: str) -> list[str]:
+    return [row.id for row in await db.all(_IDS, source=thread_uid, first=1, last=LAST)]
 
 
-async def copy(db: Session, source: str, target: str, last: int) -> None:
-    await db.run(_COPY, source=source, target=target, last=last)
-
-
-async def files(db: Session, transcript: str, last: int) -> list[Attachment]:
-    return [file for row in await db.all(_WITH_FILES, source=transcript, last=last) for file in _load(row).attachments]
+async def files(db: Session, thread_uid: str, last: int) -> list[Attachment]:
+    rows = await db.all(_WITH_FILES, source=thread_uid, first=1, last=last)
+    return [file for row in rows for file in _load(row).attachments]

@@ -39,8 +39,8 @@ def without(entry: Entry, quotes: Iterable[Quote]) -> Entry:
     return Entry(entry.position, entry.type, head + data + rest)
 
 
-async def filled(db: Session, entries: list[Entry]) -> list[Entry]:
-    """The entries as they were sent. Empty if their thread has been deleted meanwhile."""
+async def filled(db: Session, run_id: str, entries: list[Entry]) -> list[Entry]:
+    """A root run's entries as they were sent. Empty if their thread has been deleted meanwhile."""
     wanted: dict[bytes, set[int]] = defaultdict(set)
     for entry in entries:
         if b"\x01" in entry.json:
@@ -48,7 +48,7 @@ async def filled(db: Session, entries: list[Entry]) -> list[Entry]:
                 wanted[transcript].add(int(sequence))
     if not wanted:
         return entries
-    bodies = {name: await messages.bodies(db, name.decode(), sequences) for name, sequences in wanted.items()}
+    bodies = {name: await messages.bodies(db, name.decode(), sequences, run_id) for name, sequences in wanted.items()}
     if any(len(bodies[name]) < len(sequences) for name, sequences in wanted.items()):
         return []
 

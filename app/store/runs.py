@@ -61,6 +61,7 @@ class StoredRun:
     definition: str
     in_process: bool
     wake_at: int | None
+    last_holder: str | None = None
 
     @property
     def run(self) -> Run:
@@ -68,7 +69,7 @@ class StoredRun:
 
     @property
     def transcript(self) -> str:
-        return transcript_of(self.run, self.thread_uid)
+        return self.last_holder or transcript_of(self.run, self.thread_uid)
 
 
 def transcript_of(run: Run, thread_uid: str) -> str:
@@ -87,7 +88,7 @@ INSERT = runs.insert()
 UPDATE = runs.update().where(BY_ID)
 
 _INPUT = select(messages.c.body).where(
-    messages.c.transcript == case((IS_TURN, runs.c.thread_uid), else_=runs.c.id),
+    messages.c.transcript == func.coalesce(runs.c.input_holder, case((IS_TURN, runs.c.thread_uid), else_=runs.c.id)),
     messages.c.sequence == runs.c.input_sequence,
 )
 SELECT = select(runs, _INPUT.scalar_subquery().label("input_message"))
@@ -188,6 +189,7 @@ def load(row: Row) -> StoredRun:
         row.definition,
         bool(row.in_process),
         row.wake_at,
+        row.last_holder,
     )
 
 
@@ -238,12 +240,33 @@ async def newest(
     ]
 
 
-async def move(db: Session, thread_uid: str, thread_id: str) -> None:
-    """Have a thread's finished runs name it by its new id."""
-    moved = [each.state for each in await newest(db, thread_uid, 2**31 - 1, None, True, None) if each.run.finished_at]
+def _held_by_giver(holder: ColumnElement[Any]) -> ColumnElement[bool]:
+    return (holder == bindparam("giver")) | ((runs.c.thread_uid == bindparam("giver")) & holder.is_(None) & IS_TURN)
+
+
+_INPUT_MOVED = runs.c.input_sequence.between(bindparam("first"), bindparam("last"))
+_FOLLOW_INPUT = runs.update().where(_held_by_giver(runs.c.input_holder), _INPUT_MOVED)
+_ENDING_IN = select(runs.c.id, runs.c.state).where(_held_by_giver(runs.c.last_holder), ~has_status(*UNFINISHED))
+
+
+async def follow_messages(db: Session, giver: str, taker: str, first: int, last: int) -> None:
+    """Some of a thread's messages have moved. Their runs stay with their thread, and note where to find them."""
+    await db.run(_FOLLOW_INPUT, giver=giver, first=first, last=last, input_holder=taker)
+    ends = {
+        row.id: from_json(row.state)["progress"].get("last_sequence", 0)
+        for row in await db.all(_ENDING_IN, giver=giver)
+    }
+    await db.run_each(
+        UPDATE, [{"run_id": id, "last_holder": taker} for id, end in ends.items() if first <= end <= last]
+    )
+
+
+async def move(db: Session, thread_uid: str, to_uid: str, to_id: str) -> None:
+    """Give a thread's runs, which have all ended, to another."""
+    moved = [each.state for each in await newest(db, thread_uid, 2**31 - 1, None, True, None)]
     for state in moved:
-        state.run.thread_id = thread_id
-    await db.run_each(UPDATE, [{"run_id": state.run.id, **step_columns(state)} for state in moved])
+        state.run.thread_id = to_id
+    await db.run_each(UPDATE, [{"run_id": each.run.id, "thread_uid": to_uid, **step_columns(each)} for each in moved])
 
 
 async def count_active(db: Session, owner: str, scope: Scope) -> int:

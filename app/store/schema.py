@@ -1,11 +1,18 @@
 """The tables. Times are microseconds since 1970, and JSON is text: JSONB refuses NUL and reorders keys."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, text
 
 from .tables import NOBODY, Belongs, key, required, table
 from .types import Document, Name
 
 VERSION_TABLE = "treadle_version"
+
+
+def _where_set(name: str, column: str) -> Index:
+    """An index that costs nothing for the rows that have no value."""
+    is_set = text(f"{column} IS NOT NULL")
+    return Index(name, column, postgresql_where=is_set, sqlite_where=is_set)
+
 
 threads = table(
     "threads",
@@ -23,6 +30,7 @@ threads = table(
     required("updated_at", BigInteger),
     Column("state", Document),
     required("run_count", Integer),
+    required("rewinds", Integer),  # how often its messages from some point on were replaced
     Index("treadle_threads_id", "owner", "id", unique=True),
     Index("treadle_threads_recent", "owner", "updated_at", "uid"),
 )
@@ -51,6 +59,8 @@ runs = table(
     required("kind", Name(16)),
     Column("input_sequence", Integer),  # the message whose text is the run's input, which `request` then leaves out
     # The rest is used on root runs only.
+    Column("input_holder", Name(40)),  # the transcript that holds that message, once it has moved
+    Column("last_holder", Name(40)),  # and the one that holds the run's last message
     required("number", Integer),  # among its thread's runs, in the order that they were accepted
     required("definition", Name(40)),  # of the program that it was started with
     required("in_process", Boolean),  # a Python caller started it, and no server
@@ -69,6 +79,8 @@ runs = table(
     Index("treadle_runs_status", "status", "owner"),
     Index("treadle_runs_due", "wake_at"),
     Index("treadle_runs_prune", "prune_after"),
+    _where_set("treadle_runs_input_holder", "input_holder"),
+    _where_set("treadle_runs_last_holder", "last_holder"),
 )
 
 messages = table(
@@ -79,6 +91,16 @@ messages = table(
     required("id", Name(255)),
     required("body", Document),
     Column("backstage", Document),
+)
+
+# A fork or a version has rows only for the messages that follow those which it shares.
+shares = table(
+    "shares",
+    Belongs(thread="transcript"),
+    key("transcript", Name(40)),
+    required("holder", Name(40)),  # has the row of the last shared message, and may itself share earlier ones
+    required("sequence", Integer),  # of that message
+    Index("treadle_shares_holder", "holder", "sequence"),
 )
 
 inbox = table(

@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import Any, cast
 
 from sqlalchemy import ARRAY, BigInteger, ClauseElement, ColumnElement, String, Table, any_, bindparam, literal_column
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.expression import FunctionElement
 
 from ..core.identity import TENANT_SEPARATOR
 
@@ -25,6 +27,18 @@ _CLOCKS = {
 def clock(dialect: str) -> ColumnElement[int]:
     """The database's time, which replicas agree on."""
     return literal_column(_CLOCKS[dialect], BigInteger)
+
+
+class byte_length(FunctionElement[int]):
+    """A text's size in bytes."""
+
+    type, inherit_cache = BigInteger(), True
+
+
+@compiles(byte_length)
+def _byte_length(element: byte_length, compiler: Any, **options: Any) -> str:
+    text = compiler.process(element.clauses, **options)
+    return f"length(CAST({text} AS BLOB))" if compiler.dialect.name == "sqlite" else f"octet_length({text})"
 
 
 def one_of(dialect: str, column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:

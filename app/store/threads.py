@@ -13,6 +13,7 @@ from ..core.errors import NotFound
 from ..core.identity import tenant_of, user_of
 from ..core.messages import Thread
 from ..core.records import JsonObject, new_id
+from . import sharing, usage
 from .database import Row, Session
 from .schema import runs, thread_tags, threads
 from .sql import micros, moment, upsert
@@ -31,6 +32,12 @@ class StoredThread:
     thread: Thread
     last_place: int = 0
     run_count: int = 0
+    rewinds: int = 0
+
+    @property
+    def edition(self) -> str:
+        """Stays the same for as long as messages are only added."""
+        return f"{self.uid}.{self.rewinds}"
 
 
 _BY_UID = threads.c.uid == bindparam("thread_uid")
@@ -42,11 +49,13 @@ _INSERT = upsert(threads, unique=("owner", "id"))
 UPDATE = threads.update().where(_BY_UID)
 _UNTAG = thread_tags.delete().where(thread_tags.c.thread_uid == bindparam("thread_uid"))
 _TAG = thread_tags.insert()
-_TAGGED = select(threads.c.id).join(thread_tags, thread_tags.c.thread_uid == threads.c.uid)
+_TAGGED = select(threads).join(thread_tags, thread_tags.c.thread_uid == threads.c.uid)
 _TAGGED = _TAGGED.where(thread_tags.c.tag == bindparam("tag")).order_by(threads.c.uid)
 
 _ITS_RUNS = select(runs.c.id).where(runs.c.thread_uid == bindparam("thread_uid"))
 _LOCK_ITS_RUNS = _ITS_RUNS.with_for_update()
+_ENDING_IN_IT = select(runs.c.id, runs.c.thread_uid).where(runs.c.last_holder == bindparam("thread_uid"))
+_ADOPT = runs.update().where(runs.c.thread_uid == bindparam("of_thread"), runs.c.root_id == bindparam("of_run"))
 
 
 @cache
@@ -70,7 +79,7 @@ def _load(row: Row) -> StoredThread:
         created_at=moment(row.created_at),
         updated_at=moment(row.updated_at),
     )
-    return StoredThread(row.uid, row.owner, thread, row.last_place, row.run_count)
+    return StoredThread(row.uid, row.owner, thread, row.last_place, row.run_count, row.rewinds)
 
 
 def _fold(text: str) -> str:
@@ -116,7 +125,7 @@ async def insert(db: Session, owner: str, thread: Thread) -> StoredThread | None
     thread.user_id, thread.tenant = user_of(owner), tenant_of(owner)
     stored = StoredThread(new_id("t"), owner, thread)
     identity = {"uid": stored.uid, "owner": owner, "id": thread.id, "created_at": micros(thread.created_at)}
-    if not await db.run(_INSERT, **identity, **_columns(thread), last_place=0, run_count=0):
+    if not await db.run(_INSERT, **identity, **_columns(thread), last_place=0, run_count=0, rewinds=0):
         return None
     await _add_tags(db, stored)
     return stored
@@ -138,16 +147,11 @@ async def update(db: Session, stored: StoredThread, *, retag: bool = False) -> N
         **_columns(stored.thread),
         last_place=stored.last_place,
         run_count=stored.run_count,
+        rewinds=stored.rewinds,
     )
     if retag:
         await db.run(_UNTAG, thread_uid=stored.uid)
         await _add_tags(db, stored)
-
-
-async def rename(db: Session, stored: StoredThread) -> None:
-    """Store a locked thread's new id and metadata."""
-    await db.run(UPDATE, thread_uid=stored.uid, id=stored.thread.id)
-    await update(db, stored, retag=True)
 
 
 async def change_state(db: Session, thread_uid: str, changed: JsonObject, removed: Collection[str]) -> None:
@@ -164,17 +168,27 @@ async def _add_tags(db: Session, stored: StoredThread) -> None:
     await db.run_each(_TAG, [{"thread_uid": stored.uid, "tag": tag} for tag in tags])
 
 
+async def versions(db: Session, owner: str, thread_id: str) -> list[StoredThread]:
+    """In the order that they were set aside."""
+    return [
+        _load(row) for row in await db.all(_TAGGED, tag=_tag(owner, SUPERSEDED_BY, thread_id)) if row.id != thread_id
+    ]
+
+
 async def lock_with_versions(db: Session, owner: str, thread_id: str) -> list[StoredThread]:
-    """A thread, and then its earlier versions."""
-    found = [await get(db, owner, thread_id, lock=True)]
-    for row in await db.all(_TAGGED, tag=_tag(owner, SUPERSEDED_BY, thread_id)):
-        if row.id != thread_id and (version := await find(db, owner, row.id, lock=True)):
-            found.append(version)
-    return found
+    """A thread's versions and then itself, which is the cheapest order to delete them in. Locks their owner too."""
+    await usage.lock_owner(db, owner)
+    stored = await get(db, owner, thread_id, lock=True)
+    locked = [await by_uid(db, each.uid, lock=True) for each in await versions(db, owner, thread_id)]
+    return [*filter(None, locked), stored]
 
 
 async def delete(db: Session, stored: StoredThread) -> None:
-    """Remove a locked thread. A worker that has not let go of its run finds the row gone, and stops."""
+    """The thread and its owner are locked. A worker that has not let go of its run finds the row gone, and stops."""
+    await sharing.release(db, stored.uid)
+    # A version takes along the runs whose answers only it holds.
+    going = await db.all(_ENDING_IN_IT, thread_uid=stored.uid)
+    await db.run_each(_ADOPT, [{"of_thread": uid, "of_run": run_id, "thread_uid": stored.uid} for run_id, uid in going])
     await db.all(_LOCK_ITS_RUNS, thread_uid=stored.uid)  # before their events, as pruning does
     for statement in _deletes(len(declared())):
         await db.run(statement, thread_uid=stored.uid)

@@ -17,7 +17,7 @@ from .runs import StoredRun, has_status
 from .sql import Statement, one_of, upsert
 from .usage import DailyUsage
 
-PAGE_ROWS, RUN_PAGE_ROWS, PAGE_CHARS = 1000, 50, 2**21
+PAGE_ROWS, RUN_PAGE_ROWS = 1000, 50
 
 _threads, _runs, _files, _holds = schema.threads.c, schema.runs.c, schema.attachments.c, schema.attachment_holds.c
 _all_runs = schema.runs.alias("all_runs").c
@@ -28,7 +28,6 @@ _SNAPSHOT = (
         _EVENTS_HEAD.scalar_subquery().label("events_head"),
         select(func.count(_all_runs.id)).where(_ITS_RUNS).scalar_subquery().label("run_count"),
         select(func.max(_all_runs.id)).where(_ITS_RUNS).scalar_subquery().label("last_run_id"),
-        _threads.id.label("thread_id"),
         _threads.message_count,
         _threads.active_run_id,
     )
@@ -41,15 +40,8 @@ _HELD = select(_files.id, _files.owner, _files.body).join_from(
 )
 _HELD = _HELD.where(_holds.thread_uid == bindparam("uid"))
 _UNHELD = select(_files.id, _files.owner, _files.body).where(_files.ready, _files.expires_at.is_not(None))
-_THREADS = select(_threads.uid, _threads.owner, _threads.id)
-_THREAD = _THREADS.where(_threads.uid == bindparam("uid"))
+_THREADS = select(_threads.uid, _threads.owner, _threads.id, _threads.metadata)
 _FILE = select(_files.owner, _files.ready, _files.body).where(_files.id == bindparam("id"))
-_messages = schema.messages.c
-_SIZES = (
-    select(func.length(_messages.body) + func.length(func.coalesce(_messages.backstage, _messages.id)))
-    .where(_messages.transcript == bindparam("source"), _messages.sequence.between(bindparam("a"), bindparam("z")))
-    .order_by(_messages.sequence)
-)
 _USAGE_KEY = list(schema.usage.primary_key.columns)
 _USAGE = (
     select(schema.usage)
@@ -62,9 +54,8 @@ _ADD_USAGE = upsert(schema.usage)
 
 @dataclass
 class Snapshot:
-    """All of a thread that can change, as one statement saw it. The rest is only ever added to."""
+    """All of a thread that can change, as one statement saw it. The rest is only added to, or rewound."""
 
-    thread_id: str
     message_count: int
     active_run_id: str | None
     run_count: int
@@ -77,9 +68,7 @@ async def snapshot(db: Session, uid: str) -> Snapshot | None:
         return None
     unfinished = {row.id: (runs.load(row), row.events_head or 0) for row in rows if row.id}
     one = rows[0]
-    return Snapshot(
-        one.thread_id, one.message_count, one.active_run_id, one.run_count, one.last_run_id or "", unfinished
-    )
+    return Snapshot(one.message_count, one.active_run_id, one.run_count, one.last_run_id or "", unfinished)
 
 
 @cache
@@ -99,12 +88,8 @@ async def _scan(db: Session, query: Statement, limit: int, **values: Any) -> Asy
 
 
 def every_thread(db: Session) -> AsyncIterator[Row]:
-    """The `uid`, `owner` and `id` of each, oldest first."""
+    """The `uid`, `owner`, `id` and `metadata` of each, oldest first."""
     return _scan(db, _THREADS, PAGE_ROWS)
-
-
-async def thread_exists(db: Session, uid: str) -> bool:
-    return bool(await db.first(_THREAD, uid=uid))
 
 
 async def runs_of(db: Session, uid: str, last_id: str) -> AsyncIterator[StoredRun]:
@@ -118,17 +103,11 @@ async def files_of(db: Session, uid: str | None) -> AsyncIterator[tuple[str, Att
         yield row.owner, Attachment.model_validate_json(row.body)
 
 
-async def transcript(db: Session, source: str, count: int) -> AsyncIterator[Message]:
-    """The first `count` messages. Their sizes are read first, since a tool's result can be of any length."""
-    for start in range(1, count + 1, PAGE_ROWS):
-        sizes = await db.all(_SIZES, source=source, a=start, z=min(count, start + PAGE_ROWS - 1))
-        first, chars = start, 0
-        for sequence, (size,) in enumerate(sizes, start):
-            chars += size
-            if chars >= PAGE_CHARS or sequence == start + len(sizes) - 1:
-                for message in await messages.between(db, source, first, sequence):
-                    yield message
-                first, chars = sequence + 1, 0
+async def transcript(db: Session, source: str, first: int, last: int) -> AsyncIterator[Message]:
+    while page := await messages.page(db, source, first, last, PAGE_ROWS):
+        for message in page:
+            yield message
+        first = page[-1].sequence + 1
 
 
 async def every_counter(db: Session) -> AsyncIterator[tuple[str, str, DailyUsage]]:

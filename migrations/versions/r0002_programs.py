@@ -54,5 +54,19 @@ def _programs() -> None:
     _add_table("steps", _key("run_id", Name(40)), _key("name", Name(255)), _required("body", Document()))
 
 
+def _shared_messages() -> None:
+    _add_column("threads", "rewinds", sa.Integer(), "0")
+    _add_table(
+        "shares", _key("transcript", Name(40)), _required("holder", Name(40)), _required("sequence", sa.Integer())
+    )
+    _add_index("shares", "holder", "holder", "sequence")
+    for column in ("input_holder", "last_holder"):
+        _add_column("runs", column, Name(40))
+        name, is_set = f"treadle_runs_{column}", sa.text(f"{column} IS NOT NULL")
+        if not sa.inspect(op.get_bind()).has_index("treadle_runs", name):
+            op.create_index(name, "treadle_runs", [column], postgresql_where=is_set, sqlite_where=is_set)
+
+
 def upgrade() -> None:
     _programs()
+    _shared_messages()

@@ -79,7 +79,7 @@ def test_a_new_message_ends_a_run_that_is_still_going(chat):
     assert end.get("outcome") == {"type": "cancelled"} or end.get("finishReason") == "interrupted"
 
 
-def test_an_edit_keeps_the_old_thread_whole_with_its_runs_and_files(api, chat):
+def test_an_edit_keeps_the_old_thread_whole_with_its_files(api, chat):
     file = chat.with_file("data:text/plain,figures")
     chat.send(file)
     run_id = chat.post(file, chat.message("two")).headers["x-run-id"]
@@ -88,7 +88,7 @@ def test_an_edit_keeps_the_old_thread_whole_with_its_runs_and_files(api, chat):
 
     [old] = versions(chat)
     assert [message["content"] for message in api.messages(old["id"])] == [message["content"] for message in before]
-    assert api.result(run_id)["thread"]["id"] == old["id"]
+    assert api.result(run_id)["thread"]["id"] == chat.thread
     ok(api.delete(f"/threads/{old['id']}"), 204)
     assert api.get(f"/attachments/{before[0]['attachments'][0]['id']}/content").text == "figures"
 

@@ -104,7 +104,7 @@ class Chat:
 
     def _key(self, revision: Revision, message: Message) -> IdempotencyKey:
         """Lets one of several requests store the message."""
-        thread = revision.seen.uid if revision.seen else self._turn.thread_id
+        thread = revision.seen.edition if revision.seen else self._turn.thread_id
         place = [thread, revision.rewind_to, message.id, self._spent_key]
         return IdempotencyKey(hashlib.sha256(to_json(place)).hexdigest(), message.metadata[DIGEST])
 

@@ -53,6 +53,7 @@ async def create_run(thread_id: str, body: NewRun, me: Me, key: Key = None) -> R
         input=body.input,
         create_thread=body.create_thread,
         on_conflict=body.on_conflict,
+        replace_from=body.replace_from,
         options=body.options(),
         metadata=body.metadata,
         streamed=body.stream and not body.background,

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 from fastapi import Query, Response
 
 from ...core.errors import Conflict, InvalidRequest
-from ...core.messages import Message, Thread
+from ...core.messages import Branch, Message, Thread
 from ...core.pages import Page
 from ...core.records import new_id
 from ...service.agents import only_agent
-from ..bodies import Fork, NewMessage, NewThread, ThreadChanges
+from ..bodies import Body, Fork, NewMessage, NewThread, ThreadChanges
 from ..deps import Cursor, Key, Limit, Me, guarded_router, respond
 from ..problems import documented
 
@@ -76,9 +76,21 @@ async def delete_thread(thread_id: str, me: Me) -> None:
 
 @router.post("/threads/{thread_id}/fork", status_code=201, responses=documented(Conflict))
 async def fork_thread(thread_id: str, me: Me, body: Fork | None = None, key: Key = None) -> Thread:
-    """A copy to go on from. This is how a frontend edits a message or regenerates an answer."""
+    """A new thread that begins with this one's messages."""
     body = body or Fork()
     return await me.runtime.threads.fork(me.owner, thread_id, body.before_message_id, me.key(key, body))
+
+
+@router.get("/threads/{thread_id}/versions")
+async def list_versions(thread_id: str, me: Me, limit: Limit = 50, cursor: Cursor = None) -> Page[Branch]:
+    """Each place where a message was edited or an answer regenerated, with its versions."""
+    return await me.runtime.threads.branches(me.owner, thread_id, limit, cursor)
+
+
+@router.post("/threads/{thread_id}/versions/{version_id}/switch", responses=documented(Conflict))
+async def switch_version(thread_id: str, version_id: str, me: Me, key: Key = None) -> Thread:
+    """Makes a version the thread's messages. Those that it replaces stay as a version."""
+    return await me.runtime.threads.switch(me.owner, thread_id, version_id, me.key(key, Body()))
 
 
 @router.post("/threads/{thread_id}/messages", status_code=201, responses=documented(Conflict))

@@ -141,6 +141,9 @@ class MySQLDriver(Driver):
         await probe.ensure_closed()
         release = tuple(map(int, re.findall(r"\d+", version)[:3]))
         self._has_row_aliases = "MariaDB" not in version and release >= (8, 0, 20)
+        # Both stop a recursive query after 1,000 steps, and a fork may have more ancestors than that.
+        depth = "max_recursive_iterations" if "MariaDB" in version else "cte_max_recursion_depth"
+        self._setup = f"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; SET SESSION {depth} = {2**32 - 1}"
 
     async def open(self) -> None:
         await self._probe()
@@ -148,7 +151,7 @@ class MySQLDriver(Driver):
             maxsize=self._max_connections,
             pool_recycle=IDLE_SECONDS // 2,
             autocommit=True,
-            init_command="SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+            init_command=self._setup,
             **self._address,
         )
 

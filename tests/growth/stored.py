@@ -1,0 +1,33 @@
+"""What a database holds, read past the service."""
+
+import asyncio
+from collections import Counter
+
+from sqlalchemy import select
+
+from treadle.store import drivers
+from treadle.store.tables import metadata
+
+
+def rows(url):
+    """Every table's rows, by its name without the prefix."""
+
+    async def read():
+        async with opened(url) as database, database.read() as db:
+            return {name.removeprefix("treadle_"): await db.all(select(each)) for name, each in metadata.tables.items()}
+
+    return asyncio.run(read())
+
+
+def sizes(url):
+    """The bytes of each table's values, with eight for a number."""
+    found = Counter()
+    for name, its_rows in rows(url).items():
+        values = [value for row in its_rows for value in row if value is not None]
+        found[name] = sum(len(value.encode()) if isinstance(value, str) else 8 for value in values)
+    return found
+
+
+def copies(url, text):
+    """How often each table has the text."""
+    return +Counter({name: str(its_rows).count(text) for name, its_rows in rows(url).items()})
