@@ -5,7 +5,8 @@ from collections import Counter
 
 from sqlalchemy import select
 
-from treadle.store import drivers
+from treadle import Settings
+from treadle.store.migrate import open_database
 from treadle.store.tables import metadata
 
 
@@ -13,8 +14,12 @@ def rows(url):
     """Every table's rows, by its name without the prefix."""
 
     async def read():
-        async with opened(url) as database, database.read() as db:
-            return {name.removeprefix("treadle_"): await db.all(select(each)) for name, each in metadata.tables.items()}
+        database = await open_database(Settings(database_url=url, _env_file=None))
+        try:
+            async with database.read() as db:
+                return {name[len("treadle_") :]: await db.all(select(each)) for name, each in metadata.tables.items()}
+        finally:
+            await database.driver.close()
 
     return asyncio.run(read())
 

@@ -54,8 +54,6 @@ UNADDRESSED = {
 BODIES = {
     "PATCH /threads/{thread_id}": {"title": "Taken"},
     "POST /threads/{thread_id}/fork": {},
-    "GET /threads/{thread_id}/versions": None,
-    "POST /threads/{thread_id}/versions/{version_id}/switch": None,
     "POST /threads/{thread_id}/messages": {"content": "Hi"},
     "POST /threads/{thread_id}/runs": {"message": "Hi", "on_conflict": "interrupt"},
     "POST /runs/{run_id}/continue": {"decisions": [{"tool_call_id": "<call>", "action": "deny"}]},
