@@ -24,6 +24,7 @@ from .core.runs import ClientTool, Decision, Run
 from .embedded.agent import Agent
 from .embedded.store import ThreadStore
 from .embedded.thread import AgentResult, Thread
+from .features.webhooks import Webhook
 from .main import create_app
 from .settings import Settings
 from .tools import MCPServer, RunContext, Tool, ToolContext, ToolRunner, tool
@@ -68,6 +69,7 @@ __all__ = [
     "ToolRunner",
     "TreadleError",
     "Usage",
+    "Webhook",
     "create_app",
     "tool",
 ]

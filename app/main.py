@@ -13,6 +13,7 @@ from .api.auth import Access, Authenticate
 from .api.service import Lifespan, Service
 from .core.errors import ConfigurationError
 from .features import FEATURES
+from .features.webhooks import Webhook
 from .service.runtime import Setup
 from .settings import Settings
 from .tools.builtin import calculator, current_time
@@ -25,6 +26,7 @@ def create_app(
     authenticate: Authenticate | None = None,
     middleware: Iterable[Middleware] = (),
     lifespan: Lifespan | None = None,
+    webhooks: Iterable[Webhook] = (),
 ) -> FastAPI:
     """The service, to run or to mount in another app.
 
@@ -34,11 +36,13 @@ def create_app(
         authenticate: Your own authentication: from a request to a `Principal`, a user's id, or `None`.
         middleware: For every agent, outside its own.
         lifespan: Opens what tools share, such as a database pool. What it yields is `ctx.deps`.
+        webhooks: Addresses that are told of events, besides the one in the settings.
     """
     if not isinstance(settings := settings or Settings(), Settings):
         raise ConfigurationError(f"create_app takes settings=Settings(...), not a {type(settings).__name__}.")
     served = _by_name([built_in_assistant()] if agents is None else agents)
     setup = Setup(served, FEATURES, checked_middleware(middleware, "create_app"))
+    setup.declared = _all_of(Webhook, webhooks)
     return TreadleApp(Service(settings, setup, Access(settings, authenticate), lifespan))
 
 
@@ -48,6 +52,13 @@ def built_in_assistant() -> AgentSpec:
         instructions="You are a helpful assistant.",
         tools=[calculator, current_time],
     )
+
+
+def _all_of(kind: type, given: object) -> list[object]:
+    found = list(given) if isinstance(given, Iterable) else [None]
+    if not all(isinstance(each, kind) for each in found):
+        raise ConfigurationError(f"create_app takes {kind.__name__.lower()}s as a list of {kind.__name__} objects.")
+    return found
 
 
 def _by_name(agents: Iterable[Runnable]) -> dict[str, Runnable]:

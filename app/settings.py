@@ -150,6 +150,10 @@ class Settings(BaseSettings):
     chunk_retention_seconds: PositiveFloat = 86_400
     unused_upload_seconds: PositiveFloat = 86_400
 
+    # Webhooks
+    webhook_url: SecretStr | None = None
+    webhook_secret: SecretStr | None = None
+
     # Limits for each user: unset is the default for named users and none for the operator, 0 is none for anyone
     user_max_runs: NonNegativeInt | None = None
     user_max_waiting_runs: NonNegativeInt | None = None
@@ -191,6 +195,8 @@ class Settings(BaseSettings):
         self._check_together()
 
     def _check_together(self) -> None:
+        if bool(self.webhook_url) != bool(self.webhook_secret):
+            raise ConfigurationError("TREADLE_WEBHOOK_URL and TREADLE_WEBHOOK_SECRET need each other. Set both.")
         if self.s3_endpoint_url and not self.s3_bucket:
             raise ConfigurationError("TREADLE_S3_ENDPOINT_URL needs TREADLE_S3_BUCKET, or files go to the local disk.")
         for name in ("jwt_issuer", "jwt_audience", "jwt_tenant_claim", "jwt_roles_claim"):

@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import typer
 from starlette.applications import Starlette
@@ -19,11 +19,13 @@ from ..agent.runnable import Runnable
 from ..api.app import TreadleApp
 from ..api.service import Service
 from ..core.errors import ConfigurationError
+from ..features.webhooks import Webhook
 from ..main import create_app
 from ..settings import Settings
 
 AgentsFile = Annotated[Path | None, typer.Argument(help="A Python file of agents. By default, a built-in assistant.")]
 
+DECLARATIONS = {"webhooks": Webhook}  # by the option of `create_app` that takes them
 SPARE_PACKAGE = "_treadle_project"  # stands in for a folder whose name cannot be imported
 
 
@@ -43,18 +45,33 @@ def load_agents(path: Path) -> list[Runnable]:
 
 def load_app(path: Path | None, settings: Settings | None = None) -> LoadedApp:
     """The file's own app, if it made one with `create_app`. Otherwise a new app for its agents."""
-    agents = None
+    agents, declared = None, dict[str, Any]()
     if path:
         module = _load_module(path)
+        declared = {option: _all_in(module, kind) for option, kind in DECLARATIONS.items()}
         if own := _app_in(module, path):
+            _check_all_given(declared, own, path)
             return own
         agents = _at_least_one(_agents_in(module), path)
-    app = create_app(agents, settings=settings)
+    app = create_app(agents, settings=settings, **declared)
     return LoadedApp(app, [app.state.service])
 
 
 def _agents_in(module: ModuleType) -> list[Runnable]:
     return [value for value in vars(module).values() if isinstance(value, Runnable)]
+
+
+def _all_in(module: ModuleType, kind: type) -> list[object]:
+    """Those that the file names at its top level, alone or in a list."""
+    groups = [value if isinstance(value, list | tuple) else [value] for value in vars(module).values()]
+    return list({id(each): each for group in groups for each in group if isinstance(each, kind)}.values())
+
+
+def _check_all_given(declared: dict[str, list[object]], own: LoadedApp, path: Path) -> None:
+    given = {id(each) for service in own.services for each in service.setup.declared}
+    for option, found in declared.items():
+        if missing := [each for each in found if id(each) not in given]:
+            raise ConfigurationError(f"{path.name} makes its own app, so pass {missing[0]!r} to its {option}=[...].")
 
 
 def _at_least_one(agents: list[Runnable], path: Path) -> list[Runnable]:

@@ -46,7 +46,9 @@ class PrivateStore(ThreadStore):
     async def _host(self) -> EmbeddedRuntime:
         loop = asyncio.get_running_loop()
         if loop not in self._by_loop:
-            self._by_loop[loop] = Settings(data_dir=self._folder, database_url=None, s3_bucket=None)
+            self._by_loop[loop] = Settings(
+                data_dir=self._folder, database_url=None, s3_bucket=None, webhook_url=None, webhook_secret=None
+            )
         return await host_for(self._by_loop[loop])
 
     def _mirror(self, host: EmbeddedRuntime, owner: str, thread: Thread) -> Mirror:

@@ -1,7 +1,9 @@
 """Each folder is one feature, with its tables, its logic and its routes. None imports another's insides."""
 
 from ..service.feature import Feature
+from .webhooks import Webhooks
 
 FEATURES: list[type[Feature]] = [
     # One a line, in the order that their middleware stands in.
+    Webhooks,
 ]

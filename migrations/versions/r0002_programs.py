@@ -65,8 +65,31 @@ def _shared_messages() -> None:
         name, is_set = f"treadle_runs_{column}", sa.text(f"{column} IS NOT NULL")
         if not sa.inspect(op.get_bind()).has_index("treadle_runs", name):
             op.create_index(name, "treadle_runs", [column], postgresql_where=is_set, sqlite_where=is_set)
+def _webhooks() -> None:
+    _add_table(
+        "webhook_deliveries",
+        _key("id", Name(40)),
+        _required("owner", Name(255)),
+        sa.Column("thread_uid", Name(40)),
+        _required("webhook", Name(100)),
+        _required("type", Name(40)),
+        sa.Column("run_id", Name(40)),
+        _required("body", Document()),
+        _required("status", Name(16)),
+        _required("attempts", Document()),
+        _required("failures", sa.Integer()),
+        sa.Column("job_id", Name(40)),
+        sa.Column("next_attempt_at", sa.BigInteger()),
+        _required("created_at", sa.BigInteger()),
+        sa.Column("ended_at", sa.BigInteger()),
+    )
+    _add_index("webhook_deliveries", "owner", "owner")
+    _add_index("webhook_deliveries", "thread", "thread_uid")
+    _add_index("webhook_deliveries", "status", "status", "id")
+    _add_index("webhook_deliveries", "ended", "ended_at")
 
 
 def upgrade() -> None:
     _programs()
     _shared_messages()
+    _webhooks()
