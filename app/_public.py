@@ -24,6 +24,7 @@ from .core.runs import ClientTool, Decision, Run
 from .embedded.agent import Agent
 from .embedded.store import ThreadStore
 from .embedded.thread import AgentResult, Thread
+from .features.schedules import Schedule
 from .features.webhooks import Webhook
 from .main import create_app
 from .settings import Settings
@@ -56,6 +57,7 @@ __all__ = [
     "RetryConfig",
     "Run",
     "RunContext",
+    "Schedule",
     "Settings",
     "Source",
     "StopAgentRun",

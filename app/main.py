@@ -13,6 +13,7 @@ from .api.auth import Access, Authenticate
 from .api.service import Lifespan, Service
 from .core.errors import ConfigurationError
 from .features import FEATURES
+from .features.schedules import Schedule
 from .features.webhooks import Webhook
 from .service.runtime import Setup
 from .settings import Settings
@@ -26,6 +27,7 @@ def create_app(
     authenticate: Authenticate | None = None,
     middleware: Iterable[Middleware] = (),
     lifespan: Lifespan | None = None,
+    schedules: Iterable[Schedule] = (),
     webhooks: Iterable[Webhook] = (),
 ) -> FastAPI:
     """The service, to run or to mount in another app.
@@ -36,13 +38,14 @@ def create_app(
         authenticate: Your own authentication: from a request to a `Principal`, a user's id, or `None`.
         middleware: For every agent, outside its own.
         lifespan: Opens what tools share, such as a database pool. What it yields is `ctx.deps`.
+        schedules: Runs that start by the clock.
         webhooks: Addresses that are told of events, besides the one in the settings.
     """
     if not isinstance(settings := settings or Settings(), Settings):
         raise ConfigurationError(f"create_app takes settings=Settings(...), not a {type(settings).__name__}.")
     served = _by_name([built_in_assistant()] if agents is None else agents)
     setup = Setup(served, FEATURES, checked_middleware(middleware, "create_app"))
-    setup.declared = _all_of(Webhook, webhooks)
+    setup.declared = [*_all_of(Schedule, schedules), *_all_of(Webhook, webhooks)]
     return TreadleApp(Service(settings, setup, Access(settings, authenticate), lifespan))
 
 

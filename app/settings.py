@@ -157,6 +157,8 @@ class Settings(BaseSettings):
     # Limits for each user: unset is the default for named users and none for the operator, 0 is none for anyone
     user_max_runs: NonNegativeInt | None = None
     user_max_waiting_runs: NonNegativeInt | None = None
+    user_max_schedules: NonNegativeInt | None = None
+    user_min_schedule_seconds: NonNegativeInt | None = None
     user_max_stored_bytes: NonNegativeInt | None = None
     user_daily_tokens: NonNegativeInt | None = None
 

@@ -38,8 +38,11 @@ ToolsFunction = Callable[[RunContext], Iterable[ToolLike] | Awaitable[Iterable[T
 SchemaSource = JsonObject | type[BaseModel]
 
 OWN_TOOLS = "agent."  # the prefix of the tools that the loop itself offers
+SCHEDULING_TOOLS = "agent.schedule", "agent.list_schedules", "agent.cancel_schedule"
 MAX_MEMBER_DEPTH = 5
-_OWN_WIRE_NAME = re.compile(r"agent_(answer|terminate|read_result|read_attachment|query_table|member_.*)")
+_OWN_WIRE_NAME = re.compile(
+    r"agent_(answer|terminate|read_result|read_attachment|query_table|schedule|list_schedules|cancel_schedule|member_.*)"
+)
 _NAME = re.compile(r"\w([\w .-]{0,62}\w)?")
 _changing_tools = threading.Lock()
 _TEXTS = (
@@ -124,6 +127,7 @@ class AgentSpec(Runnable):
 
     mode: Mode = "standalone"
     members: Mapping[str, "AgentSpec"] = field(default_factory=dict)
+    scheduling: bool = False
     autoresearch: bool = False
     research_instructions: str | None = None
 
@@ -189,7 +193,12 @@ class AgentSpec(Runnable):
 
     def declared_tool_names(self) -> list[str]:
         brought = ToolRunner(tool for each in self.middleware for tool in each.tools)
-        return [*self.runner.tools, *map(member_tool, self.members), *brought.tools]
+        return [
+            *self.runner.tools,
+            *map(member_tool, self.members),
+            *brought.tools,
+            *SCHEDULING_TOOLS * self.scheduling,
+        ]
 
     @property
     def definition(self) -> str:

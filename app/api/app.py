@@ -6,6 +6,7 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
+from ..features.schedules import routes as schedules
 from ..features.webhooks import routes as webhooks
 from ..telemetry.logs import keep_signatures_out_of_access_logs
 from . import console, protocols, reference
@@ -43,6 +44,7 @@ class TreadleApp(FastAPI):
             attachments,
             agents,
             protocols,
+            schedules,
             webhooks,
             usage,
             health,

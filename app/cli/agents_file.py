@@ -19,13 +19,14 @@ from ..agent.runnable import Runnable
 from ..api.app import TreadleApp
 from ..api.service import Service
 from ..core.errors import ConfigurationError
+from ..features.schedules import Schedule
 from ..features.webhooks import Webhook
 from ..main import create_app
 from ..settings import Settings
 
 AgentsFile = Annotated[Path | None, typer.Argument(help="A Python file of agents. By default, a built-in assistant.")]
 
-DECLARATIONS = {"webhooks": Webhook}  # by the option of `create_app` that takes them
+DECLARATIONS = {"schedules": Schedule, "webhooks": Webhook}  # by the option of `create_app` that takes them
 SPARE_PACKAGE = "_treadle_project"  # stands in for a folder whose name cannot be imported
 
 

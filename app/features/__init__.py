@@ -1,9 +1,11 @@
 """Each folder is one feature, with its tables, its logic and its routes. None imports another's insides."""
 
 from ..service.feature import Feature
+from .schedules import Schedules
 from .webhooks import Webhooks
 
 FEATURES: list[type[Feature]] = [
     # One a line, in the order that their middleware stands in.
+    Schedules,
     Webhooks,
 ]

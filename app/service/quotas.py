@@ -12,7 +12,14 @@ from ..store import attachments, runs, usage
 from ..store.database import Database, Session
 from ..store.owned import Scope
 
-USER_DEFAULTS = {"max_runs": 20, "max_waiting_runs": 1000, "max_stored_bytes": GIB, "daily_tokens": 5_000_000}
+USER_DEFAULTS = {
+    "max_runs": 20,
+    "max_waiting_runs": 1000,
+    "max_stored_bytes": GIB,
+    "daily_tokens": 5_000_000,
+    "max_schedules": 100,
+    "min_schedule_seconds": 300,
+}
 
 
 class Limit(NamedTuple):
@@ -29,11 +36,16 @@ class Quotas:
     def __init__(self, settings: Settings, database: Database, *, by_default: bool) -> None:
         self._settings, self._database, self._by_default = settings, database, by_default
 
-    def _limits(self, name: str, owner: str) -> list[Limit]:
-        """Those of that name that this owner is under. A setting of 0 is no limit."""
+    def user_limit(self, name: str, owner: str) -> int:
+        """0 is none."""
         own: int | None = getattr(self._settings, f"user_{name}")
         if own is None and self._by_default and owner != OPERATOR:
             own = USER_DEFAULTS[name]
+        return own or 0
+
+    def _limits(self, name: str, owner: str) -> list[Limit]:
+        """Those of that name that this owner is under. A setting of 0 is no limit."""
+        own = self.user_limit(name, owner)
         limits = [Limit("user", name, own)] if own else []
         if (shared := getattr(self._settings, f"tenant_{name}")) and tenant_of(owner):
             limits.append(Limit("tenant", name, shared))

@@ -65,6 +65,31 @@ def _shared_messages() -> None:
         name, is_set = f"treadle_runs_{column}", sa.text(f"{column} IS NOT NULL")
         if not sa.inspect(op.get_bind()).has_index("treadle_runs", name):
             op.create_index(name, "treadle_runs", [column], postgresql_where=is_set, sqlite_where=is_set)
+
+
+def _schedules() -> None:
+    _add_table(
+        "schedules",
+        _key("id", Name(40)),
+        _required("owner", Name(255)),
+        sa.Column("thread_uid", Name(40)),
+        _required("status", Name(16)),
+        _required("declared", sa.Boolean()),
+        sa.Column("timer_id", Name(40)),
+        _required("body", Document()),
+    )
+    _add_index("schedules", "owner", "owner", "id")
+    _add_index("schedules", "thread", "thread_uid")
+    _add_index("schedules", "declared", "declared")
+    _add_table(
+        "schedule_runs",
+        _key("run_id", Name(40)),
+        _required("schedule_id", Name(40)),
+        _required("occurred_at", sa.BigInteger()),
+    )
+    _add_index("schedule_runs", "schedule", "schedule_id", "run_id")
+
+
 def _webhooks() -> None:
     _add_table(
         "webhook_deliveries",
@@ -92,4 +117,5 @@ def _webhooks() -> None:
 def upgrade() -> None:
     _programs()
     _shared_messages()
+    _schedules()
     _webhooks()

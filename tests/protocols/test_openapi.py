@@ -16,6 +16,7 @@ OPERATIONS = """
     get_thread get_usage health list_agents list_messages list_run_messages list_runs list_threads metrics
     ready resume_ai_sdk run_ag_ui run_ai_sdk stream_events update_thread upload_attachment
     create_staff_message
+    create_schedule delete_schedule get_schedule list_schedule_runs list_schedules run_schedule update_schedule
     get_webhook_delivery list_webhook_deliveries resend_webhook_delivery
 """
 

@@ -36,6 +36,8 @@ UNADDRESSED = {
     "GET /agents": None,
     "GET /agents/{agent}": None,
     "GET /threads": None,
+    "GET /schedules": None,
+    "POST /schedules": {"message": "Hi", "cron": "0 0 29 2 *"},
     "GET /usage": None,
     "POST /threads": {"id": "<thread>"},
     "POST /attachments": None,
@@ -53,12 +55,13 @@ UNADDRESSED = {
 # Valid bodies for the routes that have such an id, so that only ownership can be the reason for a refusal.
 BODIES = {
     "PATCH /threads/{thread_id}": {"title": "Taken"},
+    "PATCH /schedules/{schedule_id}": {"paused": True},
     "POST /threads/{thread_id}/fork": {},
     "POST /threads/{thread_id}/messages": {"content": "Hi"},
     "POST /threads/{thread_id}/runs": {"message": "Hi", "on_conflict": "interrupt"},
     "POST /runs/{run_id}/continue": {"decisions": [{"tool_call_id": "<call>", "action": "deny"}]},
 }
-OWNED_ID = re.compile(r"\{(thread|run|attachment)_id\}")
+OWNED_ID = re.compile(r"\{(thread|run|schedule|attachment)_id\}")
 WITH_HERS = {"content": "Hi", "attachments": [{"id": "<attachment>"}]}
 AI_SDK_WITH_HERS = {"id": "1", "role": "user", "parts": [{"type": "file", "url": "<attachment>"}]}
 AG_UI_WITH_HERS = {
@@ -79,6 +82,7 @@ class Ann:
         self.ids = {
             "thread": "hers",
             "run": run["id"],
+            "schedule": client.post("/schedules", json={"message": "confidential", "at": "2099-01-01"}).json()["id"],
             "attachment": file["id"],
             "message": client.messages("hers")[0]["id"],
             "call": run["pause"]["pending"][0]["tool_call_id"],
@@ -96,6 +100,7 @@ class Ann:
 
     def belongings(self):
         paths = ["/threads", "/threads/hers/messages", "/threads/hers/runs", "/usage", "/attachments/<attachment>"]
+        paths += ["/schedules"]
         return [re.sub(r"sig=[^\"]*", "", json.dumps(ok(self.client.get(self.fill(path))))) for path in paths]
 
 
@@ -150,6 +155,7 @@ def test_as_another_owner(stranger, ann, route):
         ("POST /threads/idle/runs", {"message": WITH_HERS}, 404),
         ("POST /agents/desk/ai-sdk", {"id": "idle", "messages": [AI_SDK_WITH_HERS]}, 404),
         ("POST /agents/desk/ag-ui", {"threadId": "idle", "runId": "1", "messages": [AG_UI_WITH_HERS]}, 404),
+        ("POST /schedules", UNADDRESSED["POST /schedules"] | {"thread_id": "<thread>"}, 404),
         ("POST /threads/idle/fork", {"before_message_id": "<message>"}, 404),
         ("POST /threads/paused/runs", {"message": WITH_HERS, "on_conflict": "steer"}, 404),
         ("POST /threads/paused/runs", {"message": WITH_HERS, "on_conflict": "enqueue"}, 404),

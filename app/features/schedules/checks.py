@@ -1,0 +1,71 @@
+"""What a schedule must pass before it is stored."""
+
+import asyncio
+from datetime import timedelta
+
+from ...agent.runnable import Runnable
+from ...agent.spec import AgentSpec
+from ...agent.validation import check_input
+from ...core.clock import clock
+from ...core.errors import InvalidRequest, TooMany
+from ...service.runtime import Runtime
+from ...service.sizes import check_metadata, check_text
+from ...store.database import Session
+from . import store, timing
+from .model import Schedule
+
+
+def settle_content(runtime: Runtime, schedule: Schedule, agent: Runnable) -> None:
+    """What the agent would refuse at every occurrence is refused now."""
+    if schedule.message is not None and schedule.input is not None:
+        raise InvalidRequest("Give a schedule a message or an input, not both.")
+    if schedule.message is None and schedule.input is None:
+        if isinstance(agent, AgentSpec):
+            raise InvalidRequest("A schedule needs a message or an input.", code="empty_message")
+        schedule.input = {}  # a workflow may take no arguments
+    if schedule.message is not None and not schedule.message.strip():
+        raise InvalidRequest("message: it needs some text.", code="empty_message")
+    what, asked = ("input", schedule.input) if schedule.message is None else ("message", schedule.message)
+    check_text(runtime.settings, what, asked)
+    check_metadata(runtime.settings, schedule.metadata)
+    check_input(agent, asked)
+
+
+def settle_timing(schedule: Schedule) -> None:
+    """Set `next_run_at`, which for `at` may be past."""
+    if (schedule.at is None) == (schedule.cron is None):
+        raise InvalidRequest("Give a schedule either `at`, to run once, or `cron`, to run again and again.")
+    schedule.timezone = timing.zone_named(schedule.timezone).key
+    if schedule.at:
+        schedule.next_run_at = schedule.at = timing.in_utc(schedule.at, schedule.timezone)
+    else:
+        first = timing.first_occurrence(schedule.cron or "", schedule.timezone, clock.now())
+        schedule.next_run_at = None if schedule.paused else first
+
+
+def least_gap(runtime: Runtime, owner: str) -> timedelta:
+    return timedelta(seconds=runtime.quotas.user_limit("min_schedule_seconds", owner))
+
+
+def too_frequent(field: str, gap: timedelta) -> InvalidRequest:
+    detail = f"{field}: your scheduled runs must be {gap.total_seconds():.0f} seconds apart"
+    return InvalidRequest(f"{detail} (TREADLE_USER_MIN_SCHEDULE_SECONDS).", code="schedule_too_frequent")
+
+
+async def check_timing(runtime: Runtime, owner: str, schedule: Schedule) -> None:
+    now, gap = clock.now(), least_gap(runtime, owner)
+    if schedule.at and schedule.at <= now:
+        detail = f"at: {schedule.at.isoformat()} is in the past. It is now {now.isoformat(timespec='seconds')}."
+        raise InvalidRequest(detail, code="time_in_past")
+    if not (schedule.cron and gap):
+        return
+    if await asyncio.to_thread(timing.comes_sooner, schedule.cron, gap, now):
+        raise too_frequent("cron", gap)
+
+
+async def check_room(runtime: Runtime, db: Session, owner: str) -> None:
+    """For one more, while the owner is locked."""
+    limit = runtime.quotas.user_limit("max_schedules", owner)
+    if limit and await store.count_unfinished(db, owner) >= limit:
+        detail = f"You may have {limit} schedules (TREADLE_USER_MAX_SCHEDULES). Delete one."
+        raise TooMany(detail, code="too_many_schedules")
