@@ -20,6 +20,7 @@ from .core.files import Attachment, File
 from .core.identity import Principal
 from .core.messages import Message, Source, ToolCall, Usage
 from .core.models import Capabilities, ModelRequest, Reply
+from .core.prices import Price
 from .core.runs import ClientTool, Decision, Run
 from .embedded.agent import Agent
 from .embedded.store import ThreadStore
@@ -50,6 +51,7 @@ __all__ = [
     "ModelError",
     "ModelRequest",
     "NotFound",
+    "Price",
     "Principal",
     "Refuse",
     "Reply",

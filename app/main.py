@@ -12,6 +12,7 @@ from .api.app import TreadleApp
 from .api.auth import Access, Authenticate
 from .api.service import Lifespan, Service
 from .core.errors import ConfigurationError
+from .core.prices import OwnPrices, checked_prices
 from .features import FEATURES
 from .features.schedules import Schedule
 from .features.webhooks import Webhook
@@ -29,6 +30,7 @@ def create_app(
     lifespan: Lifespan | None = None,
     schedules: Iterable[Schedule] = (),
     webhooks: Iterable[Webhook] = (),
+    prices: OwnPrices | None = None,
 ) -> FastAPI:
     """The service, to run or to mount in another app.
 
@@ -40,12 +42,14 @@ def create_app(
         lifespan: Opens what tools share, such as a database pool. What it yields is `ctx.deps`.
         schedules: Runs that start by the clock.
         webhooks: Addresses that are told of events, besides the one in the settings.
+        prices: Your own, by the model's name, for models that are not listed or that you get cheaper.
     """
     if not isinstance(settings := settings or Settings(), Settings):
         raise ConfigurationError(f"create_app takes settings=Settings(...), not a {type(settings).__name__}.")
     served = _by_name([built_in_assistant()] if agents is None else agents)
     setup = Setup(served, FEATURES, checked_middleware(middleware, "create_app"))
     setup.declared = [*_all_of(Schedule, schedules), *_all_of(Webhook, webhooks)]
+    setup.prices = checked_prices(prices, "create_app")
     return TreadleApp(Service(settings, setup, Access(settings, authenticate), lifespan))
 
 

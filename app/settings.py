@@ -85,6 +85,8 @@ def _origin(typed: str) -> str:
     return f"{url.scheme}://{url.host}" + (f":{url.port}" if url.port and not is_default else "")
 
 
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
 _COMMAS = BeforeValidator(_split)
 _ANY_CASE = BeforeValidator(lambda value: str(value).lower())
 
@@ -167,6 +169,13 @@ class Settings(BaseSettings):
     tenant_max_waiting_runs: NonNegativeInt = 0
     tenant_max_stored_bytes: NonNegativeInt = 0
     tenant_daily_tokens: NonNegativeInt = 0
+
+    # Budgets in US dollars, by the UTC day and month: 0 is none
+    user_daily_usd: Dollars = 0
+    user_monthly_usd: Dollars = 0
+    tenant_daily_usd: Dollars = 0
+    tenant_monthly_usd: Dollars = 0
+    budget_reserve_tokens: PositiveInt = 4096
 
     # Limits for each request
     max_attachment_bytes: PositiveInt = 50 * MIB

@@ -34,7 +34,7 @@ def outcome_of_child(child: Execution, what: str) -> ToolOutcome:
     run, content, data = child.run, child.progress.content, child.progress.structured_data
     if run.error:
         return ToolOutcome(f"The {what} failed: {run.error.message}", is_error=True)
-    if run.stop_reason in ("time_limit", "token_limit"):
+    if run.stop_reason in ("time_limit", "token_limit", "cost_limit"):
         so_far = f" It had said: {content}" if content else ""
         return ToolOutcome(f"The {what} stopped without an answer: {run.stop_reason}.{so_far}", is_error=True)
     if content is None:

@@ -23,6 +23,7 @@ from ..core.runs import StopReason
 from ..core.schemas import Schema
 from ..durable.execution import Execution
 from ..durable.program import Checkpoint, Scope
+from ..providers.pricing import Pricing
 from ..store import sharing
 from ..store.quotes import Quote
 from ..telemetry import operations
@@ -180,6 +181,11 @@ class AgentExecution(Execution):
 
     def refuse_call(self, call: ToolCall, why: str, outcome: Outcome = "failed") -> None:
         self.add_result(call, ToolOutcome(why, is_error=True), outcome)
+
+    def pricing(self, model: Model) -> Pricing:
+        """A member goes by its leads' prices where it has none of its own."""
+        agents = (each.agent for each in self.lineage() if isinstance(each, AgentExecution))
+        return Pricing(model, *(agent.own_prices for agent in agents), self.services.prices)
 
     def spend(self, model: str, usage: Usage) -> None:
         # A run is not counted as it begins, since all admissions would then queue for one row's lock.

@@ -10,13 +10,15 @@ from ..core.encoding import to_json
 from ..core.errors import ModelError
 from ..core.messages import Usage
 from ..core.models import Deltas, ModelRequest, Reply, wire_name
-from ..core.records import ms_since
+from ..core.records import ms_since, now
 from ..providers import resolve_model
+from ..providers.pricing import LOOK_UP_SECONDS
 from ..telemetry import operations
 from .execution import AgentExecution
 from .guarded_stream import guarded_stream
 
 CHARS_A_TOKEN = 4
+CANCELLED_LOOK_UP_SECONDS = 0.8  # within the time that a cancelled run has to unwind
 
 
 async def call_model(execution: AgentExecution, request: ModelRequest) -> Reply:
@@ -31,24 +33,38 @@ async def call_model(execution: AgentExecution, request: ModelRequest) -> Reply:
     execution.offered = [spec.name for spec in request.tools] or execution.offered
     execution.emit(events.LLMRequest(model=model.name, message_count=len(request.messages)))
 
-    started, received = time.monotonic(), list[str]()
+    pricing, started, received = execution.pricing(model), time.monotonic(), list[str]()
+    usage: Usage | None = None
+
+    def heard() -> None:
+        operation.heard()
+        if is_shown:
+            _note_first_token(execution)
+
     try:
         with operations.calling_model(execution.run, model.name) as operation:
             if is_guarded:
                 async with guarded_stream(execution) as sinks:
-                    reply = await model.respond(request, _relay(sinks, received, operation.heard))
+                    reply = await model.respond(request, _relay(sinks, received, heard))
             else:
                 sinks = (
                     Deltas(draft.sink("llm_stream_chunk"), draft.sink("llm_thinking_chunk")) if is_shown else _UNSHOWN
                 )
-                reply = await model.respond(request, _relay(sinks, received, operation.heard))
+                reply = await model.respond(request, _relay(sinks, received, heard))
             usage = reply.usage or estimate(request, reply.text + reply.reasoning + to_json(reply.tool_calls).decode())
-            operation.replied(usage, reply.finish)
+            latency_ms = ms_since(started)
+            await pricing.ready()
+            operation.replied(usage := pricing.priced(usage), reply.finish)
     except BaseException as error:
         if received or not isinstance(error, Exception):  # the provider charges for a call that was cut short
-            execution.spend(model.name, usage := estimate(request, "".join(received)))
+            latency_ms = ms_since(started)
+            try:
+                await pricing.ready(LOOK_UP_SECONDS if isinstance(error, Exception) else CANCELLED_LOOK_UP_SECONDS)
+            finally:
+                usage = pricing.priced(usage or estimate(request, "".join(received)))
+                _spend(execution, model.name, request, usage)
             if isinstance(error, asyncio.CancelledError):
-                draft.count(model.name, ms_since(started), usage)
+                draft.count(model.name, latency_ms, usage)
         if is_shown and isinstance(error, Exception):
             draft.discard()
         raise
@@ -57,8 +73,10 @@ async def call_model(execution: AgentExecution, request: ModelRequest) -> Reply:
 
     if is_shown and not (received or is_guarded):
         draft.show(reply.reasoning, reply.text)
-    execution.spend(model.name, usage)
-    draft.count(model.name, latency_ms := ms_since(started), usage)
+    if is_shown and not received:
+        _note_first_token(execution)
+    _spend(execution, model.name, request, usage)
+    draft.count(model.name, latency_ms, usage)
     execution.emit(
         events.LLMResponse(message_id=draft.message_id, usage=usage, latency_ms=latency_ms, finish_reason=reply.finish)
     )
@@ -67,6 +85,18 @@ async def call_model(execution: AgentExecution, request: ModelRequest) -> Reply:
         cause = "used up its output limit before it answered" if reply.finish == "length" else "gave an empty reply"
         raise ModelError(f"The model {model.name} {cause}.", "empty_reply")
     return _with_our_names(execution, replace(reply, usage=usage))
+
+
+def _spend(execution: AgentExecution, model: str, request: ModelRequest, usage: Usage) -> None:
+    execution.spend(model, usage)
+    for each in execution.pipeline.having("count_call"):
+        each.count_call(request, usage)
+
+
+def _note_first_token(execution: AgentExecution) -> None:
+    for each in execution.lineage():
+        if each.progress.first_token_ms is None:
+            each.progress.first_token_ms = max(0, round((now() - each.run.created_at).total_seconds() * 1000))
 
 
 _UNSHOWN = Deltas(lambda _delta: None, lambda _delta: None)

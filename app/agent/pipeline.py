@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from ..core.messages import Message
+from ..core.messages import Message, Usage
+from ..core.models import ModelRequest
 from ..core.records import Record
 from .hooks import call_hook, call_wrapping_hook, hooks_of
 from .middleware import Middleware
@@ -15,13 +16,13 @@ if TYPE_CHECKING:
 GUARDS = frozenset({"on_attachment", "on_output", "check_call", "wrap_tool"})
 """The hooks that also apply to an agent's members, whose text and results appear in its stream."""
 
-_OWN_HOOKS = "wrap_run", "filter_event", "mark_message"
+_OWN_HOOKS = "wrap_run", "filter_event", "mark_message", "count_call"
 
 
 class Builtin(Middleware):
     """A feature of Treadle's own. One is made for each run, and may change that run's progress.
 
-    It has three more hooks. The last two are called in the middle of a change, so they cannot wait.
+    It has four more hooks. The last three are called in the middle of a change, so they cannot wait.
     """
 
     wraps_any_request = False  # and not only a step's own
@@ -37,6 +38,9 @@ class Builtin(Middleware):
 
     def mark_message(self, message: Message) -> None:
         """Note something in a message that is about to be stored."""
+
+    def count_call(self, request: ModelRequest, usage: Usage) -> None:
+        """What an attempt at a model call has cost, whether it ended well or not."""
 
 
 @cache

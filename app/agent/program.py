@@ -26,6 +26,10 @@ class AgentProgram(Program):
     def definition(self) -> str:
         return self.agent.definition
 
+    @property
+    def version(self) -> str | None:
+        return self.agent.version_with(self.services.default_model)
+
     async def read(self, db: Session, claim: Claim) -> Checkpoint:
         """Only as much of the thread as a model could be sent."""
         checkpoint, progress = Checkpoint(claim.root), claim.root.progress
@@ -59,6 +63,7 @@ class StandIn(AgentProgram):
     """Takes the place of a program that this process lacks, to cancel its run, fail it, or leave it waiting."""
 
     loop = _Unserved
+    version = None
 
     def __init__(self, services: Services) -> None:
         super().__init__(AgentSpec(), services)

@@ -1,13 +1,14 @@
 """What a process lends to the agents and workflows that run in it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 from weakref import WeakSet
 
 from ..core.files import Attachment, File
 from ..core.models import Model
+from ..core.prices import Price
 from ..durable.journal import Claim
 from ..durable.program import Checkpoint
 from ..store.database import Session
@@ -54,6 +55,7 @@ class Services:
     middleware: Sequence[Middleware] = ()  # for every agent
     extensions: Sequence[Extension] = ()
     deps: Any = None
+    prices: Mapping[str, Price] = field(default_factory=dict)  # for every agent, after its own
     _models: WeakSet[Model] = field(default_factory=WeakSet)
     _sources: WeakSet[ToolSource] = field(default_factory=WeakSet)
 

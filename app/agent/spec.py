@@ -20,7 +20,8 @@ from ..core.functions import call_function
 from ..core.identity import Principal
 from ..core.messages import ToolVisibility
 from ..core.models import Model, wire_name
-from ..core.records import JsonObject
+from ..core.prices import OwnPrices, checked_prices
+from ..core.records import JsonObject, is_name
 from ..core.runs import RunConfig, RunOptions
 from ..core.schemas import Schema
 from ..durable.program import Program
@@ -59,6 +60,7 @@ _LEAST = {
     "max_iterations": 1,
     "tool_call_limit": 0,
     "max_total_tokens": 1,
+    "max_cost_usd": 1e-9,
     "max_duration": 0.001,
     "max_history_messages": 1,
     "max_excerpt_chars": 100,
@@ -85,6 +87,7 @@ class AgentSpec(Runnable):
     """An agent's options, checked. `Agent` adds the ways to run it in process."""
 
     name: str = "assistant"
+    version: str | None = None
     description: str | None = None
     purpose: str | None = None
     instructions: str | Callable[[RunContext], str | Awaitable[str]] | None = None
@@ -102,6 +105,7 @@ class AgentSpec(Runnable):
     send_media_to_model: bool = True
     allow_stream_fallback: bool = True
     stream_chunk_size: int = 40
+    prices: OwnPrices = field(default_factory=dict)
 
     tools: Iterable[ToolLike] | ToolsFunction = ()
     tool_policy: Mapping[str, Policy] = field(default_factory=dict)
@@ -112,6 +116,7 @@ class AgentSpec(Runnable):
     max_iterations: int = 10
     tool_call_limit: int | None = None
     max_total_tokens: int | None = None
+    max_cost_usd: float | None = None
     max_duration: float | None = None
     max_history_messages: int = 200
     max_excerpt_chars: int = 40_000
@@ -142,6 +147,7 @@ class AgentSpec(Runnable):
         self.members = MappingProxyType(dict(self.members))
         self.middleware = checked_middleware(self.middleware, f"Agent {self.name!r}")
         self._require(self.allow is None or callable(self.allow), "allow is a function of the principal")
+        self.own_prices = checked_prices(self.prices, f"Agent {self.name!r}")
         self.runner = ToolRunner()
         self.tools_function: ToolsFunction | None = None
         self.set_tools(self.tools)
@@ -158,6 +164,7 @@ class AgentSpec(Runnable):
 
     def _settle_options(self) -> None:
         self._check_values()
+        self._version: tuple[str, str] | None = None
         self.input = self._schema(self.input_schema, "input_schema")
         self.output = self._schema(self.response_type or self.output_schema, "output schema")
         self.named_models()  # resolving a name checks it
@@ -212,6 +219,22 @@ class AgentSpec(Runnable):
             digest = hashlib.sha256(json.dumps(parts, default=lambda each: type(each).__name__).encode()).hexdigest()
             self._fingerprint = self.runner.tools, digest[:16]
         return self._fingerprint[1]
+
+    def version_with(self, default_model: Model) -> str:
+        """Its `version`; or else a digest of its definition, and of its own and its members' models and schemas."""
+        if self.version:
+            return self.version
+        key = self.definition + default_model.name
+        if not (self._version and self._version[0] == key):
+            parts = [
+                (
+                    [model and model.name for model in (each.model_for(None, default_model), *each.named_models())],
+                    each.output and each.output.json,
+                )
+                for each in self.team()
+            ]
+            self._version = key, hashlib.sha256(json.dumps([self.definition, parts]).encode()).hexdigest()[:12]
+        return self._version[1]
 
     def program(self, services: Services) -> Program:
         from .program import AgentProgram
@@ -269,6 +292,8 @@ class AgentSpec(Runnable):
 
     def _check_values(self) -> None:
         self._require(_NAME.fullmatch(self.name), "a name is 1 to 64 letters, digits, spaces, dots and hyphens")
+        is_version = self.version is None or (isinstance(self.version, str) and is_name(self.version))
+        self._require(is_version and len(self.version or "") <= 64, "version is a string of 1 to 64 characters")
         self._require(self.mode in get_args(Mode), f"mode is one of {', '.join(get_args(Mode))}, not {self.mode!r}")
         self._require(not (self.response_type and self.output_schema), "give response_type or output_schema, not both")
         self._require(isinstance(self.retry_config, RetryConfig), "retry_config must be a RetryConfig(max_retries=...)")

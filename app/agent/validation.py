@@ -25,7 +25,7 @@ async def run_config(agent: AgentSpec, options: RunOptions, services: Services) 
     if options.model not in (None, model and model.name):
         allowed = [resolve_model(each).name for each in agent.allowed_models]
         raise InvalidRequest(f"model: {options.model!r} is not in allowed_models, {allowed}.", code="model_not_allowed")
-    for name in ("max_iterations", "tool_call_limit", "max_total_tokens"):
+    for name in ("max_iterations", "tool_call_limit", "max_total_tokens", "max_cost_usd"):
         asked, most = getattr(options, name), getattr(agent, name)
         if asked is not None and most is not None and asked > most:
             raise InvalidRequest(f"{name}: a run may only lower the agent's limit, which is {most}.")

@@ -30,6 +30,7 @@ OPENS_BY_LINK = {"x-opens-by-link": True}
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Cursor = Annotated[str | None, Query(description="The last page's `next_cursor`.")]
+NameFilter = Annotated[str | None, Query(pattern=r"^[^\x00-\x1f\x7f]{1,255}$")]
 Key = Annotated[
     str | None,
     Header(

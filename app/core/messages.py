@@ -19,6 +19,8 @@ Internal = Annotated[SkipJsonSchema[T], Field(exclude=True, repr=False)]
 
 ToolVisibility = Literal["all", "activity", "none"]
 
+USD_DIGITS = 12  # enough for one token of the cheapest model, and few enough to hide the error of adding floats
+
 
 class Usage(Record):
     prompt_tokens: int = Field(default=0, description="All input, cached or not.")
@@ -28,8 +30,15 @@ class Usage(Record):
     cache_write_tokens: int = Field(default=0, description="Input that was written to the provider's cache.")
     reasoning_tokens: int = 0
     estimated: bool = Field(default=False, description="The provider reported none, so these come from text lengths.")
+    cost_usd: float | None = Field(default=None, description="Of the calls whose price is known. Null if none's is.")
+    unpriced_tokens: int = Field(default=0, description="Those of `total_tokens` that `cost_usd` leaves out.")
+
+    def model_post_init(self, _context: object) -> None:
+        if self.cost_usd is None and self.unpriced_tokens != self.total_tokens:
+            self.unpriced_tokens = self.total_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
+        costs = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
         return Usage(
             prompt_tokens=self.prompt_tokens + other.prompt_tokens,
             completion_tokens=self.completion_tokens + other.completion_tokens,
@@ -38,6 +47,8 @@ class Usage(Record):
             cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
             reasoning_tokens=self.reasoning_tokens + other.reasoning_tokens,
             estimated=self.estimated or other.estimated,
+            cost_usd=round(sum(costs), USD_DIGITS) if costs else None,
+            unpriced_tokens=self.unpriced_tokens + other.unpriced_tokens,
         )
 
 
@@ -94,6 +105,17 @@ class Verdict(Record):
     reason: str | None = None
 
 
+Rating = Literal[1, -1]
+
+
+class Feedback(Record):
+    """What a user thought of an answer."""
+
+    rating: Rating
+    comment: str | None = None
+    created_at: datetime = Field(default_factory=now)
+
+
 Outcome = Literal["succeeded", "failed", "denied", "cancelled", "unknown"]
 
 
@@ -130,6 +152,7 @@ class Message(Record):
     sources: list[Source] = Field(default_factory=list)
     status: Literal["complete", "incomplete"] = "complete"
     metrics: Metrics | None = None
+    feedback: Feedback | None = None
     metadata: JsonObject = Field(default_factory=dict)
     created_at: datetime = Field(default_factory=now)
     backstage: Internal[PrivateMetadata | None] = None

@@ -47,9 +47,15 @@ class Requested(Record):
     model_config = ConfigDict(extra="forbid")
 
 
-def new_id(prefix: str) -> str:
+def new_id(prefix: str, at: datetime | None = None) -> str:
     """Ids sort by time, which keeps index inserts cheap and pages in order."""
-    return f"{prefix}_{time.time_ns() // 1000:013x}{os.urandom(8).hex()}"
+    start = id_floor(prefix, at) if at else f"{prefix}_{time.time_ns() // 1000:013x}"
+    return start + os.urandom(8).hex()
+
+
+def id_floor(prefix: str, at: datetime) -> str:
+    """Sorts after every id that was made before that moment, and before every other."""
+    return f"{prefix}_{min(max(round(at.timestamp() * 1e6), 0), 16**13 - 1):013x}"
 
 
 def is_name(text: str) -> bool:

@@ -8,14 +8,22 @@ from pydantic import ConfigDict, Field
 from typing_extensions import TypedDict
 
 from .identity import Principal
-from .messages import Message, ToolVisibility, Usage, Verdict
+from .messages import Message, Rating, ToolVisibility, Usage, Verdict
 from .records import JsonObject, Record, Requested, new_id, now
 
 RunStatus = Literal["queued", "running", "paused", "waiting", "completed", "failed", "cancelled"]
 RunKind = Literal["turn", "task", "system"]
 """A turn holds its thread, and a task runs beside it. A system run is Treadle's own, and no user sees it."""
 StopReason = Literal[
-    "end_turn", "iteration_limit", "tool_call_limit", "token_limit", "time_limit", "length", "refusal", "terminated"
+    "end_turn",
+    "iteration_limit",
+    "tool_call_limit",
+    "token_limit",
+    "cost_limit",
+    "time_limit",
+    "length",
+    "refusal",
+    "terminated",
 ]
 OnConflict = Literal["reject", "enqueue", "interrupt", "steer"]
 
@@ -62,6 +70,7 @@ class Run(Record):
     id: str = Field(default_factory=lambda: new_id("run"))
     thread_id: str
     agent: str
+    version: str | None = Field(default=None, description="The agent's `version`, or else a hash of its definition.")
     kind: RunKind = "turn"
     user_id: str | None = None
     tenant: str | None = None
@@ -77,6 +86,7 @@ class Run(Record):
     error: RunError | None = None
     usage: Usage = Field(default_factory=Usage, description="Members' usage is included.")
     total_tool_calls: int = Field(default=0, description="Calls that count towards `tool_call_limit`, members' too.")
+    rating: Rating | None = Field(default=None, description="The lowest that any of its messages was given.")
     events_url: str | None = None
     created_at: datetime = Field(default_factory=now)
     started_at: datetime | None = None
@@ -136,6 +146,7 @@ class RunOptions(Requested):
     max_iterations: int | None = Field(default=None, ge=1, description="May only lower the agent's.")
     tool_call_limit: int | None = Field(default=None, ge=0, description="May only lower the agent's.")
     max_total_tokens: int | None = Field(default=None, ge=1, description="May only lower the agent's.")
+    max_cost_usd: float | None = Field(default=None, gt=0, description="May only lower the agent's.")
 
 
 class RunConfig(RunOptions):
@@ -187,6 +198,8 @@ class Progress(Record):
     excerpt_divisor: int = 1
     retry_history: list[Retry] = Field(default_factory=list)
     rejected_answer: str | None = None
+    first_token_ms: int | None = None  # since the run was accepted
+    tool_counts: dict[str, tuple[int, int]] = Field(default_factory=dict)  # each tool's calls, and how many failed
 
 
 @dataclass
@@ -205,4 +218,6 @@ class RunState:
         """A run of that principal's, with these fields."""
         config = config or RunConfig()
         config.roles, config.claims = list(principal.roles), dict(principal.claims)
+        at = now()
+        run = {"id": new_id("run", at), "created_at": at} | run  # runs are found by time through their ids
         return cls(Run(user_id=principal.id, tenant=principal.tenant, **run), config)

@@ -220,7 +220,7 @@ class Execution(ABC):
         run = self.run
         same = {"thread_id": run.thread_id, "kind": run.kind, "metadata": run.metadata}
         own = {"agent": program.name, "parent_run_id": run.id, "parent_tool_call_id": key, "input": asked}
-        state = RunState.new(self.state.principal, config, **same, **own)
+        state = RunState.new(self.state.principal, config, version=program.version, **same, **own)
         self.children[key] = program.execution(self.scope, Checkpoint(state), self)
         return self.children[key]
 

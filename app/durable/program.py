@@ -69,6 +69,11 @@ class Program(ABC):
         """Tells this program from another of its name. A run goes to a replica with the same one, if there is any."""
         return ""
 
+    @property
+    def version(self) -> str | None:
+        """What its runs record, for operators to tell one release of it from another."""
+        return self.definition or None
+
     async def read(self, db: Session, claim: Claim) -> Checkpoint:
         """Load a root run, in the transaction that claims it."""
         return Checkpoint(claim.root)

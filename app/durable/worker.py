@@ -90,6 +90,7 @@ class Worker:
         children: Sequence[Checkpoint] = (),
     ) -> Execution:
         """A root run, ready for `launch` once this transaction has committed."""
+        claim.root.run.version = claim.root.run.version or program.version
         checkpoint = await program.read(db, claim)
         journal = Journal(claim, self.writer, inbox, [each.state.run.id for each in children])
         by_key = {(each.state.run.parent_run_id, each.state.run.parent_tool_call_id): each for each in children}

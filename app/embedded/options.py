@@ -30,6 +30,7 @@ class Overrides(TypedDict, total=False):
     max_iterations: int | None
     tool_call_limit: int | None
     max_total_tokens: int | None
+    max_cost_usd: float | None
     max_duration: float | None
     deps: Any
     principal: Principal | None
@@ -61,7 +62,7 @@ def variant_of(agent: Runnable, given: Mapping[str, Any]) -> Runnable:
 
 def stored_options(agent: Runnable, given: Mapping[str, Any]) -> RunOptions:
     """What is stored with the run, and so still holds if another process continues it."""
-    names = "tools", "client_tools", "max_iterations", "tool_call_limit", "max_total_tokens"
+    names = "tools", "client_tools", "max_iterations", "tool_call_limit", "max_total_tokens", "max_cost_usd"
     options = {name: given[name] for name in names if given.get(name) is not None}
     if agent.output and (given.get("response_type") or given.get("output_schema") is not None):
         options["output_schema"] = agent.output.json

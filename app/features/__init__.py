@@ -1,6 +1,8 @@
 """Each folder is one feature, with its tables, its logic and its routes. None imports another's insides."""
 
 from ..service.feature import Feature
+from .admin import Admin
+from .cost import Cost
 from .schedules import Schedules
 from .webhooks import Webhooks
 
@@ -8,4 +10,6 @@ FEATURES: list[type[Feature]] = [
     # One a line, in the order that their middleware stands in.
     Schedules,
     Webhooks,
+    Cost,
+    Admin,
 ]

@@ -18,9 +18,9 @@ from ..core.records import JsonObject
 from .access import Access, ApiKey
 from .draft import value_at
 from .failures import StaleReplay
+from .listings import known_window
 from .schemas import strict_form
 from .vendors import VENDORS, Profile, profile_of, vendor_at
-from .windows import known_window
 
 if TYPE_CHECKING:
     from .client import Client

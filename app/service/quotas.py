@@ -1,6 +1,7 @@
 """Limits for each user and each tenant. They are counted in the database, so they hold across replicas."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from ..core.errors import TooLarge, TooMany, Unavailable
@@ -35,6 +36,7 @@ class Limit(NamedTuple):
 class Quotas:
     def __init__(self, settings: Settings, database: Database, *, by_default: bool) -> None:
         self._settings, self._database, self._by_default = settings, database, by_default
+        self.budgets: list[Callable[[Session, str], Awaitable[None]]] = []  # features' own; each raises `TooMany`
 
     def user_limit(self, name: str, owner: str) -> int:
         """0 is none."""
@@ -86,12 +88,18 @@ class Quotas:
         while self._limits("daily_tokens", owner):
             try:
                 async with self._database.read() as db:
-                    return await self.check_tokens(db, owner)
+                    return await self._check_daily_tokens(db, owner)
             except Unavailable:
                 await asyncio.sleep(0.5)
         return None
 
     async def check_tokens(self, db: Session, owner: str) -> None:
+        """Whether the user has anything left to spend."""
+        await self._check_daily_tokens(db, owner)
+        for check in self.budgets:
+            await check(db, owner)
+
+    async def _check_daily_tokens(self, db: Session, owner: str) -> None:
         for limit in self._limits("daily_tokens", owner):
             moment = now()
             if await usage.tokens_since(db, owner, moment.date(), limit.scope) >= limit.most:

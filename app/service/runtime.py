@@ -13,6 +13,7 @@ from ..agent.runnable import Runnable
 from ..agent.services import Services
 from ..core.clock import clock
 from ..core.errors import Unavailable
+from ..core.prices import Price
 from ..durable.claims import ClaimLoop
 from ..durable.feed import Feed
 from ..durable.periodic import PeriodicTask, cancel_all
@@ -46,6 +47,7 @@ class Setup:
     features: Sequence[type[Feature]] = ()
     middleware: Sequence[Middleware] = ()
     deps: Any = None
+    prices: Mapping[str, Price] = field(default_factory=dict)
     declared: Sequence[object] = ()  # such as schedules and webhooks; each feature takes those of its own class
 
 
@@ -66,6 +68,7 @@ class Runtime:
             setup.middleware,
             self.features,
             setup.deps,
+            setup.prices,
         )
         self.feed = Feed(database)
         self._programs: dict[str, Program] = {}

@@ -187,7 +187,7 @@ class Exporter:
                 run, events_head = seen.unfinished.get(run.run.id, (run, END))
                 await _run(db, section, run, events_head, written.version_of(run))
                 run_count += 1
-            async for kind, data in records.of_thread(db, row.uid):
+            async for kind, data in records.of_thread(db, row.uid, seen.last_run_id):
                 section.add(RecordLine(kind=kind, data=data))
             if not (after := await threads.by_uid(db, row.uid)):  # deleted under us
                 return True

@@ -6,9 +6,9 @@ the driver does, and statements are most of a run's CPU.
 
 import asyncio
 from collections import namedtuple
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, cast
 
 from sqlalchemy import ClauseElement, Dialect, Select, literal_column, select
@@ -106,14 +106,18 @@ class Database:
         self._turns = asyncio.Semaphore(driver.pool_size) if driver.pool_size else None
 
     def read(self) -> AbstractAsyncContextManager[Session]:
-        return self._session(False, self._turns)
+        return self._session(partial(self.driver.connect, False), self._turns)
+
+    def scan(self) -> AbstractAsyncContextManager[Session]:
+        """A read that may take long, and that the reads of runs and streams must not wait behind."""
+        return self._session(self.driver.connect_aside, self._turns)
 
     def transaction(self, *, vital: bool = False) -> AbstractAsyncContextManager[Session]:
         """Locks are taken in this order: idempotency key, owner, thread, run, attachment.
 
         The `vital` ones, which keep leases and runs going, have spare connections and so never wait behind requests.
         """
-        return self._session(True, None if vital else self._turns)
+        return self._session(partial(self.driver.connect, True), None if vital else self._turns)
 
     async def is_reachable(self) -> bool:
         try:
@@ -123,9 +127,11 @@ class Database:
             return False
 
     @asynccontextmanager
-    async def _session(self, transaction: bool, turns: asyncio.Semaphore | None) -> AsyncIterator[Session]:
+    async def _session(
+        self, connect: Callable[[], AbstractAsyncContextManager[Connection]], turns: asyncio.Semaphore | None
+    ) -> AsyncIterator[Session]:
         try:
-            async with turns or nullcontext(), self.driver.connect(transaction) as connection:
+            async with turns or nullcontext(), connect() as connection:
                 yield Session(self.driver, connection)
         except Exception as error:
             if self.driver.is_outage(error):

@@ -66,9 +66,13 @@ async def renew(db: Session, worker_id: str, served: Collection[str], seconds: f
         await db.run(_renew, **values)
 
 
+async def living(db: Session) -> list[Row]:
+    return await db.all(_living)
+
+
 async def served(db: Session) -> set[str]:
     """What the living workers have said that they serve."""
-    return {name for row in await db.all(_living) for name in from_json(row.agents)}
+    return {name for row in await living(db) for name in from_json(row.agents)}
 
 
 async def leave(db: Session, worker_id: str) -> None:

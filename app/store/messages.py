@@ -15,7 +15,7 @@ from sqlalchemy import CTE, ClauseElement, Integer, Select, bindparam, func, lit
 from ..core.encoding import from_json
 from ..core.files import Attachment
 from ..core.identity import user_of
-from ..core.messages import Author, Message, PrivateMetadata
+from ..core.messages import Author, Feedback, Message, PrivateMetadata
 from ..core.records import JsonObject
 from .database import Row, Session
 from .schema import messages, runs, shares, threads
@@ -39,7 +39,7 @@ _row = messages.c
 _FIRST, _LAST = bindparam("first", type_=Integer), bindparam("last", type_=Integer)
 _SOURCE = bindparam("source", type_=Name(40))
 _MOVED_TO = select(runs.c.last_holder).where(runs.c.id == bindparam("run_id"), runs.c.thread_uid == _SOURCE)
-_WHOLE = _row.body, _row.backstage
+_WHOLE = _row.body, _row.backstage, _row.feedback
 _SIZE = (byte_length(_row.body) + func.coalesce(byte_length(_row.backstage), literal_column("0"))).label("size")
 
 
@@ -83,6 +83,8 @@ _HOLDERS = select(_holders())
 _SEQUENCE = _select().where(_row.id == bindparam("id")).order_by(_row.sequence).limit(bindparam("limit"))
 _IDS = _select(_row.id).order_by(_row.sequence)
 _WITH_FILES = _select(*_WHOLE).where(_row.body.like('%"attachments":[{%')).order_by(_row.sequence)
+_WITH_FEEDBACK = _select(*_WHOLE).where(_row.feedback.is_not(None))
+_AT_PLACE = messages.update().where(_row.transcript == bindparam("holder"), _row.sequence == bindparam("at"))
 _WITH_STATE = _select(*_WHOLE).where(_row.backstage.like('%"state":{%'))
 _WITH_STATE = _WITH_STATE.order_by(_row.sequence.desc()).limit(bindparam("limit"))
 
@@ -92,7 +94,8 @@ def columns(transcript: str, message: Message) -> dict[str, Any]:
         "transcript": transcript,
         "sequence": message.sequence,
         "id": message.id,
-        "body": message.model_dump_json(),
+        "body": (message.model_copy(update={"feedback": None}) if message.feedback else message).model_dump_json(),
+        "feedback": message.feedback and message.feedback.model_dump_json(),
         "backstage": message.backstage.model_dump_json(exclude_defaults=True) if message.backstage else None,
     }
 
@@ -101,6 +104,8 @@ def _load(row: Row) -> Message:
     message = Message.model_validate_json(row.body)
     if row.backstage:
         message.backstage = PrivateMetadata.model_validate_json(row.backstage)
+    if row.feedback:
+        message.feedback = Feedback.model_validate_json(row.feedback)
     return message
 
 
@@ -221,6 +226,14 @@ async def sequence_of(db: Session, thread_uid: str, message_id: str) -> int:
 
 async def ids(db: Session, thread_uid: str) -> list[str]:
     return [row.id for row in await db.all(_IDS, source=thread_uid, first=1, last=LAST)]
+
+
+async def set_feedback(db: Session, place: Place, feedback: Feedback | None) -> None:
+    await db.run(_AT_PLACE, holder=place.holder, at=place.sequence, feedback=feedback and feedback.model_dump_json())
+
+
+async def with_feedback(db: Session, thread_uid: str, first: int) -> list[Message]:
+    return [_load(row) for row in await db.all(_WITH_FEEDBACK, source=thread_uid, first=first, last=LAST)]
 
 
 async def files(db: Session, thread_uid: str, last: int) -> list[Attachment]:

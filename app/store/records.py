@@ -35,7 +35,7 @@ def _page(table: Table, in_thread: bool, is_first: bool) -> ClauseElement:
         query = query.where(table.c[tie.thread] == (bindparam("of_thread") if in_thread else None))
     elif tie.run:
         its_runs = select(runs.c.id).where(runs.c.thread_uid == bindparam("of_thread"), runs.c.kind != "system")
-        query = query.where(table.c[tie.run].in_(its_runs))
+        query = query.where(table.c[tie.run].in_(its_runs.where(runs.c.id <= bindparam("last_run_id"))))
     if not is_first:
         query = query.where(tuple_(*key) > tuple_(*(bindparam(f"after_{each.name}", type_=each.type) for each in key)))
     return query.order_by(*key).limit(bindparam("limit"))
@@ -60,11 +60,11 @@ def _kind(column: Column[Any] | Any) -> type:
     return kind
 
 
-async def of_thread(db: Session, thread_uid: str) -> AsyncIterator[tuple[str, JsonObject]]:
+async def of_thread(db: Session, thread_uid: str, last_run_id: str = "z") -> AsyncIterator[tuple[str, JsonObject]]:
     """Each record's kind and data. What ties it to its thread and owner is left out, and comes back at the import."""
     for table, tie in _exported():
         if tie.export and (tie.thread or tie.run):
-            async for data in _rows(db, table, of_thread=thread_uid):
+            async for data in _rows(db, table, of_thread=thread_uid, last_run_id=last_run_id):
                 yield tie.export, {name: value for name, value in data.items() if name not in (tie.owner, tie.thread)}
 
 

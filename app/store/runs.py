@@ -21,7 +21,7 @@ from sqlalchemy import (
 from ..core.clock import clock
 from ..core.encoding import from_json, to_json_text
 from ..core.errors import NotFound
-from ..core.identity import tenant_of
+from ..core.identity import tenant_of, user_of
 from ..core.runs import (
     ACTIVE,
     SUSPENDED,
@@ -118,10 +118,16 @@ _COUNT_WAITING = Total(_COUNT.where(has_status(*UNFINISHED), IS_ROOT, _WAITS), r
 
 def step_columns(state: RunState) -> dict[str, Any]:
     """The columns that change as a run goes on."""
-    run = state.run.model_dump_json(exclude={"input", "metadata"})
+    run = state.run.model_dump_json(exclude={"input", "metadata", "rating"})
     in_transcript = {"content"} if state.progress.content_sequence else None
     progress = state.progress.model_dump_json(exclude_defaults=True, exclude=in_transcript)
-    return {"status": state.run.status, "state": f'{{"run":{run},"progress":{progress}}}', "updated_at": micros()}
+    return {
+        "status": state.run.status,
+        "state": f'{{"run":{run},"progress":{progress}}}',
+        "updated_at": micros(),
+        "agent_version": state.run.version and state.run.version[:64],
+        "error_code": state.run.error and state.run.error.code[:64],
+    }
 
 
 def request_columns(state: RunState) -> dict[str, Any]:
@@ -139,6 +145,10 @@ def new_columns(state: RunState, root_id: str, thread_uid: str, owner: str) -> d
         "owner": owner,
         "agent": run.agent,
         "kind": run.kind,
+        "tenant": tenant_of(owner),
+        "user_id": user_of(owner),
+        "rating": run.rating,
+        "is_tallied": run.kind == "system",
         **request_columns(state),
         **step_columns(state),
         "number": 0,
@@ -161,7 +171,7 @@ def load(row: Row) -> StoredRun:
     asked = from_json(row.input_message)["content"] if row.input_message else request["input"]
     # The tenant is the row's, since a user can be moved into one.
     apart = {"input": asked, "metadata": request["metadata"], "tenant": tenant_of(row.owner)}
-    run = Run.model_validate(step["run"] | apart)
+    run = Run.model_validate(step["run"] | apart | {"rating": row.rating})
     # Other requests move a run on by its `status` column, without rewriting its state.
     left_as, run.status = run.status, row.status
     if run.status != "paused":

@@ -1,17 +1,11 @@
 """The tables. Times are microseconds since 1970, and JSON is text: JSONB refuses NUL and reorders keys."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer
 
-from .tables import NOBODY, Belongs, key, required, table
+from .tables import NOBODY, Belongs, key, partial_index, required, table
 from .types import Document, Name
 
 VERSION_TABLE = "treadle_version"
-
-
-def _where_set(name: str, column: str) -> Index:
-    """An index that costs nothing for the rows that have no value."""
-    is_set = text(f"{column} IS NOT NULL")
-    return Index(name, column, postgresql_where=is_set, sqlite_where=is_set)
 
 
 threads = table(
@@ -58,6 +52,13 @@ runs = table(
     required("updated_at", BigInteger),
     required("kind", Name(16)),
     Column("input_sequence", Integer),  # the message whose text is the run's input, which `request` then leaves out
+    # What operators filter by. The id gives the time.
+    Column("tenant", Name(255)),
+    Column("user_id", Name(255)),
+    Column("agent_version", Name(64)),
+    Column("error_code", Name(64)),
+    Column("rating", Integer),
+    required("is_tallied", Boolean),  # it is part of the operators' figures
     # The rest is used on root runs only.
     Column("input_holder", Name(40)),  # the transcript that holds that message, once it has moved
     Column("last_holder", Name(40)),  # and the one that holds the run's last message
@@ -79,8 +80,15 @@ runs = table(
     Index("treadle_runs_status", "status", "owner"),
     Index("treadle_runs_due", "wake_at"),
     Index("treadle_runs_prune", "prune_after"),
-    _where_set("treadle_runs_input_holder", "input_holder"),
-    _where_set("treadle_runs_last_holder", "last_holder"),
+    partial_index("treadle_runs_input_holder", "input_holder IS NOT NULL", "input_holder"),
+    partial_index("treadle_runs_last_holder", "last_holder IS NOT NULL", "last_holder"),
+    Index("treadle_runs_by_agent", "agent", "id"),
+    partial_index("treadle_runs_by_status", "status <> 'completed'", "status", "id"),
+    *(
+        partial_index(f"treadle_runs_by_{name}", f"{name} IS NOT NULL", name, "id")
+        for name in ("tenant", "user_id", "agent_version", "error_code", "rating")
+    ),
+    partial_index("treadle_runs_untallied", "is_tallied = false", "is_tallied", "status"),
 )
 
 messages = table(
@@ -91,6 +99,7 @@ messages = table(
     required("id", Name(255)),
     required("body", Document),
     Column("backstage", Document),
+    Column("feedback", Document),  # the one part that changes
 )
 
 # A fork or a version has rows only for the messages that follow those which it shares.
@@ -154,6 +163,11 @@ usage = table(
     required("cached_tokens", BigInteger),
     required("cache_write_tokens", BigInteger),
     required("reasoning_tokens", BigInteger),
+    required("priced_tokens", BigInteger),
+    required("cost_usd", Double),  # of those
+    required("tenant", Name(255)),  # the owner's, or empty
+    Index("treadle_usage_day", "day"),
+    Index("treadle_usage_tenant", "tenant", "day"),
 )
 
 # A row to lock while a user's limits are checked.

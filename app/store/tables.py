@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Column, MetaData, Table
+from sqlalchemy import Column, Index, MetaData, Table, text
 from sqlalchemy.schema import SchemaItem
 
 metadata = MetaData()
@@ -44,3 +44,8 @@ def key(name: str, kind: Any) -> Column[Any]:
 
 def required(name: str, kind: Any) -> Column[Any]:
     return Column(name, kind, nullable=False)
+
+
+def partial_index(name: str, where: str, *columns: str) -> Index:
+    """Other rows then cost it nothing, except on MySQL, which indexes them all."""
+    return Index(name, *columns, postgresql_where=text(where), sqlite_where=text(where))

@@ -11,7 +11,7 @@ from ..core.encoding import to_json_text
 from ..core.files import Attachment
 from ..core.messages import Message
 from ..core.runs import UNFINISHED, PendingCall, RunState
-from . import messages, runs, schema
+from . import messages, runs, schema, usage
 from .database import Row, Session
 from .runs import StoredRun, has_status
 from .sql import Statement, one_of, upsert
@@ -115,7 +115,7 @@ async def every_counter(db: Session) -> AsyncIterator[tuple[str, str, DailyUsage
     after = {column.name: "" for column in _USAGE_KEY}
     while rows := await db.all(_USAGE, limit=PAGE_ROWS, **after):
         for row in rows:
-            yield row.owner, row.worker, DailyUsage(**{name: getattr(row, name) for name in DailyUsage.model_fields})
+            yield row.owner, row.worker, usage.daily(row)
         after = {name: getattr(rows[-1], name) for name in after}
 
 
@@ -141,5 +141,7 @@ def run_columns(
 
 async def add_counters(db: Session, counters: Sequence[tuple[str, str, DailyUsage]]) -> None:
     """Those that are here already stay as they are."""
-    rows = [{"owner": owner, "worker": name, **usage.model_dump(mode="json")} for owner, name, usage in counters]
+    rows = [
+        usage.columns(owner, name, each.day, each.agent, each.model, each, each.runs) for owner, name, each in counters
+    ]
     await db.run_each(_ADD_USAGE, rows)

@@ -1,23 +1,22 @@
-"""Tokens and runs by user, day, agent and model."""
+"""Tokens, cost and runs by user, day, agent and model."""
 
+from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
 from pydantic import Field
 from sqlalchemy import bindparam, func, select
 
-from ..core.messages import Usage
+from ..core.identity import tenant_of
+from ..core.messages import USD_DIGITS, Usage
 from ..core.records import Record
-from .database import Session
+from .database import Row, Session
 from .owned import Scope, Total
 from .schema import owners, usage
 from .sql import upsert
 
 
-class DailyUsage(Record):
-    day: date
-    agent: str
-    model: str
+class Totals(Record):
     runs: int = Field(description="Those whose first tokens were spent on this day and model.")
     prompt_tokens: int
     completion_tokens: int
@@ -25,27 +24,56 @@ class DailyUsage(Record):
     cached_tokens: int
     cache_write_tokens: int = 0
     reasoning_tokens: int
+    cost_usd: float | None = Field(default=None, description="Of the calls whose price is known. Null if none's is.")
+    unpriced_tokens: int = Field(default=0, description="Those of `total_tokens` that `cost_usd` leaves out.")
+
+    @staticmethod
+    def of_all(parts: Sequence["Totals"]) -> "Totals":
+        costs = [part.cost_usd for part in parts if part.cost_usd is not None]
+        counts = {name: sum(part[name] for part in parts) for name in Totals.model_fields if name != "cost_usd"}
+        return Totals(**counts, cost_usd=round(sum(costs), USD_DIGITS) if costs else None)
 
 
-_TOKENS = [name for name in DailyUsage.model_fields if name.endswith("_tokens")]
+class DailyUsage(Totals):
+    day: date
+    agent: str
+    model: str
+
+
+_TOKENS = [name for name in Totals.model_fields if name.endswith("_tokens") and name in usage.c]
+_COUNTERS = ["runs", *_TOKENS, "priced_tokens", "cost_usd"]
+SUMS = [func.sum(usage.c[name]).label(name) for name in _COUNTERS]
+"""The columns that `totals` takes."""
+
 _GROUPS = usage.c.day, usage.c.agent, usage.c.model
 _SINCE = usage.c.owner == bindparam("owner"), usage.c.day >= bindparam("since")
 
-ADD = upsert(usage, add=["runs", *_TOKENS])
+ADD = upsert(usage, add=_COUNTERS)
 _TOTAL = Total(select(func.sum(usage.c.total_tokens)).where(usage.c.day >= bindparam("since")), usage.c.owner)
-_REPORT = (
-    select(*_GROUPS, *(func.sum(usage.c[name]).label(name) for name in ["runs", *_TOKENS]))
-    .where(*_SINCE)
-    .group_by(*_GROUPS)
-    .order_by(*_GROUPS)
-)
+_REPORT = select(*_GROUPS, *SUMS).where(*_SINCE).group_by(*_GROUPS).order_by(*_GROUPS)
 _ADD_OWNER = upsert(owners)
 _LOCK_OWNER = select(owners).where(owners.c.owner == bindparam("owner")).with_for_update()
 
 
-def columns(owner: str, worker: str, day: date, agent: str, model: str, spent: Usage, runs: int) -> dict[str, Any]:
+def columns(
+    owner: str, worker: str, day: date, agent: str, model: str, spent: Usage | Totals, runs: int
+) -> dict[str, Any]:
     key = {"owner": owner, "day": day.isoformat(), "agent": agent, "model": model[:255], "worker": worker}
-    return key | {"runs": runs} | {name: spent[name] for name in _TOKENS}
+    priced = 0 if spent.cost_usd is None else spent.total_tokens - spent.unpriced_tokens
+    cost = {"priced_tokens": priced, "cost_usd": spent.cost_usd or 0.0, "tenant": tenant_of(owner) or ""}
+    return key | cost | {"runs": runs} | {name: spent[name] for name in _TOKENS}
+
+
+def totals(row: Row) -> dict[str, Any]:
+    """The fields of `Totals`."""
+    return {name: int(getattr(row, name)) for name in ("runs", *_TOKENS)} | {
+        "cost_usd": round(row.cost_usd, USD_DIGITS) if row.priced_tokens or row.cost_usd else None,
+        "unpriced_tokens": int(row.total_tokens - row.priced_tokens),
+    }
+
+
+def daily(row: Row) -> DailyUsage:
+    return DailyUsage(day=row.day, agent=row.agent, model=row.model, **totals(row))
 
 
 async def tokens_since(db: Session, owner: str, since: date, scope: Scope) -> int:
@@ -53,7 +81,7 @@ async def tokens_since(db: Session, owner: str, since: date, scope: Scope) -> in
 
 
 async def report(db: Session, owner: str, since: date) -> list[DailyUsage]:
-    return [DailyUsage(**row._asdict()) for row in await db.all(_REPORT, owner=owner, since=since.isoformat())]
+    return [daily(row) for row in await db.all(_REPORT, owner=owner, since=since.isoformat())]
 
 
 async def lock_owner(db: Session, owner: str) -> None:

@@ -69,7 +69,9 @@ def _usage_attributes(usage: Usage) -> dict[str, AttributeValue]:
         "gen_ai.usage.input_tokens": usage.prompt_tokens,
         "gen_ai.usage.output_tokens": usage.completion_tokens,
         "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
+        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens,
         "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
+        **({} if usage.cost_usd is None else {"treadle.usage.cost_usd": usage.cost_usd}),
     }
 
 
@@ -148,9 +150,11 @@ def calling_tool(run: Run, call: ToolCall, label: str) -> Iterator[Operation]:
 
 
 def spent(model: str, usage: Usage) -> None:
-    for kind in ("prompt", "completion", "cached", "reasoning"):
+    for kind in ("prompt", "completion", "cached", "cache_write", "reasoning", "unpriced"):
         if count := usage[f"{kind}_tokens"]:
             metrics.tokens.labels(model, kind).inc(count)
+    if usage.cost_usd:
+        metrics.cost_usd.labels(model).inc(usage.cost_usd)
 
 
 def came_to_rest(run: Run, elapsed_ms: float) -> None:

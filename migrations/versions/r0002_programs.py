@@ -3,6 +3,7 @@
 It only adds tables, and columns that have a default, as every migration must: the release before it goes on working.
 """
 
+import json
 from typing import Any
 
 import sqlalchemy as sa
@@ -20,10 +21,11 @@ def _add_column(table: str, name: str, kind: Any, default: Any = None) -> None:
         op.add_column(f"treadle_{table}", sa.Column(name, kind, nullable=default is None, server_default=default))
 
 
-def _add_index(table: str, name: str, *columns: str, unique: bool = False) -> None:
+def _add_index(table: str, name: str, *columns: str, unique: bool = False, where: str = "") -> None:
     name = f"treadle_{table}_{name}"
     if not sa.inspect(op.get_bind()).has_index(f"treadle_{table}", name):
-        op.create_index(name, f"treadle_{table}", list(columns), unique=unique)
+        only: dict[str, Any] = dict.fromkeys(("postgresql_where", "sqlite_where"), sa.text(where)) if where else {}
+        op.create_index(name, f"treadle_{table}", list(columns), unique=unique, **only)
 
 
 def _add_table(name: str, *columns: sa.Column[Any]) -> None:
@@ -62,9 +64,55 @@ def _shared_messages() -> None:
     _add_index("shares", "holder", "holder", "sequence")
     for column in ("input_holder", "last_holder"):
         _add_column("runs", column, Name(40))
-        name, is_set = f"treadle_runs_{column}", sa.text(f"{column} IS NOT NULL")
-        if not sa.inspect(op.get_bind()).has_index("treadle_runs", name):
-            op.create_index(name, "treadle_runs", [column], postgresql_where=is_set, sqlite_where=is_set)
+        _add_index("runs", column, column, where=f"{column} IS NOT NULL")
+
+
+def _operators() -> None:
+    filters = {
+        "tenant": Name(255),
+        "user_id": Name(255),
+        "agent_version": Name(64),
+        "error_code": Name(64),
+        "rating": sa.Integer(),
+    }
+    for name, kind in filters.items():
+        _add_column("runs", name, kind)
+    _add_column("runs", "is_tallied", sa.Boolean(), sa.false())
+    _fill_in_filters()
+    for name in filters:
+        _add_index("runs", f"by_{name}", name, "id", where=f"{name} IS NOT NULL")
+    _add_index("runs", "by_agent", "agent", "id")
+    _add_index("runs", "by_status", "status", "id", where="status <> 'completed'")
+    _add_index("runs", "untallied", "is_tallied", "status", where="is_tallied = false")
+    _add_column("messages", "feedback", Document())
+    _add_column("usage", "priced_tokens", sa.BigInteger(), "0")
+    _add_column("usage", "cost_usd", sa.Double(), "0")
+    _add_column("usage", "tenant", Name(255), "")
+    _add_index("usage", "day", "day")
+    _add_index("usage", "tenant", "tenant", "day")
+    _add_table(
+        "reservations",
+        _key("id", Name(40)),
+        _required("run_id", Name(40)),
+        _required("epoch", sa.Integer()),
+        _required("usd", sa.Double()),
+    )
+    _add_table("figures", _key("series", Name(32)), _key("start", sa.BigInteger()), _required("body", Document()))
+    _add_table("agent_texts", _key("digest", Name(32)), _required("body", Document()))
+    _add_table("thread_texts", _key("thread_uid", Name(40)), _key("digest", Name(32)), _required("body", Document()))
+
+
+def _fill_in_filters() -> None:
+    """The runs that are here have no tenant, so each one's owner is its user."""
+    db, after = op.get_bind(), ""
+    db.execute(sa.text("UPDATE treadle_runs SET user_id = owner WHERE owner <> '' AND user_id IS NULL"))
+    failed = sa.text(
+        "SELECT id, state FROM treadle_runs WHERE status = 'failed' AND id > :after ORDER BY id LIMIT 1000"
+    )
+    while rows := db.execute(failed, {"after": after}).all():
+        codes = [{"id": id, "code": (json.loads(state)["run"]["error"] or {}).get("code")} for id, state in rows]
+        db.execute(sa.text("UPDATE treadle_runs SET error_code = :code WHERE id = :id"), codes)
+        after = rows[-1].id
 
 
 def _schedules() -> None:
@@ -119,3 +167,4 @@ def upgrade() -> None:
     _shared_messages()
     _schedules()
     _webhooks()
+    _operators()

@@ -58,6 +58,7 @@ BODIES = {
     "PATCH /schedules/{schedule_id}": {"paused": True},
     "POST /threads/{thread_id}/fork": {},
     "POST /threads/{thread_id}/messages": {"content": "Hi"},
+    "PUT /threads/{thread_id}/messages/{message_id}/feedback": {"rating": -1},
     "POST /threads/{thread_id}/runs": {"message": "Hi", "on_conflict": "interrupt"},
     "POST /runs/{run_id}/continue": {"decisions": [{"tool_call_id": "<call>", "action": "deny"}]},
 }

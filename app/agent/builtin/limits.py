@@ -1,4 +1,4 @@
-"""Limits on steps, calls, tokens and time. A member is held to those of every run that it works for."""
+"""Limits on steps, calls, tokens, cost and time. A member is held to those of every run that it works for."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -8,6 +8,7 @@ from ...core import events
 from ...core.errors import ToolError, TreadleError
 from ...core.messages import ToolCall
 from ...core.models import ModelRequest, Reply
+from ...core.runs import StopReason
 from ...tools import RunContext, ToolContext
 from ..execution import AgentExecution
 from ..loop import Stop
@@ -37,8 +38,8 @@ class Limits(Builtin):
         # Time is looked at here too, since a tool may ignore its cancel.
         if any(0 < (each.agent.max_duration or 0) <= each.elapsed_ms / 1000 for each in _agents(execution)):
             raise Stop("time_limit")
-        if is_out_of_tokens(execution):
-            raise Stop("token_limit")
+        if limit := spent_limit(execution):
+            raise Stop(limit)
         self._begin_iteration()
         if progress.closing:
             reply = await call_next(replace(request, allow_tool_calls=False))
@@ -73,8 +74,8 @@ class Limits(Builtin):
 
     def _count_call(self) -> str | None:
         """Or say why it may not run."""
-        if is_out_of_tokens(self.execution):
-            return "Not run: the run has reached its token limit."
+        if spent := spent_limit(self.execution):
+            return f"Not run: the run has reached its {spent.replace('_', ' ')}."
         lineage = _agents(self.execution)
         for depth, each in enumerate(lineage):
             limit = _limit(each, "tool_call_limit")
@@ -89,10 +90,18 @@ class Limits(Builtin):
         return None
 
 
-def is_out_of_tokens(execution: AgentExecution) -> bool:
-    return any(
-        0 < (_limit(each, "max_total_tokens") or 0) <= each.run.usage.total_tokens for each in _agents(execution)
-    )
+def spent_limit(execution: AgentExecution) -> StopReason | None:
+    """The limit on tokens or cost that has been reached, if any has."""
+    for each in _agents(execution):
+        if 0 < (_limit(each, "max_total_tokens") or 0) <= each.run.usage.total_tokens:
+            return "token_limit"
+        if 0 < (_limit(each, "max_cost_usd") or 0) <= (each.run.usage.cost_usd or 0):
+            return "cost_limit"
+    return None
+
+
+def has_cost_limit(execution: AgentExecution) -> bool:
+    return any(each.agent.max_cost_usd or each.config.max_cost_usd for each in _agents(execution))
 
 
 def _agents(execution: AgentExecution) -> list[AgentExecution]:

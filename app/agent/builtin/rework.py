@@ -14,7 +14,7 @@ from ..model_call import call_model
 from ..pipeline import Builtin
 from ..spec import AgentSpec
 from .history import synthetic_message
-from .limits import is_out_of_tokens
+from .limits import spent_limit
 
 
 def stages(agent: AgentSpec) -> list[tuple[Model, str]]:
@@ -36,8 +36,8 @@ class Rework(Builtin):
         # These requests are whole as they are, so they skip the middleware that builds a step's request.
         call = execution.pipeline.wrapped("wrap_model", ctx, partial(call_model, execution), any_request=True)
         for number, (model, prompt) in enumerate(all_stages, 1):
-            if is_out_of_tokens(execution):
-                execution.cut_short = "token_limit"
+            if limit := spent_limit(execution):
+                execution.cut_short = limit
                 break
             answer = replace(await call(self._request(answer, model, prompt, number == len(all_stages))), replay=None)
         return answer

@@ -21,7 +21,7 @@ async def get_usage(
     limit: Annotated[int | None, Query(ge=1, le=1000, description="By default all, so that sums are whole.")] = None,
     cursor: Cursor = None,
 ) -> Page[DailyUsage]:
-    """Your tokens and runs by day (UTC), agent and model, oldest first. Members' runs count under their own agent."""
+    """Your tokens, cost and runs by day (UTC), agent and model, oldest first. Members count under their own agent."""
     start = int(seen[0]) if (seen := read_cursor(cursor, r"[0-9]{1,9}")) else 0
     async with me.runtime.database.read() as db:
         rows = await usage.report(db, me.owner, now().date() - timedelta(days=days - 1))

@@ -92,6 +92,10 @@ class Driver(ABC):
     @abstractmethod
     def connect(self, transaction: bool) -> AbstractAsyncContextManager[Connection]: ...
 
+    def connect_aside(self) -> AbstractAsyncContextManager[Connection]:
+        """A connection to read from, which nobody else is using."""
+        return self.connect(False)
+
     @abstractmethod
     def is_outage(self, error: Exception) -> bool:
         """Whether the same work may well succeed later.

@@ -135,6 +135,14 @@ class SQLiteDriver(Driver):
                 await self._writer.rollback()
                 raise
 
+    @asynccontextmanager
+    async def connect_aside(self) -> AsyncIterator[Connection]:
+        reader = _Reader(self._path, BUSY_SECONDS)
+        try:
+            yield reader
+        finally:
+            await reader.close()
+
     def is_outage(self, error: Exception) -> bool:
         return isinstance(error, sqlite3.OperationalError) and error.sqlite_errorcode & 0xFF in OUTAGE_CODES
 

@@ -11,6 +11,7 @@ const EARLY_ENDS = {
   iteration_limit: "The run reached its limit of steps.",
   tool_call_limit: "The run reached its limit of tool calls.",
   token_limit: "The run reached its limit of tokens.",
+  cost_limit: "The run reached its limit of cost.",
   time_limit: "The run reached its time limit.",
   length: "The answer was cut off at the model's limit of length.",
   refusal: "The model declined to answer.",

@@ -1,0 +1,210 @@
+"""What calls cost, and the limits on that."""
+
+import asyncio
+import csv
+import io
+import random
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import genai_prices
+import pytest
+
+from tests.support.servers import wait_until
+from tests.support.service import ok, refused
+from treadle import Agent, ConfigurationError, Price, Reply, Usage, tool
+from treadle.providers.pricing import Pricing
+from treadle.testing import ScriptedModel, call
+
+PRICES = {"scripted": Price(input=1, output=10, cache_read=0.1, cache_write=2)}
+CENT = Usage(prompt_tokens=5000, completion_tokens=500, total_tokens=5500)
+
+
+def answers(text="Hi.", **options):
+    return ScriptedModel.answering(lambda _request: Reply(text, usage=CENT), **options)
+
+
+def listed(model, provider, name):
+    kind = type("Listed", (type(model),), {"priced_as": (provider, name)})
+    model.__class__ = kind
+    return model
+
+
+@tool(risk="read_only")
+def look() -> str:
+    """Looks."""
+    return "Nothing."
+
+
+def test_messages_runs_and_usage_say_what_is_priced_and_what_is_not(serve, database_url):
+    cached = Usage(
+        prompt_tokens=1000, completion_tokens=100, total_tokens=1100, cached_tokens=600, cache_write_tokens=300
+    )
+    script = Reply(tool_calls=[call("agent.member.odd", task="Go"), call("agent.member.even", task="Go")], usage=cached)
+    members = {"odd": Agent(name="odd", model=answers(name="unlisted")), "even": Agent(name="even", model=answers())}
+    model = ScriptedModel(script, Reply("Done.", usage=CENT))
+    api = serve(Agent(name="lead", model=model, mode="delegator", members=members, prices=PRICES))
+    result = api.run("Go")
+
+    first = (100 * 1 + 600 * 0.1 + 300 * 2 + 100 * 10) / 1e6
+    costs = [each["metrics"]["usage"]["cost_usd"] for each in result["new_messages"] if each["role"] == "assistant"]
+    assert costs == pytest.approx([first, 0.01])
+    usage = result["run"]["usage"]
+    assert (usage["cost_usd"], usage["unpriced_tokens"]) == (pytest.approx(first + 0.02), 5500)
+    days = {row["agent"]: (row["cost_usd"], row["unpriced_tokens"]) for row in ok(api.get("/usage"))["data"]}
+    assert days == {"lead": (pytest.approx(first + 0.01), 0), "even": (0.01, 0), "odd": (None, 5500)}
+    total = ok(api.get("/admin/usage"))["total"]
+    assert (total["cost_usd"], total["unpriced_tokens"]) == (pytest.approx(first + 0.02), 5500)
+    assert 'kind="cache_write",model="scripted"' in api.get("/metrics").text
+
+
+def test_a_cancelled_call_is_priced(serve):
+    api = serve(Agent(model=ScriptedModel("word " * 1000, delay=0.05), prices=PRICES))
+    with api.streaming("Go") as events:
+        run_id = next(event.run_id for event in events if event.type == "llm_stream_chunk")
+        usage = ok(api.post(f"/runs/{run_id}/cancel"))["usage"]
+    assert usage["estimated"]
+    assert usage["cost_usd"] == pytest.approx((usage["prompt_tokens"] + 10 * usage["completion_tokens"]) / 1e6)
+
+
+def test_the_very_first_call_is_priced_with_no_price_table_in_memory(tmp_path):
+    script = """if True:
+        import sys
+        from treadle import Agent, Reply, Usage
+        from treadle.testing import ScriptedModel
+
+        class Listed(ScriptedModel):
+            priced_as = "openai", "gpt-4o-2024-08-06"
+
+        result = Agent(model=Listed(Reply("Hi", usage=Usage(prompt_tokens=1000, completion_tokens=100)))).run_sync("Hi")
+        print(result.run.usage.cost_usd, "genai_prices" in sys.modules)
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "0.0035 False\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("provider", "name"),
+    [
+        ("anthropic", "claude-sonnet-4-5"),  # dearer for long prompts
+        ("google", "gemini-2.5-pro"),
+        ("deepseek", "deepseek-chat"),  # cheaper at night
+        ("openai", "o3"),  # cheaper from a date on
+        ("perplexity", "sonar"),  # with a fee for each call
+        ("perplexity", "sonar-deep-research"),  # with a rate for reasoning
+    ],
+)
+async def test_prices_agree_with_the_library_for_any_usage(provider, name):
+    pricing, chance = Pricing(listed(ScriptedModel(), provider, name)), random.Random(name)
+    await pricing.ready()
+    for prompt in 200_000, 200_001, *(chance.randrange(400_000) for _ in range(30)):
+        read, written, output = chance.randint(0, prompt // 2), chance.randint(0, prompt // 2), chance.randrange(9000)
+        ours = Usage(
+            prompt_tokens=prompt,
+            completion_tokens=output,
+            cached_tokens=read,
+            cache_write_tokens=written,
+            reasoning_tokens=output // 3,
+        )
+        theirs = genai_prices.Usage(
+            input_tokens=prompt,
+            output_tokens=output,
+            cache_read_tokens=read,
+            cache_write_tokens=written,
+            output_reasoning_tokens=output // 3,
+        )
+        expected = genai_prices.calc_price(theirs, name, provider_id=provider).total_price
+        assert pricing.priced(ours).cost_usd == pytest.approx(float(expected), abs=1e-11)
+
+
+@pytest.mark.parametrize(
+    "prices", [{"m": 3}, {"m": {"input": 1}}, {"m": Price(input=-1, output=1)}, [1], {3: PRICES["scripted"]}]
+)
+def test_prices_are_checked(prices):
+    with pytest.raises(ConfigurationError, match="price"):
+        Agent(prices=prices)
+
+
+def test_a_run_stops_at_its_cost_limit_and_its_thread_goes_on(serve):
+    model = ScriptedModel.answering(lambda _request: Reply(tool_calls=[call("look")], usage=CENT))
+    api = serve(Agent(model=model, tools=[look], prices=PRICES, max_cost_usd=0.025))
+    run = api.run("Go", "one")["run"]
+    assert (run["status"], run["stop_reason"], run["usage"]["cost_usd"]) == ("completed", "cost_limit", 0.03)
+    assert api.run("Go", "one", max_cost_usd=0.01)["run"]["usage"]["cost_usd"] == 0.01
+    refused(api.post_run("Go", max_cost_usd=1), 422)
+
+
+async def test_a_limit_on_cost_refuses_a_model_with_no_price():
+    result = await Agent(model=(model := answers()), max_cost_usd=1).run("Hi")
+    assert (result.run.error.code, model.requests) == ("price_unknown", [])
+
+
+@pytest.mark.parametrize("setting", ["user_daily_usd", "user_monthly_usd", "tenant_daily_usd", "tenant_monthly_usd"])
+def test_a_spent_budget_refuses_only_those_who_share_it(office, setting):
+    who = office(Agent(model=answers(), prices=PRICES), **{setting: 0.02})
+    ann = who("ann", "acme")
+    ann.run("Hi", "hers"), ann.run("Hi", "hers")
+    ok(ann.delete("/threads/hers"), 204)
+    assert setting.upper() in refused(response := ann.post_run("Hi"), 429, "budget_spent")
+    assert int(response.headers["Retry-After"]) > 0
+    assert who("bob", "acme").post_run("Hi").status_code == (429 if "tenant" in setting else 200)
+    assert who("ann", "other").run("Hi")["success"]
+
+
+def test_fifty_runs_on_two_replicas_overspend_by_less_than_one_call(office, database_url):
+    async def slowly(_request):
+        await asyncio.sleep(0.2)
+        return Reply("Hi.", usage=CENT)
+
+    agent = Agent(model=(model := ScriptedModel.answering(slowly)), prices=PRICES)
+    replicas = [office(agent, tenant_daily_usd=0.105, budget_reserve_tokens=1000) for _ in range(2)]
+    clients = [replicas[number % 2](f"user{number}", "acme") for number in range(50)]
+    with ThreadPoolExecutor(50) as pool:
+        responses = list(pool.map(lambda client: client.post_run("Hi").json(), clients))
+    codes = [each.get("code") or (each["run"]["error"] or {}).get("code") for each in responses]
+    assert (codes.count(None), codes.count("budget_spent"), len(model.requests)) == (11, 39, 11)
+    assert ok(replicas[0]("root", admin=True).get("/admin/usage"))["total"]["cost_usd"] == pytest.approx(0.11)
+
+
+def test_a_cancelled_call_frees_what_was_set_aside_for_it(office):
+    model = ScriptedModel(lambda _request: asyncio.sleep(60), "Hi.")
+    ann = office(Agent(model=model, prices=PRICES), user_daily_usd=0.01)("ann")
+    holder = ann.start("Hi")
+    wait_until(lambda: model.requests, "the first call")
+    waiter = ann.start("Hi")
+    ok(ann.post(f"/runs/{holder['id']}/cancel"))
+    assert ann.result(waiter["id"])["content"] == "Hi."
+
+
+def test_usage_by_every_group_and_as_csv(office, database_url):
+    who = office(Agent(name="a", model=answers(), prices=PRICES), Agent(name="b", model=answers(name="unlisted")))
+    for user, tenant, agent in (
+        ("=1+1", "acme", "a"),
+        ('zoë, "z"', "acme", "a"),
+        ("=1+1", "@home", "b"),
+        ("cy", None, "a"),
+    ):
+        who(user, tenant).run("Hi", agent=agent)
+    root, acme = who("root", admin=True), who("boss", "acme", admin=True)
+
+    def costs(client, group, key=None):
+        return {row[key or group]: row["cost_usd"] for row in ok(client.get(f"/admin/usage?group_by={group}"))["data"]}
+
+    assert costs(root, "tenant") == {None: 0.01, "acme": 0.02, "@home": None}
+    assert costs(root, "agent") == {"a": 0.03, "b": None}
+    assert costs(root, "model") == {"scripted": 0.03, "unlisted": None}
+    assert list(costs(root, "day").values()) == [0.03]
+    assert costs(acme, "user", "user_id") == {"=1+1": 0.01, 'zoë, "z"': 0.01}
+    assert ok(root.get("/admin/usage?until=2020-01-01"))["data"] == []
+    refused(acme.get("/admin/usage?tenant=@home"), 403)
+    refused(root.get("/admin/usage?group_by=colour"), 422)
+
+    text = root.get("/admin/usage?group_by=user", headers={"Accept": "text/csv"}).content.decode("utf-8-sig")
+    rows = {(row["tenant"], row["user_id"], row["cost_usd"]) for row in csv.DictReader(io.StringIO(text))}
+    assert rows == {
+        ("acme", "'=1+1", "0.01"),
+        ("acme", 'zoë, "z"', "0.01"),
+        ("'@home", "'=1+1", ""),
+        ("", "cy", "0.01"),
+    }
