@@ -6,6 +6,9 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
+from ..features.admin import routes as admin
+from ..features.cost import routes as cost
+from ..features.feedback import routes as feedback
 from ..features.schedules import routes as schedules
 from ..features.webhooks import routes as webhooks
 from ..telemetry.logs import keep_signatures_out_of_access_logs
