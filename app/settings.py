@@ -151,6 +151,7 @@ class Settings(BaseSettings):
     shutdown_seconds: NonNegativeFloat = 20
     chunk_retention_seconds: PositiveFloat = 86_400
     unused_upload_seconds: PositiveFloat = 86_400
+    thread_retention_days: Annotated[float, Field(ge=0, le=36_500)] = 0
 
     # Webhooks
     webhook_url: SecretStr | None = None

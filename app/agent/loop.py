@@ -5,7 +5,7 @@ from functools import partial
 
 from ..core import events
 from ..core.encoding import clean_text
-from ..core.errors import Refuse, RetryAgentRun
+from ..core.errors import ConfigurationError, Refuse, RetryAgentRun
 from ..core.functions import call_function
 from ..core.models import ModelRequest, Reply
 from ..core.runs import Run, StopReason
@@ -69,6 +69,8 @@ class AgentLoop(AgentExecution):
         instructions = agent.instructions
         if callable(instructions):
             instructions = await call_function(instructions, self.ctx)
+            if not isinstance(instructions, str | None):
+                raise ConfigurationError(f"The instructions function of agent {agent.name!r} must return text.")
         purpose = agent.purpose and f"You are {agent.name}. Your purpose: {agent.purpose}"
         parts = agent.system_instructions, purpose, instructions, self.config.instructions
         return clean_text("\n\n".join(part for part in parts if isinstance(part, str) and part))

@@ -8,6 +8,7 @@ from starlette.types import ASGIApp
 
 from ..features.admin import routes as admin
 from ..features.cost import routes as cost
+from ..features.erasure import routes as erasure
 from ..features.feedback import routes as feedback
 from ..features.schedules import routes as schedules
 from ..features.webhooks import routes as webhooks
@@ -44,6 +45,7 @@ class TreadleApp(FastAPI):
             runs,
             threads,
             staff,
+            erasure,
             attachments,
             agents,
             protocols,

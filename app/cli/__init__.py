@@ -12,6 +12,7 @@ from .check import check
 from .data import export, import_, migrate
 from .project import init
 from .serve import serve
+from .tenants import move_to_tenant
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(init)
@@ -23,6 +24,7 @@ app.command("import")(import_)
 app.command()(backup)
 app.command()(restore)
 app.command()(migrate)
+app.command()(move_to_tenant)
 
 
 @app.callback()

@@ -16,6 +16,7 @@ from ..service.quotas import Quotas
 from ..settings import Settings
 from ..store.database import Database
 from ..store.drivers import driver_for
+from ..store.drivers.base import Driver
 from ..store.migrate import known_revisions, open_database
 from .output import STANDARD, count, naming_failures, say, whole_or_absent
 
@@ -31,10 +32,7 @@ def export(
     """Write threads, with their runs and files, as JSON Lines."""
     from ..service.transfer_out import Exporter
 
-    settings = Settings()
-    driver = driver_for(settings)
-    if driver.dialect.name == "sqlite" and not Path(driver.label).exists():
-        raise ConfigurationError(f"There is no database {driver.label}. Set TREADLE_DATA_DIR or TREADLE_DATABASE_URL.")
+    driver = require_database(settings := Settings())
 
     async def write(out: IO[bytes]) -> Exporter:
         async with _stores(settings) as (database, files):
@@ -82,6 +80,14 @@ def migrate() -> None:
             return database.driver.label
 
     say(f"The database at {asyncio.run(run())} is up to date, at schema {known_revisions()[-1]}.")
+
+
+def require_database(settings: Settings) -> Driver:
+    """For a command that would make an empty one, and report success, if it were run in the wrong folder."""
+    driver = driver_for(settings)
+    if driver.dialect.name == "sqlite" and not Path(driver.label).exists():
+        raise ConfigurationError(f"There is no database {driver.label}. Set TREADLE_DATA_DIR or TREADLE_DATABASE_URL.")
+    return driver
 
 
 @asynccontextmanager

@@ -9,6 +9,7 @@ from pydantic import SecretStr
 from ..agent.runnable import Runnable
 from ..core.errors import InvalidRequest, NotFound
 from ..core.files import Attachment
+from ..features.erasure import Erasure
 from ..settings import Settings
 from ..store.threads import StoredThread
 from . import values
@@ -85,6 +86,18 @@ class ThreadStore:
             await runs.delete_thread(values.as_owner(user_id, tenant), values.as_name("thread_id", thread_id))
             return True
         return False
+
+    async def erase_user(self, user_id: str, *, tenant: str | None = None) -> None:
+        """Remove all that is the user's, for good. Totals of usage stay, with no name."""
+        await self._erase(values.as_name("user_id", user_id), tenant)
+
+    async def erase_tenant(self, tenant: str) -> None:
+        """The same, for a tenant and all its users."""
+        await self._erase(None, values.as_name("tenant", tenant))
+
+    async def _erase(self, user_id: str | None, tenant: str | None) -> None:
+        erasure = (await self._host()).runtime.feature(Erasure)
+        await erasure.wait(await erasure.begin(user_id, tenant))
 
     async def aclose(self) -> None:
         """Close this loop's connections now, and not when the loop ends. The store may be used again."""

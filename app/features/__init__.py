@@ -3,6 +3,7 @@
 from ..service.feature import Feature
 from .admin import Admin
 from .cost import Cost
+from .erasure import Erasure
 from .schedules import Schedules
 from .webhooks import Webhooks
 
@@ -12,4 +13,5 @@ FEATURES: list[type[Feature]] = [
     Webhooks,
     Cost,
     Admin,
+    Erasure,
 ]

@@ -43,3 +43,9 @@ class Feature(Extension):
 
     async def on_rewind(self, db: Session, stored: StoredThread, count: int) -> None:
         """In the transaction that takes away a thread's messages after the first `count`. Others take their places."""
+
+    async def on_erase(self, owner: str) -> None:
+        """Remove what it keeps of an owner outside its tables, whose rows go next. It may be called again."""
+
+    async def on_move(self, db: Session, old: str, new: str) -> None:
+        """Its tables' rows have just gone to a new owner. Mend any digest or JSON in them that holds the old one."""

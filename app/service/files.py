@@ -132,13 +132,16 @@ class Files:
             async with self._database.transaction() as db:
                 if not (earlier := await idempotency.reserve(db, owner, key, attachment.id)):
                     unused_after = micros() + int(self._settings.unused_upload_seconds * SECOND)
-                    await attachments.mark_ready(db, attachment.id, unused_after)
-                    return attachment
+                    if await attachments.mark_ready(db, attachment.id, unused_after):
+                        return attachment
         except BaseException:
             with suppress(Unavailable):  # the sweep removes it: the store has just failed, and may be slow to again
                 async with self._database.transaction() as db:
                     await attachments.condemn(db, attachment.id)
             raise
+        if not earlier:  # its owner was erased meanwhile, and these bytes may have come after that
+            await self.remove([attachment.id])
+            raise Conflict(f"{attachment.filename!r} was removed while it was being stored. Send it again.")
         await self._drop_unheld(owner, [attachment.id])
         return await self.get(owner, earlier)
 

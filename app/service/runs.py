@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from ..agent.runnable import Runnable
@@ -22,6 +23,7 @@ from ..store.database import Database, Session
 from ..store.idempotency import IdempotencyKey
 from ..store.runs import StoredRun
 from ..store.sql import micros
+from ..store.threads import StoredThread
 from . import conflicts, decisions
 from .admission import Admission, RunRequest
 from .files import Files
@@ -247,12 +249,31 @@ class Runs:
                 await self._request_cancel(db, root)
         await self._see_ended(unfinished)
         async with self.database.transaction() as db:
-            doomed = await threads.lock_with_versions(db, owner, thread_id)
-            held = {file_id for stored in doomed for file_id in await attachments.held_by(db, stored.uid)}
-            for stored in doomed:
-                await threads.delete(db, stored)
-            condemned = await attachments.let_go(db, owner, held)
+            condemned = await _delete(db, owner, await threads.lock_with_versions(db, owner, thread_id))
         await self.files.remove(condemned)
+
+    async def delete_thread_if_idle(self, owner: str, thread_id: str, since: datetime) -> None:
+        """A turn that its user has left paused does not keep it. Anything that will go on by itself does."""
+        async with self.database.transaction() as db:
+            if not await threads.find(db, owner, thread_id, lock=True):
+                return
+            doomed = await threads.lock_with_versions(db, owner, thread_id)
+            for stored in doomed:
+                unfinished = await runs.lock_unfinished(db, stored.uid, "turn", "task", "system")
+                is_paused = any(each.run.kind == "turn" and each.run.status == "paused" for each in unfinished)
+                is_busy = any(each.run.kind != "turn" or not is_paused for each in unfinished)
+                if is_busy or stored.thread.updated_at >= since:
+                    return
+            condemned = await _delete(db, owner, doomed)
+        await self.files.remove(condemned)
+
+
+async def _delete(db: Session, owner: str, doomed: Sequence[StoredThread]) -> list[str]:
+    """Remove locked threads. Returns the files that no other holds, now condemned."""
+    held = {file_id for stored in doomed for file_id in await attachments.held_by(db, stored.uid)}
+    for stored in doomed:
+        await threads.delete(db, stored)
+    return await attachments.let_go(db, owner, held)
 
 
 async def _continued_earlier(db: Session, owner: str, run_id: str, cursor: str) -> Continued:

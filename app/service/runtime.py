@@ -138,7 +138,8 @@ class Runtime:
         self._heartbeat = asyncio.create_task(self.worker.lease.heartbeat.run())
         tasks = [asyncio.create_task(job.run()) for job in jobs]
         tasks += [asyncio.create_task(task.run()) for feature in self.features for task in feature.periodic]
-        clock.listeners.add(on_jump := partial(_call_soon, asyncio.get_running_loop(), self._claims.task))
+        timed = [self._claims.task, *(task for feature in self.features for task in feature.periodic)]
+        clock.listeners.add(on_jump := partial(_call_soon, asyncio.get_running_loop(), timed))
         try:
             yield
         finally:
@@ -148,9 +149,10 @@ class Runtime:
             await cancel_all([self._heartbeat, *tasks])
 
 
-def _call_soon(loop: asyncio.AbstractEventLoop, task: PeriodicTask) -> None:
+def _call_soon(loop: asyncio.AbstractEventLoop, tasks: Sequence[PeriodicTask]) -> None:
     with suppress(RuntimeError):  # the loop was closed under its runtime
-        loop.call_soon_threadsafe(task.wake)
+        for task in tasks:
+            loop.call_soon_threadsafe(task.wake)
 
 
 async def prepare(runtime: Runtime, runnable: Runnable) -> None:

@@ -22,6 +22,13 @@ _FINDABLE = attachments.c.owner == bindparam("owner"), attachments.c.ready
 _GET = select(attachments.c.body).where(_BY_ID, *_FINDABLE)
 _INSERT = attachments.insert()
 _UPDATE = attachments.update().where(_BY_ID)
+_MARK_READY = _UPDATE.where(attachments.c.expires_at > bindparam("now"))
+_OF_OWNER = (
+    select(attachments.c.id, attachments.c.ready)
+    .where(attachments.c.owner == bindparam("owner"))
+    .order_by(attachments.c.id)
+)
+_LOCK_OF_OWNER = _OF_OWNER.with_for_update()
 _DELETE = attachments.delete().where(_BY_ID)
 _TAKES_ROOM = attachments.c.ready | (attachments.c.expires_at > bindparam("now"))
 _STORED_BYTES = Total(select(func.sum(attachments.c.size)).where(_TAKES_ROOM), attachments.c.owner)
@@ -52,8 +59,9 @@ async def insert(db: Session, owner: str, attachment: Attachment, expires_at: in
     )
 
 
-async def mark_ready(db: Session, attachment_id: str, expires_at: int) -> None:
-    await db.run(_UPDATE, file_id=attachment_id, ready=True, expires_at=expires_at)
+async def mark_ready(db: Session, attachment_id: str, expires_at: int) -> bool:
+    """False if it was condemned while it was being written."""
+    return bool(await db.run(_MARK_READY, file_id=attachment_id, now=micros(), ready=True, expires_at=expires_at))
 
 
 async def get(db: Session, owner: str, attachment_id: str) -> Attachment:
@@ -109,6 +117,11 @@ async def let_go(db: Session, owner: str, ids: Collection[str]) -> list[str]:
 async def condemn(db: Session, attachment_id: str) -> bool:
     """Mark a locked file for removal, unless a thread holds it."""
     return bool(await db.run(_CONDEMN, file_id=attachment_id))
+
+
+async def condemn_all_of(db: Session, owner: str) -> list[str]:
+    """Those that no thread holds, ready or not."""
+    return [row.id for row in await db.all(_LOCK_OF_OWNER, owner=owner) if await condemn(db, row.id) or not row.ready]
 
 
 async def condemn_expired(db: Session, now: int, limit: int) -> list[str]:

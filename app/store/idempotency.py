@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from sqlalchemy import bindparam, select
 
+from ..core.encoding import to_json_text
 from ..core.errors import Conflict
 from .database import Session
 from .schema import idempotency_keys as keys
-from .sql import micros, upsert
+from .sql import containing, micros, upsert
 
 
 class IdempotencyKey(NamedTuple):
@@ -20,6 +21,7 @@ _THIS_KEY = (keys.c.owner == bindparam("of_owner")) & (keys.c.token == bindparam
 _GET = select(keys).where(_THIS_KEY)
 _UPDATE = keys.update().where(_THIS_KEY)
 _EXPIRE = keys.delete().where(keys.c.created_at < bindparam("before"))
+_FORGET_RESPONSES = keys.update().where(keys.c.response.like(bindparam("pattern"), escape="!"))
 
 
 async def recall(db: Session, owner: str, key: IdempotencyKey | None) -> str | None:
@@ -53,6 +55,12 @@ async def response_to(db: Session, owner: str, key: IdempotencyKey) -> str | Non
 
 async def keep_response(db: Session, owner: str, key: IdempotencyKey, response: str | None) -> None:
     await db.run(_INSERT, owner=owner, **key._asdict(), object_id="", created_at=micros(), response=response)
+
+
+async def forget_responses_naming(db: Session, name: str) -> None:
+    """Such as an operator's, about that user's run. A repeat of its request is then answered afresh."""
+    quoted = to_json_text(to_json_text(name))[1:-1]  # a response is JSON inside JSON
+    await db.run(_FORGET_RESPONSES, pattern=containing(quoted), response=None)
 
 
 async def expire(db: Session, before: int) -> None:

@@ -150,7 +150,7 @@ workers = table(
 # Outlives threads, or deleting one would refill the day's budget. A row a worker, so that none waits for another.
 usage = table(
     "usage",
-    Belongs(owner="owner"),
+    Belongs(owner="owner", is_total=True),
     key("owner", Name(255)),
     key("day", Name(10)),
     key("agent", Name(128)),

@@ -59,6 +59,11 @@ def tenant_range(tenant: str) -> dict[str, str]:
     return {"tenant_from": tenant + TENANT_SEPARATOR, "tenant_to": tenant + chr(ord(TENANT_SEPARATOR) + 1)}
 
 
+def containing(text: str) -> str:
+    """A pattern for LIKE with `escape="!"`."""
+    return "%" + text.replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%"
+
+
 def upsert(
     table: Table, *, add: Sequence[str] = (), replace: Sequence[str] = (), unique: Sequence[str] = ()
 ) -> Statement:

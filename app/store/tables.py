@@ -1,7 +1,7 @@
 """Declaring a table, and whose data it holds.
 
-Deleting a thread, erasing a user, and the export all go by these declarations, so a feature's tables take part in
-them with no code of their own.
+Deleting a thread, erasing or moving a user, and the export all go by these declarations, so a feature's tables take
+part in them with no code of their own.
 """
 
 from collections.abc import Awaitable, Callable
@@ -16,11 +16,15 @@ metadata = MetaData()
 
 @dataclass(frozen=True)
 class Belongs:
-    """The columns that tie a row to a user, a thread or a run. A row is deleted with any of those."""
+    """The columns that tie a row to a user, a thread or a run. A row is deleted with any of those.
+
+    Columns named `tenant` and `user_id` are taken to repeat the owner's, and change with it.
+    """
 
     owner: str | None = None
     thread: str | None = None  # holds a thread's uid; or null, if the row is only its owner's
     run: str | None = None
+    is_total: bool = False  # its rows only count things, so an erasure keeps them and takes the name off
     export: str | None = None  # the `kind` of its records in an export; its columns are then a public format
     imported: Callable[[Any, Any], Awaitable[None]] | None = None  # given the session and each row that an import adds
 

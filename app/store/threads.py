@@ -16,7 +16,7 @@ from ..core.records import JsonObject, new_id
 from . import sharing, usage
 from .database import Row, Session
 from .schema import runs, thread_tags, threads
-from .sql import micros, moment, upsert
+from .sql import containing, micros, moment, upsert
 from .tables import declared
 
 SUPERSEDED_BY = "treadle.superseded_by"
@@ -217,7 +217,7 @@ async def recent(
 ) -> list[StoredThread]:
     """Most recently active first, after the thread whose `sort_key` is `before`. Versions only if asked for."""
     at, uid = before or (None, None)
-    pattern = "%" + _fold(title).replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%"
+    pattern = containing(_fold(title))
     tags = {f"tag{n}": _tag(owner, *entry) for n, entry in enumerate(metadata.items())}
     query = _recent(bool(before), bool(title), len(tags), SUPERSEDED_BY in metadata)
     rows = await db.all(query, owner=owner, before_at=at, before_uid=uid, pattern=pattern, limit=limit, **tags)

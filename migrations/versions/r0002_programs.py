@@ -162,8 +162,18 @@ def _webhooks() -> None:
     _add_index("webhook_deliveries", "ended", "ended_at")
 
 
+def _erasure() -> None:
+    _add_table(
+        "erasures",
+        _key("run_id", Name(40)),
+        _required("subject", Name(255)),
+        _required("is_whole_tenant", sa.Boolean()),
+    )
+
+
 def upgrade() -> None:
     _programs()
+    _erasure()
     _shared_messages()
     _schedules()
     _webhooks()

@@ -112,5 +112,8 @@ class Driver(ABC):
     def migrating(self) -> "AbstractAsyncContextManager[AsyncConnection]":
         """A SQLAlchemy connection for Alembic, which one process holds at a time, committed on exit."""
 
+    async def scrub(self) -> None:  # noqa: B027
+        """Rid the database's own files of what has been deleted, where those files are ours."""
+
     async def listen(self, wake: Callable[[str], None]) -> None:  # noqa: B027
         """Pass on notifications until the connection is lost. Returns at once where there are none."""

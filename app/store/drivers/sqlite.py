@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,8 @@ from filelock import FileLock, Timeout
 from sqlalchemy import URL, NullPool
 from sqlalchemy.dialects.sqlite.base import SQLiteDialect
 
+from ...core.errors import Unavailable
+from ...core.functions import call_function
 from .base import Connection, Driver
 from .daemon_thread import DaemonThread
 
@@ -97,6 +99,7 @@ class SQLiteDriver(Driver):
         self._path = path.expanduser().absolute()
         self.label = str(self._path)
         self._one_writer = asyncio.Lock()
+        self._scrubs = 0
         self._first_process = FileLock(f"{self._path}.lock", thread_local=False)
 
     async def open(self) -> None:
@@ -142,6 +145,22 @@ class SQLiteDriver(Driver):
             yield reader
         finally:
             await reader.close()
+
+    async def scrub(self) -> None:
+        """Nothing is deleted while one is under way, so it also does for all who ask before it ends."""
+        asked_after = self._scrubs
+        async with self._one_writer:
+            if self._scrubs == asked_after:
+                await call_function(self._rewrite)
+                self._scrubs += 1
+
+    def _rewrite(self) -> None:
+        """`secure_delete` would not reach what was deleted before it was on, so the whole file is written anew."""
+        with closing(sqlite3.connect(self._path, timeout=BUSY_SECONDS, isolation_level=None)) as connection:
+            connection.execute("VACUUM")
+            is_blocked, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        if is_blocked:
+            raise Unavailable("SQLite's log cannot be emptied while another program is reading the database.")
 
     def is_outage(self, error: Exception) -> bool:
         return isinstance(error, sqlite3.OperationalError) and error.sqlite_errorcode & 0xFF in OUTAGE_CODES
