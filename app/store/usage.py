@@ -49,7 +49,8 @@ _GROUPS = usage.c.day, usage.c.agent, usage.c.model
 _SINCE = usage.c.owner == bindparam("owner"), usage.c.day >= bindparam("since")
 
 ADD = upsert(usage, add=_COUNTERS)
-_TOTAL = Total(select(func.sum(usage.c.total_tokens)).where(usage.c.day >= bindparam("since")), usage.c.owner)
+_TOKENS_SINCE = select(func.sum(usage.c.total_tokens)).where(usage.c.day >= bindparam("since"))
+_TOTAL = Total(_TOKENS_SINCE, usage.c.owner, tenant=usage.c.tenant)
 _REPORT = select(*_GROUPS, *SUMS).where(*_SINCE).group_by(*_GROUPS).order_by(*_GROUPS)
 _ADD_OWNER = upsert(owners)
 _LOCK_OWNER = select(owners).where(owners.c.owner == bindparam("owner")).with_for_update()

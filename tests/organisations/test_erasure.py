@@ -15,7 +15,13 @@ from treadle import Agent, InvalidRequest, Principal, Settings, ThreadStore
 from treadle.store.tables import declared
 from treadle.testing import ScriptedModel
 
-HOLD_NOTHING_OF_USERS = {"treadle_version", "treadle_workers", "treadle_secrets"}
+HOLD_NOTHING_OF_USERS = {
+    "treadle_agent_texts",
+    "treadle_figures",
+    "treadle_secrets",
+    "treadle_version",
+    "treadle_workers",
+}
 
 
 def live(api, mark):
@@ -27,6 +33,13 @@ def live(api, mark):
     done = api.run(message, thread, metadata={"note": mark}, headers={"Idempotency-Key": mark})["run"]
     ok(api.patch(f"/threads/{thread}", json={"title": f"{mark}!"}, headers={"Idempotency-Key": f"{mark}-2"}))
     ok(api.post(f"/threads/{thread}/fork"), 201)
+    ok(
+        api.put(
+            f"/threads/{thread}/messages/{api.messages(thread)[-1]['id']}/feedback", json={"rating": 1, "comment": mark}
+        )
+    )
+    for target in {}, {"thread_id": thread}:
+        ok(api.post("/schedules", json={"message": mark, "at": "2099-01-01"} | target), 201)
     paused = api.run(f"{mark}\nrefund", f"{mark}-paused")["run"]
     queued = api.start(mark, f"{mark}-paused", on_conflict="enqueue")
     running = api.start(f"{mark}\nwait")
@@ -43,6 +56,8 @@ def test_nothing_of_a_user_or_a_tenant_is_left(serve, storage):
     api = serve(desk(), api_keys=KEY)
     user = live(be(api, "ann/α_%", "acme-corp"), "MarkOfAnn")
     colleague = live(be(api, "bob-smith", "acme-corp"), "MarkOfBob")
+    cancel = be(api).post(f"/admin/runs/{user[3]}/cancel", headers={"Idempotency-Key": "its answer is kept"})
+    assert user[0] in cancel.text
     tenants_own = ok(upload(be(api, None, "acme-corp"), b"MarkOfTenant"), 201)["id"]
     neighbours = [("ann/α_%", None), ("ann/α_%", "ACME-CORP"), ("bob", "acme-cor")]
     for who in neighbours:

@@ -14,6 +14,7 @@ def test_a_user_moves_with_everything(serve, database_url, tmp_path):
     ok(api.post("/threads", json={"id": "done", "metadata": {"team": "red"}}), 201)
     first = {"message": {"content": "Hi", "attachments": [{"id": sent}]}, "headers": {"Idempotency-Key": "1"}}
     done, paused = api.run(thread="done", **first)["run"], api.run("refund", "paused")["run"]
+    schedule = ok(api.post("/schedules", json={"message": "Hi", "at": "2099-01-01"}), 201)["id"]
     spent = tokens(api)
     be(api, "ann", "acme").run("Hi", "newer")  # on the same day, with the same worker
     spent += tokens(api)
@@ -29,8 +30,13 @@ def test_a_user_moves_with_everything(serve, database_url, tmp_path):
     assert ok(api.get(f"/runs/{done['id']}"))["tenant"] == "acme"
     assert api.run(thread="done", **first)["run"]["id"] == done["id"]
     assert [api.get(f"/attachments/{each}/content").text for each in (sent, unsent)] == ["text", "text"]
+    assert ok(api.post(f"/schedules/{schedule}/run"), 202)["tenant"] == "acme"
     denial = {"tool_call_id": paused["pause"]["pending"][0]["tool_call_id"], "action": "deny"}
     assert ok(api.decide(paused["id"], denial, message="Hi"))["run"]["tenant"] == "acme"
+
+    for run in ok(be(api, None, "acme").get("/admin/runs"))["data"]:
+        be(api, "ann", "acme").result(run["id"])
+    assert done["id"] in be(api, None, "acme").get("/admin/runs").text
 
     assert "Moved 1 user, with 1 thread," in treadle("move-to-tenant", "acme", "--all", database_url=database_url)
     assert "Moved 2 users" in treadle(
@@ -60,7 +66,7 @@ def test_an_export_keeps_tenants_apart(serve, tmp_path):
     def exported(*options):
         treadle("export", file, *options, data_dir=tmp_path / "data")
         lines = [line.get("thread", line) for line in map(json.loads, file.read_text().splitlines())]
-        return {(line["user_id"], line["tenant"]) for line in lines if "user_id" in line}
+        return {(line["user_id"], line["tenant"]) for line in lines if line.get("user_id")}
 
     assert exported("--user", "1") == {("1", None)}
     assert exported("--user", "1", "--tenant", "acme") == {("1", "acme")}

@@ -17,7 +17,7 @@ OPERATIONS = """
     get_agent get_attachment get_attachment_content get_attachment_preview get_attachment_text get_result get_run
     get_thread get_usage health list_agents list_messages list_run_messages list_runs list_threads metrics
     ready resume_ai_sdk run_ag_ui run_ai_sdk stream_events update_thread upload_attachment
-    create_staff_message erase_tenant erase_user
+    create_staff_message erase_tenant erase_user list_versions switch_version
     create_schedule delete_schedule get_schedule list_schedule_runs list_schedules run_schedule update_schedule
     get_webhook_delivery list_webhook_deliveries resend_webhook_delivery
 """

@@ -7,7 +7,8 @@ from treadle import Settings, create_app
 
 @pytest.fixture(scope="package")
 def app(tmp_path_factory):
-    settings = Settings(data_dir=tmp_path_factory.mktemp("data"), api_keys=KEY, jwt_secret=SECRET, _env_file=None)
+    access = {"api_keys": KEY, "jwt_secret": SECRET, "jwt_tenant_claim": "tenant", "jwt_roles_claim": "roles"}
+    settings = Settings(data_dir=tmp_path_factory.mktemp("data"), _env_file=None, **access)
     return create_app([desk()], settings=settings)
 
 

@@ -25,8 +25,8 @@ def bearer(credentials):
     return {"Authorization": f"Bearer {credentials}"}
 
 
-def acting_as(api, user):
-    return Client(api.url, headers=bearer(KEY) | {"X-User-Id": user})
+def acting_as(api, user, tenant=None):
+    return Client(api.url, headers=bearer(KEY) | {"X-User-Id": user} | ({"X-Tenant-Id": tenant} if tenant else {}))
 
 
 def upload(client, data, name="file.txt"):

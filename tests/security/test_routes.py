@@ -1,7 +1,8 @@
-"""Every route in the app's table, with no credentials and as another owner. A new route fails until it is listed."""
+"""Every route in the app's table, for every caller who is not the owner. A new route fails until it is listed."""
 
 import json
 import re
+from uuid import uuid4
 
 import pytest
 from fastapi.routing import iter_route_contexts
@@ -56,6 +57,7 @@ UNADDRESSED = {
 BODIES = {
     "PATCH /threads/{thread_id}": {"title": "Taken"},
     "PATCH /schedules/{schedule_id}": {"paused": True},
+    "POST /admin/threads/{thread_id}/messages": {"content": "Hi"},
     "POST /threads/{thread_id}/fork": {},
     "POST /threads/{thread_id}/messages": {"content": "Hi"},
     "PUT /threads/{thread_id}/messages/{message_id}/feedback": {"rating": -1},
@@ -94,7 +96,8 @@ class Ann:
 
     def request(self, client, route, body=None):
         """Send a route with Ann's ids in it."""
-        method, path = self.fill(re.sub(r"\{\w+\}", "desk", OWNED_ID.sub(r"<\1>", route))).split()
+        named = OWNED_ID.sub(r"<\1>", route).replace("{user_id:path}", "Ann").replace("{tenant:path}", "acme")
+        method, path = self.fill(re.sub(r"\{\w+\}", "desk", named)).split()
         if route == "POST /attachments":
             return client.post(path, files={"file": b"text"})
         return client.request(method, path, json=json.loads(self.fill(json.dumps(body))))
@@ -107,15 +110,28 @@ class Ann:
 
 @pytest.fixture(scope="module")
 def ann(api):
-    with acting_as(api, "Ann") as client:
+    with acting_as(api, "Ann", "acme") as client:
         yield Ann(client)
 
 
-@pytest.fixture
+# Each is given a new name for every test. The headers beside a token are not theirs to send.
+CLAIMED = {"X-User-Id": "Ann", "X-Tenant-Id": "acme", "X-Roles": "treadle:admin"}
+STRANGERS = {
+    "her namesake in another tenant": lambda name: bearer(token(sub="Ann", tenant=name)) | CLAIMED,
+    "an approver in her tenant": lambda name: bearer(token(sub=name, tenant="acme", roles=["manager"])) | CLAIMED,
+    "a service key for her namesake": lambda name: bearer(KEY) | {"X-User-Id": "Ann", "X-Tenant-Id": name},
+}
+OTHER_OPERATORS = {
+    "a role": lambda name: bearer(token(sub="Ann", tenant=name, roles=["treadle:admin"])),
+    "a service key": lambda name: bearer(KEY) | {"X-Tenant-Id": name},
+}
+
+
+@pytest.fixture(params=STRANGERS)
 def stranger(api, ann, request):
     """Whatever this user does, Ann's things stay as they are."""
     before = ann.belongings()
-    with Client(api.url, headers=bearer(token(sub=request.node.name)) | {"X-User-Id": "Ann"}) as client:
+    with Client(api.url, headers=(STRANGERS | OTHER_OPERATORS)[request.param](uuid4().hex)) as client:
         yield client
     assert ann.belongings() == before
 
@@ -134,7 +150,7 @@ def test_as_another_owner(stranger, ann, route):
     if route in FOR_OPERATORS:
         refused(ann.request(stranger, route), 403, "operator_required")
     elif route in FOR_SERVICE_KEYS:
-        assert ann.request(stranger, route).status_code in (401, 403)
+        assert ann.request(stranger, route).status_code == (200 if KEY in stranger.headers["authorization"] else 403)
     elif route == "GET /agents/{agent}/ai-sdk/{thread_id}/stream":  # which answers so for any chat that is new
         ok(ann.request(stranger, route), 204)
     elif OWNED_ID.search(route):
@@ -148,6 +164,18 @@ def test_as_another_owner(stranger, ann, route):
         assert route not in ("GET /threads", "GET /usage") or response.json()["data"] == []
 
 
+@pytest.mark.parametrize("stranger", OTHER_OPERATORS, indirect=True)
+@pytest.mark.parametrize("route", sorted(FOR_OPERATORS))
+def test_as_an_operator_of_another_tenant(stranger, ann, route):
+    for query in "", "?user_id=Ann", "?tenant=acme", "?tenant=acme&user_id=Ann":
+        response = ann.request(stranger, route + query, BODIES.get(route))
+        assert response.status_code < 500 and not (response.is_success and OWNED_ID.search(route)), response.text
+        assert not response.is_success or not any(
+            hers in response.text for hers in ("confidential", "acme", ann.ids["run"])
+        )
+
+
+@pytest.mark.parametrize("stranger", ["an approver in her tenant"], indirect=True)
 @pytest.mark.parametrize(
     ("route", "body", "status"),
     [
@@ -170,9 +198,11 @@ def test_anothers_ids_in_a_body(stranger, ann, route, body, status):
     refused(ann.request(stranger, route.replace("OWN", own), body), status)
 
 
-@pytest.mark.parametrize("name", [None, "ann", "Ann "], ids=["the key itself", "another case", "a space more"])
-def test_thread_ids_and_idempotency_keys_are_each_owners_own(api, ann, name):
-    with Client(api.url, headers=bearer(token(sub=name) if name else KEY)) as other:
+@pytest.mark.parametrize(
+    "user", [None, ("ann", "acme"), ("Ann ", "acme"), ("Ann", "ACME"), ("Ann", None), ("acme", None)], ids=str
+)
+def test_thread_ids_and_idempotency_keys_are_each_owners_own(api, ann, user):
+    with Client(api.url, headers=bearer(token(sub=user[0], tenant=user[1]) if user else KEY)) as other:
         refused(other.get("/threads/hers"), 404)
         result = other.run("Hi", "hers", headers={"Idempotency-Key": "1"})
     assert result["run"]["id"] != ann.ids["run"]
