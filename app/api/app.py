@@ -19,7 +19,7 @@ from .openapi import complete
 from .origins import Cors
 from .problems import handle_errors
 from .request_log import RequestLog
-from .routes import agents, attachments, health, metrics, runs, staff, threads, usage
+from .routes import agents, attachments, health, metrics, runs, staff, thread_events, threads, usage
 from .send_buffers import SendBuffers
 from .service import Service
 from .throttle import ReaderThrottle
@@ -44,6 +44,7 @@ class TreadleApp(FastAPI):
         for routes in (
             runs,
             threads,
+            thread_events,
             staff,
             erasure,
             attachments,

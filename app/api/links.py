@@ -14,7 +14,7 @@ from ..core.errors import Unauthorized
 from ..core.events import ExecutionComplete, ExecutionPaused, ExecutionStart, MessageCreated
 from ..core.files import Attachment
 from ..core.log import Entry
-from ..core.messages import Message
+from ..core.messages import Message, Thread
 from ..core.records import Record
 from ..core.results import AgentResult
 from ..core.runs import Run
@@ -72,6 +72,10 @@ class Links:
     def run(self, run: Run) -> Run:
         return run.model_copy(update={"events_url": self._link(f"/runs/{run.id}/events", run.id)})
 
+    def thread(self, thread: Thread) -> Thread:
+        link = self._link(f"/threads/{quote(thread.id, safe='')}/events", thread.id)
+        return thread.model_copy(update={"events_url": link})
+
     def attachment(self, file: Attachment) -> Attachment:
         preview = self._link(f"/attachments/{file.id}/preview", file.id) if "preview" in file.parts else None
         return file.model_copy(
@@ -92,6 +96,7 @@ class Links:
             data.message = self.message(data.message)
 
     def result(self, result: AgentResult) -> AgentResult:
+        result.thread = self.thread(result.thread)
         result.run, result.new_messages = self.run(result.run), self.messages(result.new_messages)
         for event in result.execution.events:
             self.event_data(event.data)

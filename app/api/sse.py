@@ -1,7 +1,7 @@
 """Server-sent events."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -29,9 +29,11 @@ class Bulk(NamedTuple):
     texts: Iterator[bytes]
 
 
-def event_stream(frames: AsyncIterator[bytes | Bulk], headers: dict[str, str]) -> EventSourceResponse:
-    """`headers` must name the run in `X-Run-Id`."""
-    return _EventStream(frames, HEADERS | headers)
+def event_stream(
+    frames: AsyncIterator[bytes | Bulk], headers: dict[str, str], subject: str = ""
+) -> EventSourceResponse:
+    """The readers of one `subject` are throttled together. By default it is the run in `X-Run-Id`."""
+    return _EventStream(frames, HEADERS | headers, subject or headers["X-Run-Id"])
 
 
 async def run_frames(
@@ -41,21 +43,28 @@ async def run_frames(
     if opening:
         yield OPENING
     async for entries in batches:
-        if sum([len(entry.json) for entry in entries]) > WRITE_BYTES:
-            yield Bulk(entries, _texts(entries, links))
-        else:
-            yield b"".join([b"%b%b\n\n" % (_head(entry), links.entry(entry)) for entry in entries])
+        yield frames_of(entries, links, _head)
+
+
+def frames_of(entries: list[Entry], links: Links, head: Callable[[Entry], bytes]) -> bytes | Bulk:
+    if sum([len(entry.json) for entry in entries]) > WRITE_BYTES:
+        return Bulk(entries, _texts(entries, links, head))
+    return b"".join([b"%b%b\n\n" % (head(entry), links.entry(entry)) for entry in entries])
+
+
+def frame_head(event_id: str, kind: str) -> bytes:
+    return f"id: {event_id}\nevent: {kind}\ndata: ".encode()
 
 
 def _head(entry: Entry) -> bytes:
     return b"id: %d.%d\nevent: %b\ndata: " % (*divmod(entry.position, EPOCH), entry.type.encode())
 
 
-def _texts(entries: list[Entry], links: Links) -> Iterator[bytes]:
+def _texts(entries: list[Entry], links: Links, head: Callable[[Entry], bytes]) -> Iterator[bytes]:
     """Small events are gathered. A large one is passed on uncopied, so that its readers share it."""
     gathered = bytearray()
     for entry in entries:
-        gathered += _head(entry)
+        gathered += head(entry)
         json = links.entry(entry)
         if len(gathered) + len(json) > WRITE_BYTES:
             yield bytes(gathered)
@@ -71,18 +80,18 @@ def _texts(entries: list[Entry], links: Links) -> Iterator[bytes]:
 class _EventStream(EventSourceResponse):
     """Sends frames and pings, and disconnects a client that has stopped reading."""
 
-    def __init__(self, frames: AsyncIterator[bytes | Bulk], headers: dict[str, str]) -> None:
+    def __init__(self, frames: AsyncIterator[bytes | Bulk], headers: dict[str, str], subject: str) -> None:
         # The library's own pings could land inside a large event. On shutdown the feed ends each stream cleanly,
         # before this grace runs out.
         super().__init__(self._writes(frames), headers=headers, ping=0, shutdown_grace_period=2)
-        self._is_inside_event = False
+        self._subject, self._is_inside_event = subject, False
         self._pinging = asyncio.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._buffers: SendBuffers = scope["app"].state.send_buffers
         throttle: ReaderThrottle = scope["app"].state.throttle
         # The deadline passes when the client has stopped reading, which is no error of ours.
-        with suppress(TimeoutError), throttle.reading(self.headers["X-Run-Id"]) as self._delay:
+        with suppress(TimeoutError), throttle.reading(self._subject) as self._delay:
             async with asyncio.timeout(None) as self._deadline:
                 pings = asyncio.create_task(self._send_pings(send))
                 try:

@@ -243,6 +243,7 @@ class Thread(Record):
     state: JsonObject = Field(default_factory=dict, description="What its runs keep in `ctx.state`.")
     message_count: int = 0
     active_run_id: str | None = None
+    events_url: str | None = None
     created_at: datetime = Field(default_factory=now)
     updated_at: datetime = Field(default_factory=now)
 

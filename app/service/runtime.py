@@ -19,6 +19,7 @@ from ..durable.feed import Feed
 from ..durable.periodic import PeriodicTask, cancel_all
 from ..durable.program import Program
 from ..durable.programs import Programs
+from ..durable.thread_feed import ThreadFeed
 from ..durable.worker import Worker
 from ..providers import default_model_name, resolve_model
 from ..settings import Settings
@@ -71,6 +72,7 @@ class Runtime:
             setup.prices,
         )
         self.feed = Feed(database)
+        self.thread_feed = ThreadFeed(database, self.feed)
         self._programs: dict[str, Program] = {}
         self.worker = Worker(
             settings, database, self.feed, Programs(self._served, StandIn(self.services), settings.lease_seconds)

@@ -37,9 +37,10 @@ async def create_thread(me: Me, body: NewThread | None = None, key: Key = None) 
     body = body or NewThread()
     thread = Thread(id=body.id or new_id("thread"), title=body.title, metadata=body.metadata)
     first = [await message.build(me, message.role) for message in body.messages]
-    return await me.runtime.threads.create(
+    created = await me.runtime.threads.create(
         me.principal, thread, first, me.key(key, body), await only_agent(me.runtime, me.principal)
     )
+    return me.links.thread(created)
 
 
 @router.get("/threads", openapi_extra={"parameters": [METADATA_FILTER]})
@@ -54,18 +55,20 @@ async def list_threads(
     metadata = {name.removeprefix("metadata."): value for name, value in asked}
     if len(asked) > min(len(metadata), MAX_FILTERS):
         raise InvalidRequest(f"Filter by at most {MAX_FILTERS} metadata keys, with one value for each.")
-    return await me.runtime.threads.recent(me.owner, limit, cursor, q, metadata)
+    page = await me.runtime.threads.recent(me.owner, limit, cursor, q, metadata)
+    page.data = list(map(me.links.thread, page.data))
+    return page
 
 
 @router.get("/threads/{thread_id}")
 async def get_thread(thread_id: str, me: Me) -> Thread:
-    return await me.runtime.threads.get(me.owner, thread_id)
+    return me.links.thread(await me.runtime.threads.get(me.owner, thread_id))
 
 
 @router.patch("/threads/{thread_id}")
 async def update_thread(thread_id: str, body: ThreadChanges, me: Me) -> Thread:
     """Sets the title, and merges metadata."""
-    return await me.runtime.threads.update(me.owner, thread_id, body.model_dump(exclude_unset=True))
+    return me.links.thread(await me.runtime.threads.update(me.owner, thread_id, body.model_dump(exclude_unset=True)))
 
 
 @router.delete("/threads/{thread_id}", status_code=204)
@@ -78,7 +81,9 @@ async def delete_thread(thread_id: str, me: Me) -> None:
 async def fork_thread(thread_id: str, me: Me, body: Fork | None = None, key: Key = None) -> Thread:
     """A new thread that begins with this one's messages."""
     body = body or Fork()
-    return await me.runtime.threads.fork(me.owner, thread_id, body.before_message_id, me.key(key, body))
+    return me.links.thread(
+        await me.runtime.threads.fork(me.owner, thread_id, body.before_message_id, me.key(key, body))
+    )
 
 
 @router.get("/threads/{thread_id}/versions")
@@ -90,7 +95,7 @@ async def list_versions(thread_id: str, me: Me, limit: Limit = 50, cursor: Curso
 @router.post("/threads/{thread_id}/versions/{version_id}/switch", responses=documented(Conflict))
 async def switch_version(thread_id: str, version_id: str, me: Me, key: Key = None) -> Thread:
     """Makes a version the thread's messages. Those that it replaces stay as a version."""
-    return await me.runtime.threads.switch(me.owner, thread_id, version_id, me.key(key, Body()))
+    return me.links.thread(await me.runtime.threads.switch(me.owner, thread_id, version_id, me.key(key, Body())))
 
 
 @router.post("/threads/{thread_id}/messages", status_code=201, responses=documented(Conflict))

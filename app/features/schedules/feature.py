@@ -17,7 +17,6 @@ from ...service.runtime import Runtime
 from ...store import idempotency, leases, threads, usage
 from ...store.database import Session
 from ...store.idempotency import IdempotencyKey
-from ...store.threads import SUPERSEDED_BY, StoredThread
 from ...store.writes import Effect
 from . import checks, declared, store, timer
 from .follow_ups import FollowUps
@@ -49,13 +48,6 @@ class Schedules(Feature):
         if run.error and run.kind == "system" and run.agent.startswith(JOB_PREFIX):
             return partial(timer.after_failure, execution, run.error)
         return None
-
-    async def on_fork(self, db: Session, source: StoredThread, fork: StoredThread) -> None:
-        """A copy would run everything twice, so a fork gets none. After an edit, they follow the thread's id."""
-        if source.thread.metadata.get(SUPERSEDED_BY) == fork.thread.id:
-            for stored in await store.in_thread(db, source.uid, lock=True):
-                stored.thread_uid = fork.uid
-                await store.put_with_timer(db, stored)
 
     # Reading
 

@@ -89,11 +89,25 @@ export class Treadle {
    * Every event of a run, once and in order, until it pauses or ends. Reconnects for as long as it takes.
    * Each event has an `id`, which a later call takes as `after`. Leaving the loop does not stop the run.
    */
-  async *events(runId, { after, signal } = {}) {
+  events(runId, { after, signal } = {}) {
+    const isLast = (event) => event.type === "execution_complete" && event.run_id === runId;
+    return this.#stream(`runs/${runId}/events`, isLast, after, signal);
+  }
+
+  /**
+   * All that happens on a thread, until it is deleted: the events of its turns and tasks, and messages that no run adds.
+   * It begins at the thread's start; or `after` an event's id; or, with `after: "now"`, with the runs that are under way.
+   */
+  threadEvents(threadId, { after, signal } = {}) {
+    const isLast = (event) => event.type === "thread_deleted";
+    return this.#stream(`threads/${encodeURIComponent(threadId)}/events`, isLast, after, signal);
+  }
+
+  async *#stream(path, isLast, after, signal) {
     for (let failures = 0; ; failures++) {
       const connection = new AbortController();
       try {
-        const response = await this.#attempt(`runs/${runId}/events`, {
+        const response = await this.#attempt(path, {
           headers: { "Last-Event-ID": after },
           signal: AbortSignal.any([connection.signal, signal].filter(Boolean)),
         });
@@ -102,7 +116,7 @@ export class Treadle {
           signal?.throwIfAborted();
           [after, failures] = [event.id, 0];
           yield event;
-          if (event.type === "execution_complete" && event.run_id === runId) return;
+          if (isLast(event)) return;
         }
       } catch (error) {
         if (!PASSING_STATUSES.includes(error.status)) throw error;
@@ -134,15 +148,17 @@ export class Treadle {
 export class Transcript {
   #messages = new Map();
   #memberRuns = new Set();
+  #taskRuns = new Set();
 
   /** History may overlap the events that are applied later: no text is shown twice. */
   constructor(history = []) {
     for (const message of history) this.add(message);
   }
 
-  /** The thread's messages, oldest first, without those of members. */
+  /** The thread's messages, oldest first, without those of members and tasks. */
   get messages() {
-    return [...this.#messages.values()].filter((message) => !this.#memberRuns.has(message.run_id)).sort(bySequence);
+    const isOwn = ({ run_id }) => !this.#memberRuns.has(run_id) && !this.#taskRuns.has(run_id);
+    return [...this.#messages.values()].filter(isOwn).sort(bySequence);
   }
 
   /** The latest answer, so far. */
@@ -161,6 +177,9 @@ export class Transcript {
 
   /** Returns the ids of the messages that the event added, changed or removed. */
   apply({ type, run_id, data }) {
+    // A task runs beside the thread's turns, so its end says nothing of their drafts.
+    if (data.run?.kind === "task") this.#taskRuns.add(run_id);
+    const endsAllDrafts = !this.#memberRuns.has(run_id) && !this.#taskRuns.has(run_id);
     switch (type) {
       case "execution_start":
         if (data.run.parent_run_id) this.#memberRuns.add(run_id);
@@ -176,7 +195,12 @@ export class Transcript {
         return this.#dropDrafts((draft) => draft.id === data.message_id);
       case "execution_resumed":
       case "execution_complete":
-        return this.#dropDrafts((draft) => draft.run_id === run_id || !this.#memberRuns.has(run_id));
+        return this.#dropDrafts((draft) => draft.run_id === run_id || (endsAllDrafts && !this.#taskRuns.has(draft.run_id)));
+      case "thread_reset": {
+        const ids = this.messages.map(({ id }) => id);
+        for (const id of ids) this.#messages.delete(id);
+        return ids;
+      }
       default:
         return [];
     }
