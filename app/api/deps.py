@@ -19,7 +19,7 @@ from ..service.runtime import Runtime
 from ..store.idempotency import IdempotencyKey
 from .auth import offered_link
 from .json_body import JsonRequest
-from .links import Grant, Links
+from .links import Grant, Links, link_subject
 from .problems import documented
 from .repeats import KEY_PATTERN, once
 from .service import Service
@@ -105,7 +105,7 @@ class GuardedRoute(APIRoute):
             service = service_of(plain)
             request = JsonRequest(plain, service.settings)
             if opens_by_link and service.access.is_on and (signature := offered_link(request)):
-                grant = service.signer.verify(signature, *request.path_params.values())
+                grant = service.signer.verify(signature, link_subject(request.path_params))
                 principal, is_trusted = Principal(user_of(grant.owner), tenant_of(grant.owner)), False
             else:
                 principal, is_trusted = await service.access.identify(request)

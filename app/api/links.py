@@ -4,6 +4,7 @@ import base64
 import hmac
 import math
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -21,6 +22,12 @@ from ..core.runs import Run
 
 SIGNATURE = "sig"  # the name that OpenTelemetry keeps out of traces
 _CARRY_A_RUN = ("execution_start", "execution_paused", "execution_complete")
+
+
+def link_subject(path_params: Mapping[str, str]) -> str:
+    """What a link is signed for. A thread's id is its user's choice, and must not pass for another object's."""
+    [(name, value)] = path_params.items()
+    return f"threads/{value}" if name == "thread_id" else value
 
 
 class Grant(NamedTuple):
@@ -73,7 +80,7 @@ class Links:
         return run.model_copy(update={"events_url": self._link(f"/runs/{run.id}/events", run.id)})
 
     def thread(self, thread: Thread) -> Thread:
-        link = self._link(f"/threads/{quote(thread.id, safe='')}/events", thread.id)
+        link = self._link(f"/threads/{quote(thread.id, safe='')}/events", link_subject({"thread_id": thread.id}))
         return thread.model_copy(update={"events_url": link})
 
     def attachment(self, file: Attachment) -> Attachment:

@@ -136,6 +136,9 @@ def test_its_link_needs_no_header_and_ends_the_stream_as_it_expires(serve):
         with page.stream("GET", link) as response:
             assert types(read_events(response)) == ["message_created"]
         refused(page.get("/threads/other/events?" + link.partition("?")[2]), 401, "link_invalid")
+        run_id = ann.run("Hi")["run"]["id"]
+        namesake = ok(ann.post("/threads", json={"id": run_id}), 201)["events_url"]
+        refused(page.get(namesake.replace("/threads/", "/runs/")), 401, "link_invalid")
 
 
 @pytest.mark.parametrize("event_id", ["1.7", "z!", "zAAAA", "00000000-0-0-1_5.1.1"])

@@ -84,5 +84,11 @@ def test_security_names_the_links_real_parameter_and_only_where_a_link_opens(api
     [parameter] = parse_qs(urlsplit(api.run("hello")["run"]["events_url"]).query)
     assert document["components"]["securitySchemes"]["link"]["name"] == parameter
     by_link = {each["operationId"] for each in operations if {"link": []} in each.get("security", [])}
-    assert by_link == {"stream_events", "get_attachment_content", "get_attachment_text", "get_attachment_preview"}
+    assert by_link == {
+        "stream_events",
+        "stream_thread_events",
+        "get_attachment_content",
+        "get_attachment_text",
+        "get_attachment_preview",
+    }
     assert {each["operationId"] for each in operations if "security" not in each} == {"health", "ready"}
