@@ -144,6 +144,7 @@ class Settings(BaseSettings):
 
     # Runs
     model: str | None = None
+    embedding_model: str | None = None
     lease_seconds: PositiveFloat = 10
     max_recoveries: NonNegativeInt = 5
     max_runs: PositiveInt = 500

@@ -11,6 +11,7 @@ from ..features.cost import routes as cost
 from ..features.erasure import routes as erasure
 from ..features.feedback import routes as feedback
 from ..features.schedules import routes as schedules
+from ..features.search import routes as search
 from ..features.webhooks import routes as webhooks
 from ..telemetry.logs import keep_signatures_out_of_access_logs
 from . import console, protocols, reference
@@ -58,6 +59,7 @@ class TreadleApp(FastAPI):
             usage,
             health,
             metrics,
+            search,
             reference,
             console,
         ):

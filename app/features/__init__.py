@@ -5,6 +5,7 @@ from .admin import Admin
 from .cost import Cost
 from .erasure import Erasure
 from .schedules import Schedules
+from .search import Search
 from .webhooks import Webhooks
 
 FEATURES: list[type[Feature]] = [
@@ -14,4 +15,5 @@ FEATURES: list[type[Feature]] = [
     Cost,
     Admin,
     Erasure,
+    Search,
 ]

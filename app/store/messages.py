@@ -39,8 +39,8 @@ _row = messages.c
 _FIRST, _LAST = bindparam("first", type_=Integer), bindparam("last", type_=Integer)
 _SOURCE = bindparam("source", type_=Name(40))
 _MOVED_TO = select(runs.c.last_holder).where(runs.c.id == bindparam("run_id"), runs.c.thread_uid == _SOURCE)
-_WHOLE = _row.body, _row.backstage, _row.feedback
-_SIZE = (byte_length(_row.body) + func.coalesce(byte_length(_row.backstage), literal_column("0"))).label("size")
+WHOLE = _row.body, _row.backstage, _row.feedback
+SIZE = (byte_length(_row.body) + func.coalesce(byte_length(_row.backstage), literal_column("0"))).label("size")
 
 
 def _source(of_run: bool) -> Any:
@@ -66,7 +66,7 @@ def _select(*wanted: Any, shared: bool = True, of_run: bool = False) -> Select[A
 
 @cache
 def _range(whole: bool, shared: bool, of_run: bool, backward: bool) -> ClauseElement:
-    query = _select(*(_WHOLE if whole else [_SIZE]), shared=shared, of_run=of_run)
+    query = _select(*(WHOLE if whole else [SIZE]), shared=shared, of_run=of_run)
     return query.order_by(_row.sequence.desc() if backward else _row.sequence).limit(bindparam("limit"))
 
 
@@ -82,10 +82,10 @@ _RUN_STATE = select(runs.c.state).where(runs.c.id == bindparam("source"))
 _HOLDERS = select(_holders())
 _SEQUENCE = _select().where(_row.id == bindparam("id")).order_by(_row.sequence).limit(bindparam("limit"))
 _IDS = _select(_row.id).order_by(_row.sequence)
-_WITH_FILES = _select(*_WHOLE).where(_row.body.like('%"attachments":[{%')).order_by(_row.sequence)
-_WITH_FEEDBACK = _select(*_WHOLE).where(_row.feedback.is_not(None))
+_WITH_FILES = _select(*WHOLE).where(_row.body.like('%"attachments":[{%')).order_by(_row.sequence)
+_WITH_FEEDBACK = _select(*WHOLE).where(_row.feedback.is_not(None))
 _AT_PLACE = messages.update().where(_row.transcript == bindparam("holder"), _row.sequence == bindparam("at"))
-_WITH_STATE = _select(*_WHOLE).where(_row.backstage.like('%"state":{%'))
+_WITH_STATE = _select(*WHOLE).where(_row.backstage.like('%"state":{%'))
 _WITH_STATE = _WITH_STATE.order_by(_row.sequence.desc()).limit(bindparam("limit"))
 
 
@@ -100,7 +100,7 @@ def columns(transcript: str, message: Message) -> dict[str, Any]:
     }
 
 
-def _load(row: Row) -> Message:
+def load(row: Row) -> Message:
     message = Message.model_validate_json(row.body)
     if row.backstage:
         message.backstage = PrivateMetadata.model_validate_json(row.backstage)
@@ -123,7 +123,7 @@ async def between(
     backward: bool = False,
     run_id: str | None = None,
 ) -> list[Message]:
-    found = [_load(row) for row in await _rows(db, transcript, first, last, limit, backward, run_id, whole=True)]
+    found = [load(row) for row in await _rows(db, transcript, first, last, limit, backward, run_id, whole=True)]
     if unsigned := [message for message in found if not message.author]:
         await _add_authors(db, transcript, unsigned)
     return found
@@ -191,7 +191,7 @@ async def bodies(db: Session, transcript: str, sequences: Collection[int], run_i
 
 def _held(dialect: str) -> ClauseElement:
     wanted = one_of(dialect, _row.transcript, "holders"), one_of(dialect, _row.sequence, "sequences")
-    return select(_row.transcript, _row.sequence, *_WHOLE).where(*wanted)
+    return select(_row.transcript, _row.sequence, *WHOLE).where(*wanted)
 
 
 async def at(db: Session, places: Collection[Place]) -> dict[Place, Message]:
@@ -200,7 +200,7 @@ async def at(db: Session, places: Collection[Place]) -> dict[Place, Message]:
     for start in range(0, len(wanted), _PLACES_AT_ONCE):
         some = wanted[start : start + _PLACES_AT_ONCE]
         rows = await db.all(_held, holders=[each.holder for each in some], sequences=[each.sequence for each in some])
-        found |= {place: _load(row) for row in rows if (place := Place(row.transcript, row.sequence)) in some}
+        found |= {place: load(row) for row in rows if (place := Place(row.transcript, row.sequence)) in some}
     return found
 
 
@@ -212,7 +212,7 @@ async def holders(db: Session, thread_uid: str, first: int = 1) -> dict[str, int
 async def state_at(db: Session, thread_uid: str, last: int) -> JsonObject:
     """The thread's state as it stood after that message."""
     while last and (row := await db.first(_WITH_STATE, source=thread_uid, first=1, last=last, limit=1)):
-        message = _load(row)
+        message = load(row)
         if message.backstage and message.backstage.state is not None:
             return message.backstage.state
         last = message.sequence - 1
@@ -233,9 +233,9 @@ async def set_feedback(db: Session, place: Place, feedback: Feedback | None) -> 
 
 
 async def with_feedback(db: Session, thread_uid: str, first: int) -> list[Message]:
-    return [_load(row) for row in await db.all(_WITH_FEEDBACK, source=thread_uid, first=first, last=LAST)]
+    return [load(row) for row in await db.all(_WITH_FEEDBACK, source=thread_uid, first=first, last=LAST)]
 
 
 async def files(db: Session, thread_uid: str, last: int) -> list[Attachment]:
     rows = await db.all(_WITH_FILES, source=thread_uid, first=1, last=last)
-    return [file for row in rows for file in _load(row).attachments]
+    return [file for row in rows for file in load(row).attachments]

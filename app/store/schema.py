@@ -100,6 +100,8 @@ messages = table(
     required("body", Document),
     Column("backstage", Document),
     Column("feedback", Document),  # the one part that changes
+    Column("indexed_at", BigInteger),  # for search
+    partial_index("treadle_messages_unindexed", "indexed_at IS NULL", "indexed_at", "transcript", "sequence"),
 )
 
 # A fork or a version has rows only for the messages that follow those which it shares.

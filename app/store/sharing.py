@@ -8,8 +8,9 @@ Callers hold the owner's lock, since these changes reach into that user's other 
 """
 
 from collections.abc import Mapping
+from functools import cache
 
-from sqlalchemy import ClauseElement, Integer, bindparam, select
+from sqlalchemy import ClauseElement, Integer, Table, bindparam, select
 
 from ..core.messages import Message
 from . import messages, runs, schema
@@ -17,6 +18,7 @@ from .database import Session
 from .messages import LAST, Place
 from .schema import shares
 from .sql import one_of, upsert
+from .tables import declared
 
 NOTHING = Place("", 0)
 _AT_ONCE = 5000
@@ -31,13 +33,24 @@ _PUT = upsert(shares, replace=("holder", "sequence"))
 _DROP = shares.delete().where(_ITS)
 _RANGE = bindparam("first", type_=Integer), bindparam("last", type_=Integer)
 _POINTS_INTO = shares.c.holder == bindparam("giver"), shares.c.sequence.between(*_RANGE)
-_SHARERS = select(shares.c.transcript).where(*_POINTS_INTO).order_by(shares.c.sequence.desc()).with_for_update()
+_SHARING = select(shares.c.transcript).where(*_POINTS_INTO).order_by(shares.c.sequence.desc())
+_SHARERS = _SHARING.with_for_update()
 _FOLLOW = shares.update().where(*_POINTS_INTO)
 _ROWS = schema.messages.update().where(_row.transcript == bindparam("giver"), _row.sequence.between(*_RANGE))
 
 
 def _shares_of(dialect: str) -> ClauseElement:
     return select(shares).where(one_of(dialect, shares.c.transcript, "uids"))
+
+
+@cache
+def _follow(table: Table, holder: str, sequence: str) -> ClauseElement:
+    return table.update().where(table.c[holder] == bindparam("giver"), table.c[sequence].between(*_RANGE))
+
+
+async def sharers(db: Session, thread_uid: str, sequence: int) -> list[str]:
+    """The threads that have this message from that thread. Others may have it from them."""
+    return [row.transcript for row in await db.all(_SHARING, giver=thread_uid, first=sequence, last=LAST)]
 
 
 async def paths(db: Session, counts: Mapping[str, int]) -> dict[str, Path]:
@@ -84,6 +97,10 @@ async def _move(db: Session, giver: str, taker: str, first: int, last: int) -> N
     await db.run(_FOLLOW, giver=giver, first=first, last=last, holder=taker)
     await db.run(_ROWS, giver=giver, first=first, last=last, transcript=taker)
     await runs.follow_messages(db, giver, taker, first, last)
+    for table, tie in declared():
+        if tie.thread and tie.sequence:
+            follow = _follow(table, tie.thread, tie.sequence)
+            await db.run(follow, giver=giver, first=first, last=last, **{tie.thread: taker})
 
 
 async def _take_over(db: Session, thread_uid: str) -> None:

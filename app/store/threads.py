@@ -16,7 +16,7 @@ from ..core.records import JsonObject, new_id
 from . import sharing, usage
 from .database import Row, Session
 from .schema import runs, thread_tags, threads
-from .sql import containing, micros, moment, upsert
+from .sql import containing, micros, moment, one_of, upsert
 from .tables import declared
 
 SUPERSEDED_BY = "treadle.superseded_by"
@@ -120,6 +120,14 @@ async def by_uid(db: Session, thread_uid: str, *, lock: bool = False) -> StoredT
     return _load(row) if row else None
 
 
+def _by_uids(dialect: str) -> ClauseElement:
+    return select(threads).where(one_of(dialect, threads.c.uid, "uids")).order_by(threads.c.uid)
+
+
+async def by_uids(db: Session, uids: Collection[str]) -> dict[str, StoredThread]:
+    return {row.uid: _load(row) for row in await db.all(_by_uids, uids=list(uids))} if uids else {}
+
+
 async def insert(db: Session, owner: str, thread: Thread) -> StoredThread | None:
     """`None` if the owner has a thread of that id."""
     thread.user_id, thread.tenant = user_of(owner), tenant_of(owner)
@@ -186,6 +194,9 @@ async def lock_with_versions(db: Session, owner: str, thread_id: str) -> list[St
 async def delete(db: Session, stored: StoredThread) -> None:
     """The thread and its owner are locked. A worker that has not let go of its run finds the row gone, and stops."""
     await sharing.release(db, stored.uid)
+    for _, tie in declared():
+        if tie.deleting:
+            await tie.deleting(db, stored)
     # A version takes along the runs whose answers only it holds.
     going = await db.all(_ENDING_IN_IT, thread_uid=stored.uid)
     await db.run_each(_ADOPT, [{"of_thread": uid, "of_run": run_id, "thread_uid": stored.uid} for run_id, uid in going])

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import String, Text
+from sqlalchemy import LargeBinary, String, Text
 from sqlalchemy.ext.compiler import compiles
 
 
@@ -12,6 +12,10 @@ class Name(String):
 
 class Document(Text):
     """Text of any length."""
+
+
+class Bytes(LargeBinary):
+    """Of any length."""
 
 
 def _exact_collation(compiler: Any) -> str:
@@ -27,3 +31,8 @@ def _mysql_name(name: Name, compiler: Any, **_: Any) -> str:
 @compiles(Document, "mysql")
 def _mysql_document(_document: Document, compiler: Any, **_: Any) -> str:
     return f"LONGTEXT CHARACTER SET utf8mb4 COLLATE {_exact_collation(compiler)}"
+
+
+@compiles(Bytes, "mysql")
+def _mysql_bytes(_bytes: Bytes, _compiler: Any, **_: Any) -> str:
+    return "LONGBLOB"

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from treadle.store.types import Document, Name
+from treadle.store.types import Bytes, Document, Name
 
 revision = "0002"
 down_revision = "0001"
@@ -171,6 +171,45 @@ def _erasure() -> None:
     )
 
 
+def _search() -> None:
+    def add(name: str, *columns: sa.Column[Any]) -> None:
+        _add_table(f"search_{name}", _key("owner", Name(255)), _key("collection", Name(80)), *columns)
+
+    _add_column("messages", "indexed_at", sa.BigInteger())
+    _add_index("messages", "unindexed", "indexed_at", "transcript", "sequence", where="indexed_at IS NULL")
+    add("buckets", _key("bucket", sa.Integer()), _key("block", sa.Integer()), _required("postings", Bytes()))
+    add("vectors", _key("number", sa.Integer()), sa.Column("vector", Bytes()))
+    add(
+        "passages",
+        _key("number", sa.Integer()),
+        _required("source", Name(40)),
+        _required("label", Name(255)),
+        _required("position", sa.Integer()),
+        sa.Column("page", sa.Integer()),
+        _required("written_at", sa.BigInteger()),
+        _required("length", sa.Integer()),
+        _required("postings", Bytes()),
+        _required("text", Document()),
+    )
+    _add_index("search_passages", "source", "source", "position")
+    add(
+        "blocks",
+        _key("block", sa.Integer()),
+        _required("passages", sa.Integer()),
+        _required("length", sa.Integer()),
+        _required("needs_buckets", sa.Boolean()),
+    )
+    _add_index("search_blocks", "due", "needs_buckets")
+    add(
+        "collections",
+        _required("uid", Name(40)),
+        _required("next_number", sa.Integer()),
+        _required("embedded_by", Name(255)),
+        _required("embedded_to", sa.Integer()),
+        _required("embed_after", sa.BigInteger()),
+    )
+
+
 def upgrade() -> None:
     _programs()
     _erasure()
@@ -178,3 +217,4 @@ def upgrade() -> None:
     _schedules()
     _webhooks()
     _operators()
+    _search()

@@ -21,6 +21,7 @@ OPERATIONS = """
     create_schedule delete_schedule get_schedule list_schedule_runs list_schedules run_schedule update_schedule
     stream_thread_events
     get_webhook_delivery list_webhook_deliveries resend_webhook_delivery
+    search_messages
 """
 
 

@@ -36,6 +36,7 @@ FOR_SERVICE_KEYS = {"GET /metrics"}
 UNADDRESSED = {
     "GET /agents": None,
     "GET /agents/{agent}": None,
+    "GET /search": None,
     "GET /threads": None,
     "GET /schedules": None,
     "POST /schedules": {"message": "Hi", "cron": "0 0 29 2 *"},
@@ -100,6 +101,7 @@ class Ann:
         method, path = self.fill(re.sub(r"\{\w+\}", "desk", named)).split()
         if route == "POST /attachments":
             return client.post(path, files={"file": b"text"})
+        path += "?q=refund" if path.endswith("/search") else ""
         return client.request(method, path, json=json.loads(self.fill(json.dumps(body))))
 
     def belongings(self):
@@ -161,7 +163,7 @@ def test_as_another_owner(stranger, ann, route):
         response = ann.request(stranger, route, UNADDRESSED[route])
         assert response.is_success, response.text
         assert not any(hers in response.text for hers in ("confidential", ann.ids["attachment"], ann.ids["call"]))
-        assert route not in ("GET /threads", "GET /usage") or response.json()["data"] == []
+        assert route not in ("GET /search", "GET /threads", "GET /usage") or response.json()["data"] == []
 
 
 @pytest.mark.parametrize("stranger", OTHER_OPERATORS, indirect=True)

@@ -1,6 +1,7 @@
 """Real PostgreSQL, MariaDB and MySQL servers."""
 
 import asyncio
+import os
 import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -30,9 +31,9 @@ def migrate(url):
 
 
 class Postgres:
-    def __init__(self, folder, durable):
+    def __init__(self, folder, durable, programs=None):
         newest_first = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-        self._bin = Path(require("pg_ctl", *newest_first)).parent
+        self._bin = programs or Path(require("pg_ctl", *newest_first)).parent
         self._folder, self._fsync, self.port = folder, "on" if durable else "off", free_port()
         self._tool("initdb", "-D", folder / "data", "-A", "trust", "-E", "UTF8", "-U", "postgres", "--no-sync")
 
@@ -65,15 +66,22 @@ class Postgres:
 
 
 @contextmanager
-def postgres_server(durable=False):
+def postgres_server(durable=False, programs=None):
     """`durable` keeps PostgreSQL's own default of syncing each commit, which tests do without."""
     with scratch_folder() as folder:
-        server = Postgres(folder, durable)
+        server = Postgres(folder, durable, programs)
         server.start()
         try:
             yield server
         finally:
             server.stop()
+
+
+def pgvector_server(durable=False):
+    """A PostgreSQL that has pgvector, which Debian's lacks."""
+    if not (programs := os.environ.get("TREADLE_TEST_PGVECTOR")):
+        missing("a PostgreSQL with pgvector (TREADLE_TEST_PGVECTOR names the folder of its programs)")
+    return postgres_server(durable, Path(programs))
 
 
 class MariaDB:

@@ -1,0 +1,68 @@
+"""The messages that search has not indexed yet. They are read where their rows are, so a shared one comes once."""
+
+from bisect import bisect
+from collections.abc import Sequence
+from functools import cache
+from itertools import accumulate
+from typing import NamedTuple
+
+from sqlalchemy import ClauseElement, bindparam, select
+
+from ..core.messages import Message
+from . import messages, schema
+from .database import Session
+from .schema import threads
+from .sql import micros, one_of
+
+_row = schema.messages.c
+_IS_WAITING = _row.indexed_at.is_(None)
+_MARK = schema.messages.update().where(_row.transcript == bindparam("holder"), _row.sequence == bindparam("at"))
+
+
+class Unindexed(NamedTuple):
+    transcript: str
+    owner: str | None  # none for a member's or a task's transcript, which is no thread's
+    message: Message
+
+
+@cache
+def _waiting(whole: bool, of_owner: bool) -> ClauseElement:
+    columns = (_row.transcript, threads.c.owner, *messages.WHOLE) if whole else (messages.SIZE,)
+    query = select(*columns).outerjoin_from(schema.messages, threads, threads.c.uid == _row.transcript)
+    query = query.where(_IS_WAITING, *([threads.c.owner == bindparam("owner")] if of_owner else []))
+    return query.order_by(_row.indexed_at, _row.transcript, _row.sequence).limit(bindparam("limit"))
+
+
+def _lock_threads(dialect: str) -> ClauseElement:
+    return select(threads.c.uid).where(one_of(dialect, threads.c.uid, "uids")).with_for_update(skip_locked=True)
+
+
+def _lock_rows(dialect: str) -> ClauseElement:
+    wanted = one_of(dialect, _row.transcript, "holders"), _row.sequence <= bindparam("last"), _IS_WAITING
+    return select(_row.transcript, _row.sequence, _row.id).where(*wanted).with_for_update(skip_locked=True)
+
+
+async def read(db: Session, owner: str | None, limit: int) -> tuple[list[Unindexed], bool]:
+    """Some of one owner's or of anyone's, within `PAGE_BYTES` unless one is larger; and whether more may wait."""
+    if not (sizes := await db.all(_waiting(False, owner is not None), owner=owner, limit=limit)):
+        return [], False
+    count = max(1, bisect(list(accumulate(row.size for row in sizes)), messages.PAGE_BYTES))
+    rows = await db.all(_waiting(True, owner is not None), owner=owner, limit=count)
+    found = [Unindexed(row.transcript, row.owner, messages.load(row)) for row in rows]
+    return found, count < len(sizes) or count == limit
+
+
+async def take(db: Session, batch: Sequence[Unindexed]) -> list[bool]:
+    """Mark those as indexed that are still waiting where they were read, and say which.
+
+    Their locks keep them from being moved or deleted until the commit. None is waited for.
+    """
+    uids = list({each.transcript for each in batch if each.owner is not None})
+    holders = [row.uid for row in await db.all(_lock_threads, uids=uids)] if uids else []
+    holders += {each.transcript for each in batch if each.owner is None}
+    last = max(each.message.sequence for each in batch)
+    locked = set(await db.all(_lock_rows, holders=holders, last=last)) if holders else set()
+    taken = [(each.transcript, each.message.sequence, each.message.id) in locked for each in batch]
+    now, marked = micros(), [each for each, is_taken in zip(batch, taken, strict=True) if is_taken]
+    await db.run_each(_MARK, [{"holder": m.transcript, "at": m.message.sequence, "indexed_at": now} for m in marked])
+    return taken
