@@ -6,7 +6,7 @@ Needs Linux, the development dependencies, PostgreSQL and MariaDB.
 import argparse
 import time
 
-from . import auth, runs, scale, threads
+from . import auth, runs, scale, tenants, threads
 from .stage import stage
 
 SECTIONS = {
@@ -16,6 +16,7 @@ SECTIONS = {
     "threads": threads.by_store,
     "scale": scale.listing,
     "auth": auth.by_credential,
+    "tenants": tenants.by_model,
 }
 
 

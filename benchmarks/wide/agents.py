@@ -5,9 +5,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from tests.support.mock_provider import MODEL_NAMES
-from treadle import Agent, tool
+from treadle import Agent, RunContext, tool
+from treadle.providers import OpenAIChat
 
 OFFERED = 20, 200
+TENANT_KEYS = {f"tenant-{number}": f"key-{number}" for number in range(1000)}
 
 
 @tool(risk="read_only")
@@ -50,4 +52,14 @@ def agents(format: str, **options: Any) -> dict[str, Agent]:
     return {kind: Agent(name=f"{kind}-{format}", **common | own) for kind, own in kinds.items()}
 
 
+def tenants_model(ctx: RunContext) -> OpenAIChat:
+    return OpenAIChat("mock", api_key=TENANT_KEYS[ctx.principal.tenant or ""])
+
+
+async def tenants_model_async(ctx: RunContext) -> OpenAIChat:
+    return tenants_model(ctx)
+
+
+by_sync = Agent(name="tenants-sync", model=tenants_model, tools=[look, refund])
+by_async = Agent(name="tenants-async", model=tenants_model_async, tools=[look, refund])
 globals().update({agent.name: agent for format in MODEL_NAMES for agent in agents(format).values()})  # to be served
