@@ -6,7 +6,10 @@ import inspect
 import threading
 from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Any
+
+from ..core.daemons import Call
 
 
 async def result_of(function: Callable[[], Any]) -> Any:
@@ -29,7 +32,6 @@ async def results_of(function: Callable[[], Any], *, streamed: bool) -> AsyncGen
 
 
 async def _in_thread(produce: Callable[[], Iterable[Any]]) -> AsyncGenerator[Any]:
-    """A thread of its own: calls last long, so a pool would cap the runs, and one that hangs would block the exit."""
     loop, abandoned, end = asyncio.get_running_loop(), threading.Event(), object()
     queue: asyncio.Queue[Any] = asyncio.Queue()
 
@@ -49,7 +51,7 @@ async def _in_thread(produce: Callable[[], Iterable[Any]]) -> AsyncGenerator[Any
             send(RuntimeError(repr(error)))
         send(end)
 
-    threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
+    Call(partial(contextvars.copy_context().run, work), "treadle model").start()
     try:
         while (item := await queue.get()) is not end:
             if isinstance(item, Exception):

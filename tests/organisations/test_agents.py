@@ -113,6 +113,14 @@ def test_each_tenant_has_its_own_prompt_tools_and_key(storage, tmp_path):
     assert storage.found(PROVIDER_KEY, "the-key-of-globex", KEY) == []
 
 
+async def test_plain_functions_share_idle_threads():
+    threads = set()
+    agent = Agent(model=lambda ctx: threads.add(threading.current_thread()) or ScriptedModel("Hi."))
+    for _ in range(10):
+        await agent.run("Hi")
+    assert len(threads) < 5 and threading.current_thread() not in threads
+
+
 @pytest.mark.parametrize("option", ["model", "tools", "instructions"])
 @pytest.mark.parametrize("function", [lambda ctx: {}[ctx.principal.tenant], lambda ctx: 7], ids=["raises", "nonsense"])
 def test_a_function_that_fails_ends_its_run_with_no_model_call(serve, option, function):

@@ -1,13 +1,17 @@
 """Who a run is for."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict
-from datetime import date
+from datetime import date, timedelta
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.organisations.people import be, headers
 from tests.security.people import KEY, SECRET, bearer, token
+from tests.support.servers import wait_until
 from tests.support.service import Client, ok, refused, serving
 from treadle import (
     Agent,
@@ -21,6 +25,7 @@ from treadle import (
     create_app,
     tool,
 )
+from treadle.core.clock import clock
 from treadle.testing import ScriptedModel, call
 
 ROLES = "https://example.com/claims.roles"
@@ -150,6 +155,28 @@ def test_it_is_the_same_after_a_queue_a_pause_and_a_restart_and_in_a_member(stor
     claims = {"sub": "ann", "exp": 2**32, "org": "acme", "roles": ["clerk"], "plan": "gold"}
     assert principals == [Principal("ann", "acme", ["clerk"], claims)] * 2
     assert storage.found("gold", *first.split(".")[1:]) == ["gold"]
+
+
+def test_it_is_the_same_in_a_scheduled_run(api, advance):
+    credentials = bearer(token(org={"id": "acme"}, plan="gold", **with_roles(["clerk"])))
+    with Client(api.url, headers=credentials) as ann:
+        at = (clock.now() + timedelta(minutes=1)).isoformat()
+        path = f"/schedules/{ok(ann.post('/schedules', json={'message': 'Hi', 'at': at}), 201)['id']}"
+        advance(minutes=2)
+        wait_until(lambda: ok(ann.get(path))["last_run_id"], "the schedule to start its run")
+        assert json.loads(ann.result(ok(ann.get(path))["last_run_id"])["content"]) == seen(api, credentials)
+
+
+names = st.none() | st.text("a1 \x1f\x00é", max_size=3)
+
+
+@given(st.lists(st.tuples(names, names), max_size=30, unique=True))
+def test_no_two_users_share_a_key(pairs):
+    keys = []
+    for pair in pairs:
+        with suppress(InvalidRequest):
+            keys.append(Principal(*pair).owner)
+    assert len(set(keys)) == len(keys)
 
 
 def test_a_signed_link_keeps_its_tenant(api):
