@@ -58,6 +58,10 @@ def chunk_encoder(kind: ChunkType, run_id: str, message_id: str) -> Callable[[in
     return encode
 
 
+def event_id(position: int) -> str:
+    return "{}.{}".format(*divmod(position, EPOCH))
+
+
 def position_of(event_id: str) -> int:
     if not (match := re.fullmatch(r"([0-9]{1,9})\.([0-9]{1,9})", event_id)):
         raise InvalidRequest(f"{event_id[:40]!r} is not an event id. Send the `id` of the last event received.")

@@ -26,6 +26,7 @@ class ExecutionDetails(Record):
     total_tokens: int = 0
     tool_calls: list[ToolCallSummary] = Field(default_factory=list, description="Refused and open calls included.")
     events: list[ExecutionEvent] = Field(default_factory=list, description="Without the chunks.")
+    more_events_after: str | None = Field(default=None, description="If they did not all fit: the last one's id.")
 
 
 class AgentResult(Record):
@@ -33,6 +34,7 @@ class AgentResult(Record):
     thread: Thread
     content: str | None
     new_messages: list[Message]
+    next_cursor: str | None = Field(default=None, description="If they did not all fit: for `/runs/{id}/messages`.")
     structured_data: Any
     validation_retries: int
     retry_history: list[Retry] | None

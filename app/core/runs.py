@@ -210,6 +210,11 @@ class RunState:
     input_sequence: int | None = None  # the message whose text is the run's input, which is then not stored again
 
     @property
+    def has_structured_input(self) -> bool:
+        """Its message then holds the input's JSON."""
+        return not isinstance(self.run.input, str | None)
+
+    @property
     def principal(self) -> Principal:
         return Principal(self.run.user_id, self.run.tenant, self.config.roles, self.config.claims)
 

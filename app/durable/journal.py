@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Literal
 
+from ..core.events import ToolProgress
 from ..core.log import ChunkType, Entry, chunk_encoder, encode_event
 from ..core.messages import Message, Usage
 from ..core.records import Record, now
@@ -18,6 +19,7 @@ from .live_log import LiveLog
 from .writer import Writer
 
 Halt = Literal["cancel", "handover", "lost"]
+PROGRESS_PER_WRITE = 10  # after that many, only each call's latest report is kept for the next event or write
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class Journal:
         self._states: dict[str, RunState] = {}
         self._messages: list[tuple[str, Message]] = []
         self._entries: list[Entry] = []
+        self._reports = 0
+        self._latest_reports: dict[tuple[str, str], ToolProgress] = {}
         self._steps: dict[tuple[str, str], str] = {}
         self._effects: list[Effect] = []
         self._spent: dict[tuple[str, str], tuple[Usage, int]] = defaultdict(lambda: (Usage(), 0))
@@ -102,8 +106,19 @@ class Journal:
             self._effects.append(effect)
 
     def emit(self, run_id: str, data: Record, quoted: Sequence[Quote] = ()) -> None:
+        if isinstance(data, ToolProgress):
+            self._reports += 1
+            if self._reports > PROGRESS_PER_WRITE:
+                self._latest_reports[run_id, data.tool_call_id] = data
+                return
+        self._emit_latest_reports()
         entry = encode_event(self.log.head + 1, run_id, data)
         self._append(entry, quotes.without(entry, quoted) if quoted else None)
+
+    def _emit_latest_reports(self) -> None:
+        for (run_id, _), report in self._latest_reports.items():
+            self._append(encode_event(self.log.head + 1, run_id, report))
+        self._latest_reports.clear()
 
     def chunks(self, kind: ChunkType, run_id: str, message_id: str) -> Callable[[str], None]:
         """A fast `emit` for one message's deltas."""
@@ -196,6 +211,8 @@ class Journal:
 
     def take(self) -> list[Write]:
         """Everything since the last call."""
+        self._emit_latest_reports()
+        self._reports = 0
         writes = [self._changes()] if self._states or self._entries else []
         if self._release:
             state, entries, release, effects = self._release

@@ -16,7 +16,7 @@ from ..durable.journal import Claim
 from ..durable.program import Program
 from ..durable.worker import Worker
 from ..settings import Settings
-from ..store import attachments, idempotency, runs, threads, usage, writes
+from ..store import attachments, idempotency, messages, runs, threads, usage, writes
 from ..store.database import Database, Session
 from ..store.idempotency import IdempotencyKey
 from ..store.threads import StoredThread
@@ -146,7 +146,7 @@ class Admission:
         request, owner, message = accepted.request, accepted.owner, accepted.input.message
         if earlier := await idempotency.reserve(db, owner, request.key, accepted.state.run.id):
             raise _Join(earlier)
-        await self.quotas.lock(db, owner)
+        await self.quotas.lock(db, owner, adding=len(message.content.encode()) if message else 0)
         if request.replace_from or (request.revision and request.revision.rewind_to is not None):
             await usage.lock_owner(db, owner)
         if request.create_thread:
@@ -218,7 +218,9 @@ class Admission:
         thread.updated_at, stored.run_count = now(), stored.run_count + 1
         async with db.batch() as batch:
             first_writes = await self.worker.store_new(batch, execution, stored.run_count)
-            await threads.update(batch, stored)
+            await threads.update(
+                batch, stored, added_bytes=sum(messages.size_of(each.messages) for each in first_writes)
+            )
         await writes.run_effects(db, first_writes)
         if not has_slot:
             await db.notify("runs")

@@ -1,15 +1,17 @@
 """Limits for each user and each tenant. They are counted in the database, so they hold across replicas."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
 from ..core.errors import TooLarge, TooMany, Unavailable
 from ..core.identity import OPERATOR, owner_of, tenant_of
+from ..core.messages import Message
 from ..core.records import now
 from ..core.runs import ACTIVE
 from ..settings import GIB, Settings
-from ..store import attachments, runs, usage
+from ..store import room, runs, usage
 from ..store.database import Database, Session
 from ..store.owned import Scope
 
@@ -21,6 +23,7 @@ USER_DEFAULTS = {
     "max_schedules": 100,
     "min_schedule_seconds": 300,
 }
+AMPLE_BYTES, AMPLE_SECONDS = GIB // 4, 60
 
 
 class Limit(NamedTuple):
@@ -37,6 +40,7 @@ class Quotas:
     def __init__(self, settings: Settings, database: Database, *, by_default: bool) -> None:
         self._settings, self._database, self._by_default = settings, database, by_default
         self.budgets: list[Callable[[Session, str], Awaitable[None]]] = []  # features' own; each raises `TooMany`
+        self._ample, self._ample_until = set[tuple[str, Scope]](), 0.0
 
     def user_limit(self, name: str, owner: str) -> int:
         """0 is none."""
@@ -53,9 +57,33 @@ class Quotas:
             limits.append(Limit("tenant", name, shared))
         return limits
 
-    async def lock(self, db: Session, owner: str) -> None:
-        """Comes first in a transaction that counts runs, so that the count holds until that ends."""
-        await _lock(db, owner, self._limits("max_runs", owner) + self._limits("max_waiting_runs", owner))
+    async def lock(self, db: Session, owner: str, adding: int | None = None) -> None:
+        """Comes first in a transaction that counts runs, so that the count holds until that ends.
+
+        `adding` is the size of a new run's message, for which there must be room.
+        """
+        limits = self._limits("max_runs", owner) + self._limits("max_waiting_runs", owner)
+        storage = [] if adding is None else self._in_doubt(owner)
+        has_own = any(limit.scope == "user" for limit in storage)
+        await _lock(db, owner, [limit for limit in limits if limit.scope == "tenant" or not has_own])
+        for limit in sorted(storage, key=lambda limit: limit.scope == "user"):
+            used = await (room.lock_and_measure(db, owner) if limit.scope == "user" else room.used(db, owner, "tenant"))
+            _check_fits(limit, used + (adding or 0))
+            if limit.most - used > AMPLE_BYTES:
+                self._ample.add((owner, limit.scope))
+
+    async def check_text(self, db: Session, owner: str, new: Sequence[Message]) -> None:
+        """For messages that no run adds."""
+        if new:
+            size = sum(len(message.content.encode()) for message in new)
+            await _check_stored(db, owner, size, self._limits("max_stored_bytes", owner))
+
+    def _in_doubt(self, owner: str) -> list[Limit]:
+        """Adding up a user's threads takes time, so those who have ample room are measured only now and then."""
+        if time.monotonic() > self._ample_until:
+            self._ample, self._ample_until = set(), time.monotonic() + AMPLE_SECONDS
+        limits = self._limits("max_stored_bytes", owner)
+        return [limit for limit in limits if (owner, limit.scope) not in self._ample]
 
     async def check_runs(self, db: Session, owner: str, replacing: str | None = None) -> None:
         """Whether one more may be queued or running, once the run that it is `replacing` has ended."""
@@ -118,5 +146,9 @@ async def _lock(db: Session, owner: str, limits: list[Limit]) -> None:
 
 async def _check_stored(db: Session, owner: str, size: int, limits: list[Limit]) -> None:
     for limit in limits:
-        if await attachments.stored_bytes(db, owner, limit.scope) + size > limit.most:
-            raise TooLarge(f"{limit.describe('bytes of files in all')} Delete some.", code="storage_limit")
+        _check_fits(limit, await room.used(db, owner, limit.scope) + size)
+
+
+def _check_fits(limit: Limit, size: int) -> None:
+    if size > limit.most:
+        raise TooLarge(f"{limit.describe('bytes of files and messages in all')} Delete some.", code="storage_limit")

@@ -1,6 +1,7 @@
 """What can be asked of a run, through any process."""
 
 import asyncio
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from ..agent.runnable import Runnable
 from ..core.clock import clock
 from ..core.errors import Conflict, InvalidRequest, NotFound, StructuredOutputError, Unavailable
 from ..core.identity import Principal
-from ..core.log import Entry
+from ..core.log import Entry, event_id
 from ..core.messages import Message
 from ..core.pages import Page, read_cursor
 from ..core.results import AgentResult, ExecutionDetails, summarize_calls
@@ -33,6 +34,7 @@ from .sizes import check_text
 from .threads import page_of_messages
 
 CANCEL_SECONDS = 3  # that a cancel waits to see the run end; a dead worker's lease may take longer
+RESULT_BYTES = 2**22  # of a run's messages that a client is sent with its result, and again of its events
 
 
 class Continued(NamedTuple):
@@ -85,9 +87,9 @@ class Runs:
         before = read_cursor(cursor, r"\w{1,40}")
         async with self.database.read() as db:
             thread = await threads.get(db, owner, thread_id)
-            found = await runs.newest(db, thread.uid, limit + 1, before[0] if before else None, members, kind)
-        shown = [stored.run for stored in found[:limit] if not stored.state.config.hidden]
-        return Page(data=shown, next_cursor=found[limit - 1].run.id if len(found) > limit else None)
+            found, more = await runs.page(db, thread.uid, limit, before[0] if before else None, members, kind)
+        shown = [stored.run for stored in found if not stored.state.config.hidden]
+        return Page(data=shown, next_cursor=found[-1].run.id if more and found else None)
 
     async def messages(self, owner: str, run_id: str, limit: int, cursor: str | None) -> Page[Message]:
         async with self.database.read() as db:
@@ -98,7 +100,7 @@ class Runs:
     async def lasting_events(self, run_id: str) -> list[Entry]:
         """A root run's stored events, without chunks. The caller has checked its owner."""
         async with self.database.read() as db:
-            return [entry for entry in await events.lasting(db, run_id) if entry.is_known]
+            return [entry for entry in (await events.lasting(db, run_id))[0] if entry.is_known]
 
     async def wait(self, run_id: str) -> None:
         """Until a root run pauses or ends. The caller has checked its owner."""
@@ -112,11 +114,11 @@ class Runs:
             stored = await _visible(db, owner, run_id)
             run, progress = stored.run, stored.state.progress
             thread = (await threads.get(db, owner, run.thread_id)).thread
-            own = await messages.between(
-                db, stored.transcript, progress.first_sequence, progress.last_sequence, run_id=run_id
+            own, content, next_cursor = await _own_messages(db, stored, RESULT_BYTES if for_clients else None)
+            entries, more_events = await events.lasting(
+                db, stored.root_id, RESULT_BYTES if for_clients else sys.maxsize
             )
-            told = [entry.event() for entry in await events.lasting(db, stored.root_id) if entry.is_known]
-        content = next((each.content for each in own if each.sequence == progress.content_sequence), progress.content)
+        told = [entry.event() for entry in entries if entry.is_known]
         if for_clients:
             own = [shown for message in own if (shown := message.for_clients())]
         gave_up = run.error is not None and run.error.code == StructuredOutputError.code
@@ -125,6 +127,7 @@ class Runs:
             thread=thread,
             content=content,
             new_messages=own[1:] if own and own[0].role == "user" and run.input is not None else own,
+            next_cursor=next_cursor,
             structured_data=progress.structured_data,
             validation_retries=len(progress.retry_history) - gave_up,
             retry_history=progress.retry_history or None,
@@ -134,6 +137,7 @@ class Runs:
                 total_tokens=run.usage.total_tokens,
                 tool_calls=summarize_calls(own),
                 events=[event for event in told if not run.parent_run_id or event.run_id == run.id],
+                more_events_after=event_id(entries[-1].position) if more_events else None,
             ),
         )
 
@@ -274,6 +278,22 @@ async def _delete(db: Session, owner: str, doomed: Sequence[StoredThread]) -> li
     for stored in doomed:
         await threads.delete(db, stored)
     return await attachments.let_go(db, owner, held)
+
+
+async def _own_messages(
+    db: Session, stored: StoredRun, max_bytes: int | None
+) -> tuple[list[Message], str | None, str | None]:
+    """A run's first messages, its answer, and the cursor of the messages that did not fit."""
+    progress, run_id, transcript = stored.state.progress, stored.run.id, stored.transcript
+    first, last, answer = progress.first_sequence, progress.last_sequence, progress.content_sequence
+    if max_bytes and last - first > 1:  # a question and its answer are always sent
+        own = await messages.page(db, transcript, first, last, messages.LAST, run_id=run_id, max_bytes=max_bytes)
+    else:
+        own = await messages.between(db, transcript, first, last, run_id=run_id)
+    end = own[-1].sequence if own else last
+    later = await messages.between(db, transcript, answer, answer, run_id=run_id) if answer and answer > end else []
+    content = next((each.content for each in own + later if each.sequence == answer), progress.content)
+    return own, content, str(end) if end < last else None
 
 
 async def _continued_earlier(db: Session, owner: str, run_id: str, cursor: str) -> Continued:

@@ -79,7 +79,7 @@ class Runtime:
         )
         self._claims = ClaimLoop(settings, database, self.worker)
         inputs = Inputs(settings, database, self.services)
-        self.threads = Threads(settings, database, self.files, inputs, self.features)
+        self.threads = Threads(settings, database, self.files, inputs, self.features, self.quotas)
         admission = Admission(settings, database, self.quotas, self.files, inputs, self.worker, self.features)
         self.runs = Runs(database, admission, self.worker, self.feed, self.files, self.quotas, inputs, self.agents)
         for feature in setup.features:

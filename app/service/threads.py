@@ -20,6 +20,7 @@ from . import conflicts, versions
 from .feature import Feature
 from .files import Files
 from .inputs import Inputs
+from .quotas import Quotas
 from .sizes import check_metadata
 
 TITLE_CHARS = 80
@@ -76,6 +77,7 @@ class Threads:
     files: Files
     inputs: Inputs
     features: Sequence[Feature]
+    quotas: Quotas
 
     async def get(self, owner: str, thread_id: str) -> Thread:
         async with self.database.read() as db:
@@ -111,6 +113,7 @@ class Threads:
         async with self.files.attached(owner, first) as ready, self.database.transaction() as db:
             if earlier := await idempotency.reserve(db, owner, key, thread.id):
                 return (await threads.get(db, owner, earlier)).thread
+            await self.quotas.check_text(db, owner, ready)
             stored = await _insert(db, owner, thread)
             await _append(db, stored, ready)
         return stored.thread
@@ -140,6 +143,7 @@ class Threads:
         owner, new = principal.owner, [await self.inputs.for_thread(principal, agent, thread_id, m) for m in new]
         async with self.files.attached(owner, new) as ready, self.database.transaction() as db:
             earlier = await idempotency.reserve(db, owner, key, ready[0].id)
+            await self.quotas.check_text(db, owner, [] if earlier else ready)
             stored = await threads.get(db, owner, thread_id, lock=True)
             if earlier:
                 first = await _sequence_of(db, stored, earlier)
@@ -279,5 +283,4 @@ async def _append(db: Session, stored: StoredThread, new: Sequence[Message]) -> 
     give_title(thread, new)
     thread.updated_at = now()
     await attachments.hold(db, stored.owner, stored.uid, {file.id for message in new for file in message.attachments})
-    await messages.append(db, stored.uid, new)
-    await threads.update(db, stored)
+    await threads.update(db, stored, added_bytes=await messages.append(db, stored.uid, new))

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -143,6 +144,7 @@ class _Arrival:
         self.cancelled = 0
 
         self._messages: list[dict[str, Any]] = []
+        self._added = Counter[str]()  # their bytes, by thread
         self._runs: dict[str, dict[str, Any]] = {}
         self._events: list[dict[str, Any]] = []
         self._entries: list[Entry] = []
@@ -194,7 +196,8 @@ class _Arrival:
         _require(is_name(line.message.id), "The message's id is not a valid name.")
         line.message.backstage = line.backstage
         self._messages.append(row := messages.columns(transcript, line.message))
-        self._bytes += len(row["body"]) + len(row["backstage"] or "")
+        self._bytes += (size := messages.size_of([row]))
+        self._added[self._stored.uid if self._run else transcript] += size
 
     async def _add_version(self, line: VersionLine) -> None:
         thread, source = line.thread, self._named(line.shares_with)
@@ -280,6 +283,8 @@ class _Arrival:
         if taken := await transfer.taken_run_ids(self._db, list(self._runs)):
             raise InvalidRequest(f"Run {taken[0]} is here already, in another thread.")
         await self._db.run_each(messages.INSERT, self._messages)
+        await self._db.run_each(threads.GROW, [{"thread_uid": uid, "added": size} for uid, size in self._added.items()])
+        self._added.clear()
         await self._db.run_each(runs.INSERT, list(self._runs.values()))
         await self._db.run_each(events.INSERT, self._events)
         self._messages, self._runs, self._events, self._bytes = [], {}, [], 0

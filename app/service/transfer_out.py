@@ -11,7 +11,7 @@ from ..core.encoding import from_json, to_json
 from ..core.errors import Unavailable
 from ..core.files import ORIGINAL, Attachment
 from ..core.identity import tenant_of, user_of
-from ..core.log import EPOCH
+from ..core.log import event_id
 from ..core.records import Record, is_name
 from ..core.runs import Progress
 from ..durable.feed import END
@@ -254,4 +254,4 @@ async def _run(db: Session, section: _Section, stored: StoredRun, events_head: i
             if position > events_head:
                 return
             # An `EventLine`, without decoding the event
-            section.add(b'{"type":"event","id":"%d.%d","event":%b}' % (*divmod(position, EPOCH), json))
+            section.add(b'{"type":"event","id":"%b","event":%b}' % (event_id(position).encode(), json))

@@ -6,16 +6,15 @@ It is `ready`, and can be found, only while all of its bytes are there.
 
 from collections.abc import Collection
 
-from sqlalchemy import ClauseElement, bindparam, exists, func, select
+from sqlalchemy import ClauseElement, bindparam, exists, select
 
 from ..core.errors import NotFound
 from ..core.files import Attachment
 from . import messages
 from .database import Session
-from .owned import Scope, Total
 from .schema import attachment_holds as holds
 from .schema import attachments, threads
-from .sql import micros, one_of, upsert
+from .sql import one_of, upsert
 
 _BY_ID = attachments.c.id == bindparam("file_id")
 _FINDABLE = attachments.c.owner == bindparam("owner"), attachments.c.ready
@@ -31,7 +30,6 @@ _OF_OWNER = (
 _LOCK_OF_OWNER = _OF_OWNER.with_for_update()
 _DELETE = attachments.delete().where(_BY_ID)
 _TAKES_ROOM = attachments.c.ready | (attachments.c.expires_at > bindparam("now"))
-_STORED_BYTES = Total(select(func.sum(attachments.c.size)).where(_TAKES_ROOM), attachments.c.owner)
 _DUE = (
     select(attachments.c.id)
     .where(attachments.c.expires_at <= bindparam("now"))
@@ -68,11 +66,6 @@ async def get(db: Session, owner: str, attachment_id: str) -> Attachment:
     if row := await db.first(_GET, owner=owner, file_id=attachment_id):
         return Attachment.model_validate_json(row.body)
     raise NotFound.of("attachment", attachment_id)
-
-
-async def stored_bytes(db: Session, owner: str, scope: Scope) -> int:
-    """Files that are being written count, and those that wait to be removed do not."""
-    return await _STORED_BYTES.of(db, owner, scope, now=micros())
 
 
 async def lock(db: Session, owner: str, ids: Collection[str]) -> list[str]:

@@ -1,13 +1,16 @@
 """The event log. A root run's log holds its members' events too."""
 
-from collections.abc import Collection, Iterable, Sequence
+import sys
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import ClauseElement, bindparam, func, select
+from sqlalchemy import ClauseElement, ColumnElement, bindparam, func, null, or_, select
 
 from ..core.log import CHUNK_FIELDS, Entry
 from . import quotes
 from .database import Row, Session
+from .messages import PAGE_BYTES
+from .packing import pack, unpack
 from .runs import UPDATE
 from .schema import events, runs, steps
 from .sql import one_of, upsert
@@ -17,17 +20,26 @@ ROW_BYTES = 2**20  # unless one event is larger; MariaDB takes no statement over
 
 INSERT = upsert(events)  # a write is tried again when its commit may or may not have happened
 _OF_RUN = events.c.run_id == bindparam("of_run")
-_AFTER = (
-    select(events.c.lasting, events.c.chunks)
-    .where(_OF_RUN, events.c.last_position > bindparam("after"))
-    .order_by(events.c.last_position)
-    .limit(bindparam("limit"))
-)
-_LASTING = select(events.c.lasting).where(_OF_RUN, events.c.lasting.is_not(None)).order_by(events.c.last_position)
+_event = events.c
+_LASTING = _event.lasting, _event.packed_lasting
+_PRUNED = _event.chunks, _event.packed_chunks, _event.packed_progress
+_WITHOUT_CHUNKS = *_LASTING, _event.packed_progress
+
+
+def _after(columns: Sequence[Any]) -> ClauseElement:
+    found = select(*columns).where(_OF_RUN, _event.last_position > bindparam("after"), _has_any(columns))
+    return found.order_by(_event.last_position).limit(bindparam("limit"))
+
+
+def _has_any(columns: Sequence[Any]) -> ColumnElement[bool]:
+    return or_(*(column.is_not(None) for column in columns))
+
+
+_AFTER = {True: _after([*_LASTING, *_PRUNED]), False: _after(_WITHOUT_CHUNKS)}
 _UNLOCKED_RUNS = select(runs.c.id, runs.c.kind).with_for_update(skip_locked=True)
 _PRUNABLE = _UNLOCKED_RUNS.where(runs.c.prune_after < bindparam("now")).limit(bindparam("limit"))
-_DROP_CHUNK_ROWS = events.delete().where(_OF_RUN, events.c.lasting.is_(None))
-_DROP_CHUNKS = events.update().where(_OF_RUN, events.c.chunks.is_not(None))
+_DROP_CHUNK_ROWS = events.delete().where(_OF_RUN, ~_has_any(_LASTING))
+_DROP_CHUNKS = events.update().where(_OF_RUN, _has_any(_PRUNED)).values(dict.fromkeys(_PRUNED, null()))
 _DROP_RUN = [
     each.delete().where(column == bindparam("of_run")) for each, column in ((steps, steps.c.run_id), (runs, runs.c.id))
 ]
@@ -44,16 +56,6 @@ def _watchable(dialect: str) -> ClauseElement:
     return _UNLOCKED_RUNS.where(one_of(dialect, runs.c.id, "ids"))
 
 
-def _pack(entries: Iterable[Entry]) -> str | None:
-    return b"\n".join([b"%d %b" % (entry.position, entry.json) for entry in entries]).decode() or None
-
-
-def _unpack(*texts: str | None) -> list[Entry]:
-    lines = [line.split(b" ", 1) for text in texts if text for line in text.encode().split(b"\n")]
-    # Each event opens with {"type":"
-    return sorted(Entry(int(position), json[9 : json.index(b'"', 9)].decode(), json) for position, json in lines)
-
-
 def rows(run_id: str, entries: Sequence[Entry]) -> list[dict[str, Any]]:
     if len(entries) > 1 and sum([len(entry.json) for entry in entries]) > ROW_BYTES:
         half = len(entries) // 2
@@ -62,24 +64,45 @@ def rows(run_id: str, entries: Sequence[Entry]) -> list[dict[str, Any]]:
 
 
 def _columns(run_id: str, entries: Sequence[Entry]) -> dict[str, Any]:
+    rest = [entry for entry in entries if entry.type not in CHUNK_FIELDS]
     return {
         "run_id": run_id,
         "last_position": entries[-1].position,
-        "lasting": _pack([entry for entry in entries if entry.type not in CHUNK_FIELDS]),
-        "chunks": _pack([entry for entry in entries if entry.type in CHUNK_FIELDS]),
+        "packed_lasting": pack(run_id, [entry for entry in rest if entry.type != "tool_progress"]),
+        "packed_progress": pack(run_id, [entry for entry in rest if entry.type == "tool_progress"]),
+        "packed_chunks": pack(run_id, [entry for entry in entries if entry.type in CHUNK_FIELDS]),
     }
 
 
-async def page(db: Session, run_id: str, after: int) -> tuple[list[Entry], bool]:
-    """The next entries after a position, and whether there may be more."""
-    found = await db.all(_AFTER, of_run=run_id, after=after, limit=PAGE_ROWS)
-    entries = [entry for row in found for entry in _unpack(*row) if entry.position > after]
+async def page(
+    db: Session, run_id: str, after: int, *, chunks: bool = True, max_bytes: int = PAGE_BYTES
+) -> tuple[list[Entry], bool]:
+    """The next entries after a position, and whether there may be more. Only a single one exceeds `max_bytes`."""
+    found = await db.all(_AFTER[chunks], of_run=run_id, after=after, limit=PAGE_ROWS)
+    entries, size = list[Entry](), 0
+    for entry in (each for row in found for each in _entries(run_id, row) if each.position > after):
+        size += quotes.filled_size(entry)
+        if entries and size > max_bytes:
+            return await quotes.filled(db, run_id, entries), True
+        entries.append(entry)
     return await quotes.filled(db, run_id, entries), len(found) == PAGE_ROWS
 
 
-async def lasting(db: Session, run_id: str) -> list[Entry]:
-    """Everything but the chunks."""
-    return await quotes.filled(db, run_id, _unpack(*(row.lasting for row in await db.all(_LASTING, of_run=run_id))))
+def _entries(run_id: str, row: Row) -> list[Entry]:
+    return sorted([entry for column in row for entry in unpack(run_id, column)])
+
+
+async def lasting(db: Session, run_id: str, max_bytes: int = sys.maxsize) -> tuple[list[Entry], bool]:
+    """Everything but the chunks, until it has about `max_bytes`; and whether there may be more."""
+    entries, more = list[Entry](), True
+    while more and max_bytes > 0:
+        after = entries[-1].position if entries else 0
+        found, more = await page(db, run_id, after, chunks=False, max_bytes=max_bytes)
+        if not found:
+            return entries, False
+        entries += found
+        max_bytes -= sum([len(entry.json) for entry in found])
+    return entries, more
 
 
 async def heads(db: Session, run_ids: Collection[str]) -> dict[str, Row]:
@@ -94,11 +117,11 @@ async def watch(db: Session, run_ids: Collection[str]) -> None:
 
 
 async def prune(db: Session, now: int, limit: int) -> int:
-    """Drop the chunks of up to `limit` runs that ended long enough ago; a system run goes whole. Returns how many."""
+    """Drop the chunks and progress of up to `limit` old runs; a system run goes whole. Returns how many."""
     found = await db.all(_PRUNABLE, now=now, limit=limit)
     for statement in _DROP_RUN:
         await db.run_each(statement, [{"of_run": row.id} for row in found if row.kind == "system"])
     await db.run_each(UPDATE, [{"run_id": row.id, "prune_after": None} for row in found])
     await db.run_each(_DROP_CHUNK_ROWS, [{"of_run": row.id} for row in found])
-    await db.run_each(_DROP_CHUNKS, [{"of_run": row.id, "chunks": None} for row in found])
+    await db.run_each(_DROP_CHUNKS, [{"of_run": row.id} for row in found])
     return len(found)

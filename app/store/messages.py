@@ -6,6 +6,7 @@ finds them even after they have been set aside as a version.
 
 from bisect import bisect
 from collections.abc import Collection, Iterable
+from datetime import datetime
 from functools import cache
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from ..core.encoding import from_json
 from ..core.files import Attachment
 from ..core.identity import user_of
 from ..core.messages import Author, Feedback, Message, PrivateMetadata
-from ..core.records import JsonObject
+from ..core.records import JsonObject, now
 from .database import Row, Session
 from .schema import messages, runs, shares, threads
 from .sql import byte_length, one_of
@@ -38,7 +39,9 @@ class Place(NamedTuple):
 _row = messages.c
 _FIRST, _LAST = bindparam("first", type_=Integer), bindparam("last", type_=Integer)
 _SOURCE = bindparam("source", type_=Name(40))
-_MOVED_TO = select(runs.c.last_holder).where(runs.c.id == bindparam("run_id"), runs.c.thread_uid == _SOURCE)
+_MOVED_TO = select(func.coalesce(runs.c.last_holder, runs.c.thread_uid)).where(
+    runs.c.id == bindparam("run_id"), runs.c.id == runs.c.root_id, runs.c.kind == literal_column("'turn'")
+)
 WHOLE = _row.body, _row.backstage, _row.feedback
 SIZE = (byte_length(_row.body) + func.coalesce(byte_length(_row.backstage), literal_column("0"))).label("size")
 
@@ -90,11 +93,14 @@ _WITH_STATE = _WITH_STATE.order_by(_row.sequence.desc()).limit(bindparam("limit"
 
 
 def columns(transcript: str, message: Message) -> dict[str, Any]:
+    # The default of `created_at` is the present, which a coarse clock may still show.
+    times = message.created_at, *(file.created_at for file in message.attachments)
+    is_past = max(map(datetime.timestamp, times)) < now().timestamp()
     return {
         "transcript": transcript,
         "sequence": message.sequence,
         "id": message.id,
-        "body": (message.model_copy(update={"feedback": None}) if message.feedback else message).model_dump_json(),
+        "body": message.model_dump_json(exclude={"feedback"}, exclude_defaults=is_past),
         "feedback": message.feedback and message.feedback.model_dump_json(),
         "backstage": message.backstage.model_dump_json(exclude_defaults=True) if message.backstage else None,
     }
@@ -109,8 +115,15 @@ def load(row: Row) -> Message:
     return message
 
 
-async def append(db: Session, transcript: str, new: Iterable[Message]) -> None:
-    await db.run_each(INSERT, [columns(transcript, message) for message in new])
+def size_of(rows: Iterable[dict[str, Any]]) -> int:
+    """In bytes, as they count toward their owner's limit."""
+    return sum([len(text.encode()) for row in rows for text in (row["body"], row["backstage"]) if text])
+
+
+async def append(db: Session, transcript: str, new: Iterable[Message]) -> int:
+    """Returns their size."""
+    await db.run_each(INSERT, rows := [columns(transcript, message) for message in new])
+    return size_of(rows)
 
 
 async def between(
@@ -130,12 +143,24 @@ async def between(
 
 
 async def page(
-    db: Session, transcript: str, first: int, last: int, limit: int, backward: bool = False, run_id: str | None = None
+    db: Session,
+    transcript: str,
+    first: int,
+    last: int,
+    limit: int,
+    backward: bool = False,
+    run_id: str | None = None,
+    max_bytes: int = PAGE_BYTES,
 ) -> list[Message]:
-    """Like `between`, but it stops short of `PAGE_BYTES`, unless one message is larger."""
+    """Like `between`, but it stops short of `max_bytes`, unless one message is larger."""
     sizes = await _rows(db, transcript, first, last, limit, backward, run_id, whole=False)
-    count = max(1, bisect(list(accumulate(row.size for row in sizes)), PAGE_BYTES))
+    count = how_many_fit(sizes, max_bytes)
     return await between(db, transcript, first, last, limit=count, backward=backward, run_id=run_id) if sizes else []
+
+
+def how_many_fit(rows: Iterable[Row], max_bytes: int = PAGE_BYTES) -> int:
+    """By the `size` of each. The first always does."""
+    return max(1, bisect(list(accumulate(row.size for row in rows)), max_bytes))
 
 
 async def _rows(

@@ -7,11 +7,12 @@ from typing import Literal, NamedTuple
 
 from ..core.encoding import from_json, to_json
 from ..core.log import Entry
+from ..core.messages import Message
 from . import messages
 from .database import Session
 
 SHORTEST_BYTES = 16  # a shorter text could be part of the event's own structure, or of another marker
-_MARKER = re.compile(rb"\x01(\w+):([\w-]+):(\d+)\x01")  # JSON never holds a raw control character
+_MARKER = re.compile(rb"\x01(\w+):([\w-]+):(\d+):(\d+)\x01")  # JSON never holds a raw control character
 
 
 class Quote(NamedTuple):
@@ -32,11 +33,16 @@ def without(entry: Entry, quotes: Iterable[Quote]) -> Entry:
     head, data, rest = entry.json.partition(b'"data":')
     for quote in quotes:
         if len(quote.json) >= SHORTEST_BYTES:
-            marker = f"\x01{quote.form}:{quote.transcript}:{quote.sequence}\x01".encode()
+            marker = f"\x01{quote.form}:{quote.transcript}:{quote.sequence}:{len(quote.json)}\x01".encode()
             pieces = rest.split(b"\x01")  # every other one is the inside of an earlier marker
             pieces[::2] = [piece.replace(quote.json, marker) for piece in pieces[::2]]
             rest = b"\x01".join(pieces)
     return Entry(entry.position, entry.type, head + data + rest)
+
+
+def filled_size(entry: Entry) -> int:
+    quoted = _MARKER.findall(entry.json) if b"\x01" in entry.json else ()
+    return len(entry.json) + sum([int(size) for *_, size in quoted])
 
 
 async def filled(db: Session, run_id: str, entries: list[Entry]) -> list[Entry]:
@@ -44,19 +50,22 @@ async def filled(db: Session, run_id: str, entries: list[Entry]) -> list[Entry]:
     wanted: dict[bytes, set[int]] = defaultdict(set)
     for entry in entries:
         if b"\x01" in entry.json:
-            for _, transcript, sequence in _MARKER.findall(entry.json):
+            for _, transcript, sequence, _ in _MARKER.findall(entry.json):
                 wanted[transcript].add(int(sequence))
     if not wanted:
         return entries
-    bodies = {name: await messages.bodies(db, name.decode(), sequences, run_id) for name, sequences in wanted.items()}
+    bodies = {  # a member's messages stay where they are, but a thread's ("t_") may have moved
+        name: await messages.bodies(db, name.decode(), sequences, run_id if name.startswith(b"t_") else None)
+        for name, sequences in wanted.items()
+    }
     if any(len(bodies[name]) < len(sequences) for name, sequences in wanted.items()):
         return []
 
     def fill(marker: re.Match[bytes]) -> bytes:
         body = bodies[marker[2]][int(marker[3])]
         if marker[1] == b"message":
-            return body.encode()
-        content: str = from_json(body)["content"]
+            return to_json(Message.model_validate_json(body))
+        content: str = from_json(body).get("content", "")
         return text_in_json(content) if marker[1] == b"text" else content.encode()
 
     return [each._replace(json=_MARKER.sub(fill, each.json)) if b"\x01" in each.json else each for each in entries]

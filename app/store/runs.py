@@ -22,6 +22,7 @@ from ..core.clock import clock
 from ..core.encoding import from_json, to_json_text
 from ..core.errors import NotFound
 from ..core.identity import tenant_of, user_of
+from ..core.records import now
 from ..core.runs import (
     ACTIVE,
     SUSPENDED,
@@ -35,9 +36,10 @@ from ..core.runs import (
     RunStatus,
 )
 from .database import Row, Session
+from .messages import SIZE, how_many_fit
 from .owned import Scope, Total
 from .schema import messages, runs, threads
-from .sql import micros
+from .sql import byte_length, micros
 
 NO_THREAD = ""
 """The `thread_uid` of a system run that belongs to no thread."""
@@ -118,7 +120,8 @@ _COUNT_WAITING = Total(_COUNT.where(has_status(*UNFINISHED), IS_ROOT, _WAITS), r
 
 def step_columns(state: RunState) -> dict[str, Any]:
     """The columns that change as a run goes on."""
-    run = state.run.model_dump_json(exclude={"input", "metadata", "rating"})
+    is_past = state.run.created_at < now()  # or it would be taken for its default, the present
+    run = state.run.model_dump_json(exclude={"input", "metadata", "rating"}, exclude_defaults=is_past)
     in_transcript = {"content"} if state.progress.content_sequence else None
     progress = state.progress.model_dump_json(exclude_defaults=True, exclude=in_transcript)
     return {
@@ -133,6 +136,8 @@ def step_columns(state: RunState) -> dict[str, Any]:
 def request_columns(state: RunState) -> dict[str, Any]:
     run, config = state.run, state.config.model_dump(exclude_defaults=True)
     request = {"input": None if state.input_sequence else run.input, "metadata": run.metadata, "terms": config}
+    if state.input_sequence and state.has_structured_input:
+        request["is_structured"] = True
     return {"request": to_json_text(request), "input_sequence": state.input_sequence}
 
 
@@ -168,7 +173,9 @@ def new_columns(state: RunState, root_id: str, thread_uid: str, owner: str) -> d
 
 def load(row: Row) -> StoredRun:
     request, step = from_json(row.request), from_json(row.state)
-    asked = from_json(row.input_message)["content"] if row.input_message else request["input"]
+    asked = from_json(row.input_message).get("content", "") if row.input_message else request["input"]
+    if row.input_message and request.get("is_structured"):
+        asked = from_json(asked)
     # The tenant is the row's, since a user can be moved into one.
     apart = {"input": asked, "metadata": request["metadata"], "tenant": tenant_of(row.owner)}
     run = Run.model_validate(step["run"] | apart | {"rating": row.rating})
@@ -234,9 +241,13 @@ async def lock_unfinished(db: Session, thread_uid: str, *kinds: RunKind) -> list
     return [load(row) for row in await db.all(_UNFINISHED, thread_uid=thread_uid) if row.kind in kinds]
 
 
+_INPUT_SIZE = func.coalesce(_INPUT.with_only_columns(SIZE).scalar_subquery(), literal_column("0"))
+_SIZES = select((byte_length(runs.c.request) + byte_length(runs.c.state) + _INPUT_SIZE).label("size"))
+
+
 @cache
-def _newest(members: bool, any_kind: bool) -> ClauseElement:
-    query = SELECT.where(_OF_THREAD, runs.c.id < bindparam("before"))
+def _newest(whole: bool, members: bool, any_kind: bool) -> ClauseElement:
+    query = (SELECT if whole else _SIZES).where(_OF_THREAD, runs.c.id < bindparam("before"))
     query = query if any_kind else query.where(runs.c.kind == bindparam("kind"))
     return (query if members else query.where(IS_ROOT)).order_by(runs.c.id.desc()).limit(bindparam("limit"))
 
@@ -244,10 +255,20 @@ def _newest(members: bool, any_kind: bool) -> ClauseElement:
 async def newest(
     db: Session, thread_uid: str, limit: int, before: str | None, members: bool, kind: RunKind | None
 ) -> list[StoredRun]:
-    query = _newest(members, kind is None)
+    query = _newest(True, members, kind is None)
     return [
         load(row) for row in await db.all(query, thread_uid=thread_uid, before=before or "z", limit=limit, kind=kind)
     ]
+
+
+async def page(
+    db: Session, thread_uid: str, limit: int, before: str | None, members: bool, kind: RunKind | None
+) -> tuple[list[StoredRun], bool]:
+    """As many of the `newest` as fit a page, and whether there are more."""
+    query = _newest(False, members, kind is None)
+    sizes = await db.all(query, thread_uid=thread_uid, before=before or "z", limit=limit + 1, kind=kind)
+    count = how_many_fit(sizes[:limit])
+    return await newest(db, thread_uid, count, before, members, kind), len(sizes) > count
 
 
 def _held_by_giver(holder: ColumnElement[Any]) -> ColumnElement[bool]:

@@ -3,7 +3,7 @@
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer
 
 from .tables import NOBODY, Belongs, key, partial_index, required, table
-from .types import Document, Name
+from .types import Bytes, Document, Name
 
 VERSION_TABLE = "treadle_version"
 
@@ -24,6 +24,7 @@ threads = table(
     required("updated_at", BigInteger),
     Column("state", Document),
     required("run_count", Integer),
+    required("text_bytes", BigInteger),  # of the messages that it holds, and those of its members and tasks
     required("rewinds", Integer),  # how often its messages from some point on were replaced
     Index("treadle_threads_id", "owner", "id", unique=True),
     Index("treadle_threads_recent", "owner", "updated_at", "uid"),
@@ -131,13 +132,16 @@ steps = table(
     required("body", Document),
 )
 
-# One row a write, one line an event. Chunks stand apart so that they can be pruned.
+# One row a write, one line an event. Chunks and progress stand apart so that they can be pruned.
 events = table(
     "events",
     Belongs(run="run_id"),
     key("run_id", Name(40)),
     key("last_position", BigInteger),
-    Column("lasting", Document),
+    Column("packed_lasting", Bytes),
+    Column("packed_progress", Bytes),
+    Column("packed_chunks", Bytes),
+    Column("lasting", Document),  # these two are as release 0.1.0 wrote them
     Column("chunks", Document),
 )
 

@@ -10,7 +10,7 @@ Callers hold the owner's lock, since these changes reach into that user's other 
 from collections.abc import Mapping
 from functools import cache
 
-from sqlalchemy import ClauseElement, Integer, Table, bindparam, select
+from sqlalchemy import BigInteger, ClauseElement, Integer, Table, bindparam, case, func, select
 
 from ..core.messages import Message
 from . import messages, runs, schema
@@ -36,7 +36,15 @@ _POINTS_INTO = shares.c.holder == bindparam("giver"), shares.c.sequence.between(
 _SHARING = select(shares.c.transcript).where(*_POINTS_INTO).order_by(shares.c.sequence.desc())
 _SHARERS = _SHARING.with_for_update()
 _FOLLOW = shares.update().where(*_POINTS_INTO)
-_ROWS = schema.messages.update().where(_row.transcript == bindparam("giver"), _row.sequence.between(*_RANGE))
+_IN_RANGE = _row.transcript == bindparam("giver"), _row.sequence.between(*_RANGE)
+_ROWS = schema.messages.update().where(*_IN_RANGE)
+_SIZE = select(func.sum(messages.SIZE)).where(*_IN_RANGE)
+_thread = schema.threads.c
+_grown = _thread.text_bytes + bindparam("added", type_=BigInteger)
+# Release 0.1.0 counted nothing, so its threads may give away more than they seem to have.
+_GROW = (
+    schema.threads.update().where(_thread.uid == bindparam("of")).values(text_bytes=case((_grown > 0, _grown), else_=0))
+)
 
 
 def _shares_of(dialect: str) -> ClauseElement:
@@ -94,6 +102,8 @@ async def _point(db: Session, thread_uid: str, place: Place) -> None:
 
 
 async def _move(db: Session, giver: str, taker: str, first: int, last: int) -> None:
+    size = await db.number(_SIZE, giver=giver, first=first, last=last)
+    await db.run_each(_GROW, [{"of": giver, "added": -size}, {"of": taker, "added": size}])
     await db.run(_FOLLOW, giver=giver, first=first, last=last, holder=taker)
     await db.run(_ROWS, giver=giver, first=first, last=last, transcript=taker)
     await runs.follow_messages(db, giver, taker, first, last)
@@ -148,7 +158,7 @@ async def update_private(thread_uid: str, message: Message, db: Session) -> None
     if is_shared or sharers:
         [unchanged] = await messages.between(db, thread_uid, at, at)
         before, copy_holder = await place_of(db, thread_uid, at - 1), thread_uid if is_shared else sharers[0]
-        await messages.append(db, copy_holder, [unchanged])
+        await db.run(_GROW, of=copy_holder, added=await messages.append(db, copy_holder, [unchanged]))
         if not is_shared:
             await db.run(_FOLLOW, giver=thread_uid, first=at, last=at, holder=copy_holder)
         await _point(db, copy_holder, before)

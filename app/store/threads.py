@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from sqlalchemy import BigInteger, ClauseElement, ColumnElement, String, bindparam, exists, or_, select
+from sqlalchemy import BigInteger, ClauseElement, ColumnElement, String, bindparam, exists, func, or_, select
 
 from ..core.encoding import from_json, to_json, to_json_text
 from ..core.errors import NotFound
@@ -23,6 +23,7 @@ SUPERSEDED_BY = "treadle.superseded_by"
 """The metadata key that makes a thread an earlier version of the one whose id it holds."""
 
 _SUPERSEDED = "superseded"  # the tag of every such version
+FEW = 2000  # threads with a tag are sorted; where there are more, the newest threads are searched for it
 
 
 @dataclass
@@ -47,10 +48,13 @@ _GET_BY_UID = select(threads).where(_BY_UID)
 _LOCK_BY_UID = _GET_BY_UID.with_for_update()
 _INSERT = upsert(threads, unique=("owner", "id"))
 UPDATE = threads.update().where(_BY_UID)
+GROW = UPDATE.values(text_bytes=threads.c.text_bytes + bindparam("added", type_=BigInteger))
 _UNTAG = thread_tags.delete().where(thread_tags.c.thread_uid == bindparam("thread_uid"))
 _TAG = thread_tags.insert()
 _TAGGED = select(threads).join(thread_tags, thread_tags.c.thread_uid == threads.c.uid)
-_TAGGED = _TAGGED.where(thread_tags.c.tag == bindparam("tag")).order_by(threads.c.uid)
+_TAGGED = _TAGGED.where(thread_tags.c.tag == bindparam("tag")).order_by(thread_tags.c.thread_uid)
+_WITH_TAG = select(thread_tags.c.thread_uid).where(thread_tags.c.tag == bindparam("tag"))
+_COUNT_TAGGED = select(func.count()).select_from(_WITH_TAG.limit(bindparam("limit")).subquery())
 
 _ITS_RUNS = select(runs.c.id).where(runs.c.thread_uid == bindparam("thread_uid"))
 _LOCK_ITS_RUNS = _ITS_RUNS.with_for_update()
@@ -133,7 +137,7 @@ async def insert(db: Session, owner: str, thread: Thread) -> StoredThread | None
     thread.user_id, thread.tenant = user_of(owner), tenant_of(owner)
     stored = StoredThread(new_id("t"), owner, thread)
     identity = {"uid": stored.uid, "owner": owner, "id": thread.id, "created_at": micros(thread.created_at)}
-    if not await db.run(_INSERT, **identity, **_columns(thread), last_place=0, run_count=0, rewinds=0):
+    if not await db.run(_INSERT, **identity, **_columns(thread), last_place=0, run_count=0, rewinds=0, text_bytes=0):
         return None
     await _add_tags(db, stored)
     return stored
@@ -147,11 +151,12 @@ async def lock_or_insert(db: Session, owner: str, thread: Thread) -> StoredThrea
     )
 
 
-async def update(db: Session, stored: StoredThread, *, retag: bool = False) -> None:
+async def update(db: Session, stored: StoredThread, *, retag: bool = False, added_bytes: int = 0) -> None:
     """Write back a thread that this transaction has locked."""
     await db.run(
-        UPDATE,
+        GROW,
         thread_uid=stored.uid,
+        added=added_bytes,
         **_columns(stored.thread),
         last_place=stored.last_place,
         run_count=stored.run_count,
@@ -210,8 +215,9 @@ def _has_tag(tag: Any) -> ColumnElement[bool]:
 
 
 @cache
-def _recent(paged: bool, search: bool, tags: int, versions: bool) -> ClauseElement:
-    query = select(threads).where(threads.c.owner == bindparam("owner"))
+def _recent(paged: bool, search: bool, tags: int, versions: bool, by_tag: bool) -> ClauseElement:
+    # A tag is one owner's. Naming the owner as well would make SQLite go through all of their threads.
+    query = select(threads).where(threads.c.uid.in_(_WITH_TAG) if by_tag else threads.c.owner == bindparam("owner"))
     if paged:
         at, uid = bindparam("before_at", type_=BigInteger), bindparam("before_uid", type_=String)
         query = query.where(threads.c.updated_at <= at, or_(threads.c.updated_at < at, threads.c.uid < uid))
@@ -230,8 +236,12 @@ async def recent(
     at, uid = before or (None, None)
     pattern = containing(_fold(title))
     tags = {f"tag{n}": _tag(owner, *entry) for n, entry in enumerate(metadata.items())}
-    query = _recent(bool(before), bool(title), len(tags), SUPERSEDED_BY in metadata)
-    rows = await db.all(query, owner=owner, before_at=at, before_uid=uid, pattern=pattern, limit=limit, **tags)
+    counts = {tag: await db.number(_COUNT_TAGGED, tag=tag, limit=FEW) for tag in tags.values()}
+    rare = min((tag for tag in counts if counts[tag] < FEW), key=counts.__getitem__, default=None)
+    query = _recent(bool(before), bool(title), len(tags), SUPERSEDED_BY in metadata, bool(rare))
+    rows = await db.all(
+        query, owner=owner, before_at=at, before_uid=uid, pattern=pattern, limit=limit, tag=rare, **tags
+    )
     return [_load(row) for row in rows]
 
 

@@ -1,5 +1,6 @@
 """How workers write: any number of runs' changes in one transaction, each behind its fence."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -70,7 +71,7 @@ _NEXT_IN_LINE = (
 
 # A run that is cancelled just as its turn comes has never seen the thread, and knows no count.
 _COUNT = bindparam("count", type_=Integer)
-_UPDATE_THREAD = threads.UPDATE.values(
+_UPDATE_THREAD = threads.GROW.values(
     message_count=case((_thread.message_count > _COUNT, _thread.message_count), else_=_COUNT)
 )
 
@@ -180,8 +181,10 @@ async def _update_threads(
 ) -> None:
     """Count each thread's messages, and pass a finished run's thread to the run that has waited longest."""
     changes: dict[str, Columns] = {}
+    added = Counter[str]()
     for write in accepted:
         fence = fences[write.run_id]
+        added[write.thread_uid] += messages.size_of(write.messages)
         if write.message_count is None or fence.active_run_id != write.run_id:  # a task, or cancelled in line
             continue
         heir: str | None = write.run_id
@@ -196,4 +199,5 @@ async def _update_threads(
             "last_place": fence.last_place if heir else 0,
             "updated_at": micros(),
         }
-    await db.run_each(_UPDATE_THREAD, list(changes.values()))
+    await db.run_each(_UPDATE_THREAD, [change | {"added": added.pop(uid)} for uid, change in changes.items()])
+    await db.run_each(threads.GROW, [{"thread_uid": uid, "added": size} for uid, size in added.items() if size])

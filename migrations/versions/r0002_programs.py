@@ -171,6 +171,12 @@ def _erasure() -> None:
     )
 
 
+def _less_stored() -> None:
+    _add_column("threads", "text_bytes", sa.BigInteger(), "0")
+    for kind in ("lasting", "progress", "chunks"):
+        _add_column("events", f"packed_{kind}", Bytes())
+
+
 def _search() -> None:
     def add(name: str, *columns: sa.Column[Any]) -> None:
         _add_table(f"search_{name}", _key("owner", Name(255)), _key("collection", Name(80)), *columns)
@@ -218,3 +224,4 @@ def upgrade() -> None:
     _webhooks()
     _operators()
     _search()
+    _less_stored()

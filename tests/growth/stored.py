@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from treadle import Settings
 from treadle.store.migrate import open_database
+from treadle.store.packing import unpack
 from treadle.store.tables import metadata
 
 
@@ -29,10 +30,16 @@ def sizes(url):
     found = Counter()
     for name, its_rows in rows(url).items():
         values = [value for row in its_rows for value in row if value is not None]
-        found[name] = sum(len(value.encode()) if isinstance(value, str) else 8 for value in values)
+        found[name] = sum(len(_as_bytes(value)) for value in values)
     return found
+
+
+def _as_bytes(value):
+    return value.encode() if isinstance(value, str) else value if isinstance(value, bytes) else bytes(8)
 
 
 def copies(url, text):
     """How often each table has the text."""
-    return +Counter({name: str(its_rows).count(text) for name, its_rows in rows(url).items()})
+    found = rows(url)
+    found["events"] = [[unpack(row.run_id, column) for column in row[2:]] for row in found["events"]]
+    return +Counter({name: str(its_rows).count(text) for name, its_rows in found.items()})

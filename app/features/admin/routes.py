@@ -122,7 +122,7 @@ async def list_admin_events(run_id: str, me: Operator) -> Response:
     """The events so far, without the chunks. A root run's include its members'."""
     async with me.runtime.database.read() as db:
         stored = await _run(db, me, run_id, "read a run's events")
-        told = [entry.event() for entry in await events.lasting(db, stored.root_id) if entry.is_known]
+        told = [entry.event() for entry in (await events.lasting(db, stored.root_id))[0] if entry.is_known]
     return respond(RunEvents(data=[event for event in told if run_id in (stored.root_id, event.run_id)]))
 
 

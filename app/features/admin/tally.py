@@ -113,7 +113,7 @@ def _counts(row: Row) -> tuple[int, Counts]:
             counts[f"total {bucket_of(progress.get('elapsed_ms', 0))}"] = 1
         if (first := progress.get("first_token_ms")) is not None:
             counts[f"first {bucket_of(first)}"] = 1
-    return micros(datetime.fromisoformat(run["finished_at"] or run["created_at"])), counts
+    return micros(datetime.fromisoformat(run.get("finished_at") or run["created_at"])), counts
 
 
 def _lacks_filters(row: Row) -> bool:
@@ -122,5 +122,5 @@ def _lacks_filters(row: Row) -> bool:
 
 
 def _filters(row: Row) -> dict[str, object]:
-    error = from_json(row.state)["run"]["error"]
+    error = from_json(row.state)["run"].get("error")
     return {"run_id": row.id, "user_id": user_of(row.owner), "error_code": error and error["code"][:64]}
