@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 from typing_extensions import TypedDict
 
+from .encoding import to_json_text
 from .identity import Principal
 from .messages import Message, Rating, ToolVisibility, Usage, Verdict
 from .records import JsonObject, Record, Requested, new_id, now
@@ -213,6 +214,10 @@ class RunState:
     def has_structured_input(self) -> bool:
         """Its message then holds the input's JSON."""
         return not isinstance(self.run.input, str | None)
+
+    @property
+    def input_text(self) -> str | None:
+        return to_json_text(self.run.input) if self.has_structured_input else self.run.input
 
     @property
     def principal(self) -> Principal:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from ..core import events
-from ..core.encoding import to_json, to_json_text
+from ..core.encoding import to_json
 from ..core.errors import InvalidRequest, ModelError, TooMany, TreadleError, Unavailable
 from ..core.files import Attachment
 from ..core.log import ChunkType
@@ -141,7 +141,7 @@ class Execution(ABC):
         """Append to the run's transcript, along with what has changed in the thread's state."""
         message.run_id = self.run.id
         message.sequence = self.progress.last_sequence = self.progress.last_sequence + 1
-        if message.role == "user" and not self.run.started_at and message.content == self._input_text():
+        if message.role == "user" and not self.run.started_at and message.content == self.state.input_text:
             self.state.input_sequence = message.sequence
         self.messages.append(message)
         self._attachments += message.attachments
@@ -155,9 +155,6 @@ class Execution(ABC):
         finally:
             if not self.parent and (state := self.scope.thread_state.stored) != self._state_in_transcript:
                 message.ensure_backstage().state = self._state_in_transcript = state
-
-    def _input_text(self) -> Any:
-        return to_json_text(self.run.input) if self.state.has_structured_input else self.run.input
 
     def _announce(self, message: Message) -> None:
         if shown := message.for_clients():
@@ -212,7 +209,7 @@ class Execution(ABC):
         """The run's input and answer, which the events about the run as a whole repeat."""
         asked, answer, found = self.state.input_sequence, self.progress.content_sequence, []
         if asked and self.state.has_structured_input:
-            found.append(Quote("json", self.journal.transcript_of(self.state), asked, self._input_text().encode()))
+            found.append(Quote("json", self.journal.transcript_of(self.state), asked, to_json(self.run.input)))
         elif asked and self.run.input:
             found.append(self.quote(asked, self.run.input))
         if answer and self.progress.content:
