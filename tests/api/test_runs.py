@@ -200,6 +200,7 @@ def test_results_larger_than_a_database_takes_at_once_are_kept(serve, database_u
 
     sizes = [5, 5, 17]
     api = serve(Agent(model=ScriptedModel([call("dump", megabytes=size) for size in sizes], "Done."), tools=[dump]))
-    results = [message for message in api.run("Go.")["new_messages"] if message["role"] == "tool"]
+    path = f"/runs/{api.run('Go.')['run']['id']}/messages"
+    results = [ok(api.get(path, params={"cursor": before}))["data"][0] for before in (2, 3, 4)]
     kept = [api.get(each["attachments"][0]["url"]).text if each["attachments"] else each["content"] for each in results]
     assert [text.count("line 'one'\n") for text in kept] == [size * 2**20 // 11 for size in sizes]
