@@ -14,7 +14,7 @@ from . import messages
 from .database import Session
 from .schema import attachment_holds as holds
 from .schema import attachments, threads
-from .sql import one_of, upsert
+from .sql import micros, one_of, upsert
 
 _BY_ID = attachments.c.id == bindparam("file_id")
 _FINDABLE = attachments.c.owner == bindparam("owner"), attachments.c.ready
