@@ -12,13 +12,17 @@ from treadle.store.tables import metadata
 
 
 def rows(url):
-    """Every table's rows, by its name without the prefix."""
+    """Every table's rows, by its name without the prefix. The search index, which is made from them, is left out."""
 
     async def read():
         database = await open_database(Settings(database_url=url, _env_file=None))
         try:
             async with database.read() as db:
-                return {name[len("treadle_") :]: await db.all(select(each)) for name, each in metadata.tables.items()}
+                return {
+                    name[len("treadle_") :]: await db.all(select(each))
+                    for name, each in metadata.tables.items()
+                    if "_search_" not in name
+                }
         finally:
             await database.driver.close()
 

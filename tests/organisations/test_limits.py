@@ -25,12 +25,12 @@ def test_runs_on_two_replicas(serve, database_url):
 
 
 def test_bytes_and_tokens(serve, database_url):
-    api = serve(desk(), api_keys=KEY, tenant_max_stored_bytes=1000, tenant_daily_tokens=50)
-    assert upload(be(api, "ann", "acme"), b"x" * 600).status_code == 201
+    api = serve(desk(), api_keys=KEY, tenant_max_stored_bytes=10_000, tenant_daily_tokens=50)
+    assert upload(be(api, "ann", "acme"), b"x" * 6000).status_code == 201
     api.run("word " * 60)
-    assert "TREADLE_TENANT_MAX_STORED_BYTES" in refused(upload(be(api, "bob", "acme"), b"x" * 600), 413)
+    assert "TREADLE_TENANT_MAX_STORED_BYTES" in refused(upload(be(api, "bob", "acme"), b"x" * 6000), 413)
     assert "TREADLE_TENANT_DAILY_TOKENS" in refused(api.post_run("Hi"), 429, "token_budget_spent")
-    assert upload(be(api, "bob", "globex"), b"x" * 600).status_code == 201
+    assert upload(be(api, "bob", "globex"), b"x" * 6000).status_code == 201
     assert api.run("Hi")["success"]
 
 
