@@ -48,6 +48,7 @@ class RunRequest:
     in_process: bool = False  # the agent is a Python caller's own, and may be served nowhere
     deps: Any = None  # that caller's
     author: Author | None = None  # of its message, if that is not the user
+    was_guarded: bool = False  # its message is what `on_input` made of one earlier
     also_store: Callable[[Session, Run], Awaitable[object]] | None = None  # once the thread is locked; it may refuse
 
 
@@ -101,7 +102,9 @@ class Admission:
         state = RunState.new(
             principal, config, thread_id=request.thread_id, agent=agent.name, metadata=request.metadata
         )
-        given = await inputs.for_run(agent, state, request.message, request.input, request.state, request.author)
+        given = await inputs.for_run(
+            agent, state, request.message, request.input, request.state, request.author, request.was_guarded
+        )
         state.run.input = given.asked
         async with self.files.attached(owner, [given.message] if given.message else []) as stored:
             agent.check_files(

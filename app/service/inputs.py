@@ -47,6 +47,7 @@ class Inputs:
         structured: Any = None,
         thread_state: JsonObject | None = None,
         author: Author | None = None,
+        was_guarded: bool = False,
     ) -> Input:
         """Every message for a run comes through here. `thread_state` is the client's, which replaces the thread's."""
         if message and structured is not None:
@@ -65,6 +66,8 @@ class Inputs:
         if not message:
             return Input(None, None, change)
         message = _signed(message, state.run.user_id)
+        if was_guarded:  # guards may still refuse it, but must not rewrite what they wrote
+            message.content = sent or ""
         asked = message.content
         if structured is not None and not isinstance(structured, str):
             with suppress(ValueError):  # a guard may have left it no JSON

@@ -146,20 +146,24 @@ def test_it_runs_as_its_creator_through_the_same_checks(deploy, sqlite_url):
             if not rules["take"]:
                 raise Refuse("Not today.")
             seen.append((ctx.principal, message.author.type))
-            return message.model_copy(update={"content": message.content.upper()})
+            return message.model_copy(update={"content": message.content.replace("me", "[name]") + "!"})
 
     agent = echo(middleware=[Guard()], allow=lambda principal: rules["allow"] and "staff" in principal.roles)
     api = deploy(sqlite_url, [agent], settings={"api_keys": [KEY]})
     with Client(api.url, headers=bearer(KEY) | {"X-User-Id": "ann", "X-Tenant-Id": "acme"}) as ann:
         refused(ann.post("/schedules", json=DAILY | {"agent": "echo"}), 404, "agent_not_found")
         schedule = occur(ann, ok(ann.post("/schedules", json=DAILY, headers={"X-Roles": "staff"}), 201))
-        assert seen == [(Principal("ann", "acme", ["staff"]), "schedule")]
+        assert seen == [(Principal("ann", "acme", ["staff"]), "schedule")] * 2
+        assert schedule["message"] == "Brief [name]!"
         refused(ann.post(f"/schedules/{schedule['id']}/run"), 404, "agent_not_found")
+        ann.headers["X-Roles"] = "staff"
+        assert change(ann, schedule, metadata={"a": 1})["message"] == "Brief [name]!"
+        assert change(ann, schedule, message="Call me")["message"] == "Call [name]!"
         for rule, code in ("take", "refused"), ("allow", "agent_not_found"):
             rules[rule] = False
             schedule = occur(ann, schedule)
             assert schedule["error"]["code"] == code
-        assert [run["input"] for run in runs(ann, schedule)] == ["BRIEF ME"]
+        assert [run["input"] for run in runs(ann, schedule)] == ["Brief [name]!"]
 
 
 def test_limits_for_each_user(deploy, database_url, skip):

@@ -8,11 +8,18 @@ from ...agent.spec import AgentSpec
 from ...agent.validation import check_input
 from ...core.clock import clock
 from ...core.errors import InvalidRequest, TooMany
+from ...core.identity import Principal
+from ...core.messages import Author, Message
+from ...core.records import JsonObject
+from ...core.runs import RunState
+from ...service.agents import choose_agent
 from ...service.runtime import Runtime
 from ...service.sizes import check_metadata, check_text
 from ...store.database import Session
 from . import store, timing
-from .model import Schedule
+from .model import Schedule, StoredSchedule
+
+_REPLACES = {"at": "cron", "cron": "at", "message": "input", "input": "message"}
 
 
 def settle_content(runtime: Runtime, schedule: Schedule, agent: Runnable) -> None:
@@ -29,6 +36,20 @@ def settle_content(runtime: Runtime, schedule: Schedule, agent: Runnable) -> Non
     check_text(runtime.settings, what, asked)
     check_metadata(runtime.settings, schedule.metadata)
     check_input(agent, asked)
+
+
+async def guard(runtime: Runtime, principal: Principal, schedule: Schedule, agent: Runnable) -> bool:
+    """A user's words pass `on_input` before they are stored. Returns whether that has rewritten them."""
+    settle_content(runtime, schedule, agent)
+    state = RunState.new(
+        principal, id="", thread_id=schedule.thread_id or "", agent=agent.name, metadata=schedule.metadata
+    )
+    message = None if schedule.message is None else Message(role="user", content=schedule.message)
+    author, field = Author(type="schedule", id=schedule.id), "message" if message else "input"
+    given = await runtime.runs.inputs.for_run(agent, state, message, schedule.input, author=author)
+    sent = schedule[field]
+    setattr(schedule, field, given.asked)
+    return bool(given.asked != sent)
 
 
 def settle_timing(schedule: Schedule) -> None:
@@ -61,6 +82,29 @@ async def check_timing(runtime: Runtime, owner: str, schedule: Schedule) -> None
         return
     if await asyncio.to_thread(timing.comes_sooner, schedule.cron, gap, now):
         raise too_frequent("cron", gap)
+
+
+async def settled_changes(
+    runtime: Runtime, principal: Principal, stored: StoredSchedule, changes: JsonObject
+) -> tuple[JsonObject, bool]:
+    """The changes to store, with all of the content or the timing if any of it changes; and then `was_guarded`."""
+    changes = {old: None for new, old in _REPLACES.items() if changes.get(new) is not None} | changes
+    old, new = stored.schedule, stored.schedule.model_copy(update=changes)
+    was_guarded = stored.was_guarded and not changes.keys() & {"message", "input"}
+    if changes.keys() & {"agent", "message", "input", "metadata"}:
+        agent = await choose_agent(runtime, principal, new.agent)
+        if was_guarded and new.agent == old.agent:
+            settle_content(runtime, new, agent)
+        else:
+            was_guarded |= await guard(runtime, principal, new, agent)
+        changes |= {"message": new.message, "input": new.input}
+    if retimed := changes.keys() & {"at", "cron", "timezone"}:
+        if old.at and retimed == {"timezone"}:
+            raise InvalidRequest("timezone: this schedule's `at` is a fixed moment. Send `at` too.")
+        settle_timing(new)
+        await check_timing(runtime, principal.owner, new)
+        changes |= {"at": new.at, "cron": new.cron, "timezone": new.timezone}
+    return changes, was_guarded
 
 
 async def check_room(runtime: Runtime, db: Session, owner: str) -> None:

@@ -5,13 +5,12 @@ from functools import partial
 
 from ...agent.execution import AgentExecution
 from ...agent.middleware import Middleware
-from ...core.errors import Conflict, InvalidRequest
+from ...core.errors import Conflict
 from ...core.identity import Principal
 from ...core.pages import Page, read_cursor
 from ...core.records import JsonObject, now
-from ...core.runs import Run, RunOptions, RunState
+from ...core.runs import Run, RunState
 from ...durable.execution import Execution
-from ...service.agents import choose_agent
 from ...service.feature import Feature
 from ...service.runtime import Runtime
 from ...store import idempotency, leases, threads, usage
@@ -22,7 +21,6 @@ from . import checks, declared, store, timer
 from .follow_ups import FollowUps
 from .model import JOB_PREFIX, Schedule, StoredSchedule
 
-_REPLACES = {"at": "cron", "cron": "at", "message": "input", "input": "message"}
 _ID = r"\w{1,40}"
 
 
@@ -80,15 +78,9 @@ class Schedules(Feature):
 
     # Changing
 
-    async def create(
-        self,
-        principal: Principal,
-        schedule: Schedule,
-        key: IdempotencyKey | None = None,
-        options: RunOptions | None = None,
-    ) -> Schedule:
+    async def create(self, principal: Principal, stored: StoredSchedule, key: IdempotencyKey | None = None) -> Schedule:
         """The caller has checked its agent and its content."""
-        owner, stored = principal.owner, StoredSchedule(schedule=schedule, options=options or RunOptions())
+        owner, schedule = principal.owner, stored.schedule
         stored.run_as(principal)
         async with self.runtime.database.read() as db:  # first, since a repeat's time may have passed
             if earlier := await store.find(db, owner, await idempotency.recall(db, owner, key) or schedule.id):
@@ -108,23 +100,12 @@ class Schedules(Feature):
     async def change(self, principal: Principal, schedule_id: str, changes: JsonObject) -> Schedule:
         """It runs as this principal from now on, so that no one edits it and keeps the roles that they once had."""
         owner, runtime = principal.owner, self.runtime
-        changes = {old: None for new, old in _REPLACES.items() if changes.get(new) is not None} | changes
-        only_pauses = changes.keys() <= {"paused"}
         async with runtime.database.read() as db:
-            seen = (await store.get(db, owner, schedule_id)).schedule
-        if seen.name and not only_pauses:
-            raise _declared_in_code(seen)
-        if seen.at and changes.keys() & {"timezone", "at", "cron"} == {"timezone"}:
-            raise InvalidRequest("timezone: this schedule's `at` is a fixed moment. Send `at` too.")
-        draft = seen.model_copy(update=changes)
-        if not only_pauses:
-            checks.settle_content(runtime, draft, await choose_agent(runtime, principal, draft.agent))
-            changes |= {"message": draft.message, "input": draft.input}
-        if is_retimed := bool(changes.keys() & {"timezone", "at", "cron"}):
-            checks.settle_timing(draft)
-            await checks.check_timing(runtime, owner, draft)
-            changes |= {"at": draft.at, "cron": draft.cron, "timezone": draft.timezone}
-
+            seen = await store.get(db, owner, schedule_id)
+        if seen.schedule.name and changes.keys() - {"paused"}:
+            raise _declared_in_code(seen.schedule)
+        changes, was_guarded = await checks.settled_changes(runtime, principal, seen, changes)
+        is_retimed = "timezone" in changes
         async with runtime.database.transaction() as db:
             await usage.lock_owner(db, owner)  # so that its thread stays the same until it is locked itself
             current = (await store.get(db, owner, schedule_id)).schedule
@@ -136,6 +117,8 @@ class Schedules(Feature):
             if is_retimed or (new.cron and new.paused != old.paused):
                 checks.settle_timing(new)
             stored.schedule, stored.thread_uid = new, thread_uid
+            if "message" in changes:
+                stored.was_guarded = was_guarded
             if not new.name:
                 stored.run_as(principal)
             await store.put_with_timer(db, stored)

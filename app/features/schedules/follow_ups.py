@@ -24,7 +24,7 @@ from ...store.sql import micros
 from ...tools import ToolContext, ToolOutcome
 from ...tools.outcome import outcome_of
 from . import checks, store, timing
-from .model import JOB_PREFIX, Schedule
+from .model import JOB_PREFIX, Schedule, StoredSchedule
 
 if TYPE_CHECKING:
     from .feature import Schedules
@@ -97,7 +97,7 @@ class Add(_SchedulingTool):
             checks.settle_content(self.runtime, schedule, agent)
         inherited = RunOptions.model_fields.keys() - {"output_schema", "client_tools"}  # those were for its caller
         options = RunOptions(**{name: root.config[name] for name in inherited})
-        return _summary(await self.schedules.create(root.principal, schedule, options=options))
+        return _summary(await self.schedules.create(root.principal, StoredSchedule(schedule=schedule, options=options)))
 
     def _asked_for(self, call: ToolCall, arguments: JsonObject) -> Schedule:
         run, given = self.claim.root.run, {name: value for name, value in arguments.items() if value}

@@ -16,7 +16,7 @@ from ...core.runs import Run
 from ...service.agents import choose_agent
 from . import checks
 from .feature import Schedules
-from .model import Schedule
+from .model import Schedule, StoredSchedule
 
 router = guarded_router("schedules")
 
@@ -53,8 +53,10 @@ async def create_schedule(body: NewSchedule, me: Me, key: Key = None) -> Schedul
     """Its runs are yours, with the roles and claims that you have now."""
     agent = await choose_agent(me.runtime, me.principal, body.agent)
     schedule = Schedule(**dict(body) | {"agent": agent.name})
-    checks.settle_content(me.runtime, schedule, agent)
-    return await me.runtime.feature(Schedules).create(me.principal, schedule, me.key(key, body.model_dump_json()))
+    stored = StoredSchedule(
+        schedule=schedule, was_guarded=await checks.guard(me.runtime, me.principal, schedule, agent)
+    )
+    return await me.runtime.feature(Schedules).create(me.principal, stored, me.key(key, body.model_dump_json()))
 
 
 @router.get("/schedules")

@@ -69,6 +69,7 @@ async def start_run(
         message=None if schedule.message is None else Message(role="user", content=schedule.message),
         input=schedule.input,
         author=Author(type="schedule", id=schedule.id),
+        was_guarded=stored.was_guarded,
         on_conflict="enqueue",
         options=stored.options,
         metadata=schedule.metadata,
