@@ -1,15 +1,21 @@
+import random
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.security.people import KEY, acting_as, bearer
+from tests.support.receiver import SECRET
 from tests.support.servers import wait_until
 from tests.support.service import Client, Replica, ok, refused
 from tests.timers.agents import echo
 from tests.transfer.commands import treadle
-from treadle import Agent, ConfigurationError, Middleware, Principal, Refuse, Schedule, ThreadStore
+from treadle import Agent, ConfigurationError, Middleware, Principal, Refuse, Schedule, ThreadStore, Webhook
 from treadle.core.clock import clock
+from treadle.features.schedules.timing import first_occurrence
 from treadle.testing import ScriptedModel, call
 
 DAILY = {"message": "Brief me", "cron": "0 9 * * *"}
@@ -346,3 +352,51 @@ async def test_in_process_a_follow_up_needs_a_server(deploy, sqlite_url):
     thread = (await agent.run("Go")).thread
     occur(api, listed(api)[0])
     assert api.messages(thread.id)[-1]["content"].endswith("Look")
+
+
+def test_erasure_leaves_no_schedule_timer_or_delivery(deploy, database_url, receiver, skip, tmp_path):
+    receiver.status = 500
+    api = deploy(database_url, [echo()], settings={"api_keys": [KEY]}, webhooks=[Webhook(receiver.url, SECRET)])
+    api.headers.update(bearer(KEY))
+    with acting_as(api, "ann") as ann, acting_as(api, "bob") as bob:
+        ann.run("Private", "t")
+        occur(ann, add(ann, message="Private", cron="@daily"))
+        add(ann, message="Private", cron="@daily", thread_id="t")
+        kept = add(bob, **DAILY)
+        wait_until(lambda: api.delete("/admin/users/ann").status_code == 204, "the erasure")
+        skip(days=2)
+        passed(bob, kept)
+        assert listed(ann) == ok(ann.get("/threads"))["data"] == []
+    treadle("export", tmp_path / "all", database_url=database_url, data_dir=tmp_path)
+    assert "Brief me" in (exported := (tmp_path / "all").read_text())
+    assert "Private" not in exported
+
+
+def test_changes_that_race_an_occurrence_neither_lose_nor_double_it(deploy, database_url):
+    replicas, chance = [deploy(database_url, [echo()]) for _ in range(2)], random.Random(1)
+    api, due = replicas[0], clock.now() + timedelta(hours=1)
+    ok(api.post("/threads", json={"id": "t"}), 201)
+    all_ = [add(api, message="Hi", at=due.isoformat(), thread_id=chance.choice(["t", None])) for _ in range(8)]
+    edits = [{"message": "Other"}, {"thread_id": "t"}, {"thread_id": None}, {"paused": False}]
+    plan = [(chance.choice(replicas), chance.choice(all_), chance.choice(edits)) for _ in range(40)]
+    with ThreadPoolExecutor(4) as pool:
+        changed = pool.map(lambda step: change(step[0], step[1], **step[2]), plan)
+        skip_to(due)
+        list(changed)
+    assert [len(runs(api, passed(api, each))) for each in all_] == [1] * 8
+    assert sum(len(ok(api.get(f"/threads/{each['id']}/runs"))["data"]) for each in ok(api.get("/threads"))["data"]) == 8
+
+
+@given(
+    st.sampled_from(["Europe/London", "America/New_York", "Australia/Lord_Howe", "America/Santiago", "Asia/Kathmandu"]),
+    st.integers(0, 3),
+    st.integers(0, 59),
+    st.integers(1, 7200),
+)
+@settings(max_examples=15)
+def test_a_daily_line_is_due_once_a_day_all_year_however_late_each_run_is(zone, hour, minute, late):
+    time, days = datetime(2031, 1, 1, tzinfo=UTC), []
+    for _ in range(366):
+        time = first_occurrence(f"{minute} {hour} * * *", zone, time + timedelta(seconds=late))
+        days.append(time.astimezone(ZoneInfo(zone)).toordinal())
+    assert days == list(range(days[0], days[0] + 366))
