@@ -19,6 +19,7 @@ from .gate import Gate
 from .openapi import complete
 from .origins import Cors
 from .problems import handle_errors
+from .protocols import openai
 from .request_log import RequestLog
 from .routes import agents, attachments, health, metrics, runs, staff, thread_events, threads, usage
 from .send_buffers import SendBuffers
@@ -56,6 +57,7 @@ class TreadleApp(FastAPI):
             admin,
             cost,
             feedback,
+            openai,
             usage,
             health,
             metrics,
@@ -70,7 +72,7 @@ class TreadleApp(FastAPI):
 
     def build_middleware_stack(self) -> ASGIApp:
         # Outside all the rest, so that a page can read a 500 too.
-        stack, origins = super().build_middleware_stack(), self.state.service.settings.cors_origins
+        stack, origins = openai.OpenAIErrors(super().build_middleware_stack()), self.state.service.settings.cors_origins
         return RequestLog(Cors(stack, origins) if origins else stack)
 
     def openapi(self) -> dict[str, Any]:

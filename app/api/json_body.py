@@ -16,7 +16,7 @@ NUMBER_BYTES = 32  # a longer number counts as several values, since its cost gr
 HISTORY_FACTOR = 10
 
 TAKES_HISTORY = {"x-takes-history": True}
-"""As a route's `openapi_extra`: its `messages` are a whole chat, and may have `HISTORY_FACTOR` times the values."""
+"""As a route's `openapi_extra`: its history (`messages`, `input`) may have `HISTORY_FACTOR` times the values."""
 
 
 class JsonRequest(Request):
@@ -48,19 +48,21 @@ class JsonRequest(Request):
 
     async def _parse(self, body: bytes) -> Any:
         most = self._settings.max_json_values
-        if not await _has_more_values(body, most):
+        if not await has_more_values(body, most):
             return from_json(body)
         if TAKES_HISTORY.items() <= (self.scope["route"].openapi_extra or {}).items():
-            if await _has_more_values(body, in_history := most * HISTORY_FACTOR):
+            if await has_more_values(body, in_history := most * HISTORY_FACTOR):
                 limit = f"{in_history} JSON values ({HISTORY_FACTOR} times TREADLE_MAX_JSON_VALUES)"
                 raise TooLarge(f"The history has more than {limit}. Send only its end.", code="too_many_values")
             value = from_json(body)
-            if isinstance(value, dict) and not await _has_more_values(to_json(value | {"messages": None}), most):
+            if isinstance(value, dict) and not await has_more_values(
+                to_json(value | {"messages": None, "input": None}), most
+            ):
                 return value
         raise TooLarge(f"The body has more than {most} JSON values (TREADLE_MAX_JSON_VALUES).", code="too_many_values")
 
 
-async def _has_more_values(body: bytes, limit: int) -> bool:
+async def has_more_values(body: bytes, limit: int) -> bool:
     """Counted without parsing, which cannot be interrupted and takes thirty times a body of tiny values in memory."""
     if len(body) <= limit:
         return False

@@ -36,6 +36,7 @@ class RunRequest:
     message: Message | None = None
     input: Any = None  # structured, in place of a message
     create_thread: bool = False
+    thread_metadata: JsonObject = field(default_factory=dict)  # of a thread that it creates
     on_conflict: OnConflict = "reject"
     options: RunOptions = field(default_factory=RunOptions)
     instructions: str | None = None
@@ -153,7 +154,9 @@ class Admission:
         if request.replace_from or (request.revision and request.revision.rewind_to is not None):
             await usage.lock_owner(db, owner)
         if request.create_thread:
-            stored = await threads.lock_or_insert(db, owner, Thread(id=request.thread_id))
+            stored = await threads.lock_or_insert(
+                db, owner, Thread(id=request.thread_id, metadata=dict(request.thread_metadata))
+            )
         elif found := await threads.find(db, owner, request.thread_id, lock=True):
             stored = found
         else:

@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -50,6 +50,7 @@ class Continuation:
     key: IdempotencyKey | None = None
     agent: Runnable | None = None  # a Python caller's own, which is to carry the run on
     deps: Any = None  # that caller's
+    also_store: Callable[[Session, Run, int], Awaitable[object]] | None = None  # given the cursor; it may refuse
 
 
 @dataclass
@@ -180,6 +181,8 @@ class Runs:
             await runs.continue_(db, stored, undecided, self.worker.id if is_ours else None)
             cursor = (await events.heads(db, [stored.root_id]))[stored.root_id].position
             await idempotency.redirect(db, owner, request.key, str(cursor))
+            if request.also_store:
+                await request.also_store(db, stored.run, cursor)
         if program:
             self.worker.programs.adopt(stored.root_id, program)
         self.worker.look_for_runs()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from ..agent.runnable import Runnable
@@ -210,6 +211,19 @@ class Threads:
             stored = await _insert_fork(db, source, fork, self.features)
             await _append(db, stored, _results_for_cut_calls(await _last_exchange(db, stored)))
         return fork
+
+    async def branch(self, source: StoredThread, count: int, added: Sequence[Message]) -> StoredThread:
+        """A fork of the first `count` messages that goes on with `added`, which may begin with open calls' results."""
+        results = list(takewhile(lambda message: message.role == "tool", added))
+        async with self.database.transaction() as db:
+            await usage.lock_owner(db, source.owner)
+            source = await threads.get(db, source.owner, source.thread.id, lock=True)
+            metadata = {name: value for name, value in source.thread.metadata.items() if name != SUPERSEDED_BY}
+            fork = Thread(title=source.thread.title, metadata=metadata, message_count=count)
+            stored = await _insert_fork(db, source, fork, self.features)
+            cut = _results_for_cut_calls([*await _last_exchange(db, stored), *results])
+            await _append(db, stored, [*cut, *added])
+        return stored
 
 
 async def page_of_messages(

@@ -191,6 +191,21 @@ idempotency_keys = table(
     Index("treadle_idempotency_keys_age", "created_at"),
 )
 
+# What finds a conversation again, for clients that send its whole history and name no thread.
+exchanges = table(
+    "exchanges",
+    Belongs(owner="owner", run="run_id", export="exchange"),
+    key("run_id", Name(40)),
+    key("position", BigInteger),
+    required("owner", Name(255)),
+    required("details", Document),
+    required("asked", Name(32)),
+    Column("imported", Name(32)),
+    Column("is_owed", Boolean),
+    Index("treadle_exchanges_asked", "asked", "run_id"),
+    Index("treadle_exchanges_imported", "imported", "run_id"),
+)
+
 attachments = table(
     "attachments",
     Belongs(owner="owner"),

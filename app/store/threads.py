@@ -22,7 +22,10 @@ from .tables import declared
 SUPERSEDED_BY = "treadle.superseded_by"
 """The metadata key that makes a thread an earlier version of the one whose id it holds."""
 
-_SUPERSEDED = "superseded"  # the tag of every such version
+UNLISTED = "treadle.unlisted"
+"""The metadata key that keeps a thread out of lists, unless they filter by that key."""
+
+_SUPERSEDED = "superseded"  # the tag of every such version, and of every unlisted thread
 FEW = 2000  # threads with a tag are sorted; where there are more, the newest threads are searched for it
 
 
@@ -176,7 +179,7 @@ async def change_state(db: Session, thread_uid: str, changed: JsonObject, remove
 
 async def _add_tags(db: Session, stored: StoredThread) -> None:
     tags = [_tag(stored.owner, name, value) for name, value in stored.thread.metadata.items()]
-    if SUPERSEDED_BY in stored.thread.metadata:
+    if stored.thread.metadata.keys() & {SUPERSEDED_BY, UNLISTED}:
         tags.append(_SUPERSEDED)
     await db.run_each(_TAG, [{"thread_uid": stored.uid, "tag": tag} for tag in tags])
 
@@ -238,7 +241,7 @@ async def recent(
     tags = {f"tag{n}": _tag(owner, *entry) for n, entry in enumerate(metadata.items())}
     counts = {tag: await db.number(_COUNT_TAGGED, tag=tag, limit=FEW) for tag in tags.values()}
     rare = min((tag for tag in counts if counts[tag] < FEW), key=counts.__getitem__, default=None)
-    query = _recent(bool(before), bool(title), len(tags), SUPERSEDED_BY in metadata, bool(rare))
+    query = _recent(bool(before), bool(title), len(tags), bool(metadata.keys() & {SUPERSEDED_BY, UNLISTED}), bool(rare))
     rows = await db.all(
         query, owner=owner, before_at=at, before_uid=uid, pattern=pattern, limit=limit, tag=rare, **tags
     )

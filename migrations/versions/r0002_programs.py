@@ -216,6 +216,21 @@ def _search() -> None:
     )
 
 
+def _exchanges() -> None:
+    _add_table(
+        "exchanges",
+        _key("run_id", Name(40)),
+        _key("position", sa.BigInteger()),
+        _required("owner", Name(255)),
+        _required("details", Document()),
+        _required("asked", Name(32)),
+        sa.Column("imported", Name(32)),
+        sa.Column("is_owed", sa.Boolean()),
+    )
+    _add_index("exchanges", "asked", "asked", "run_id")
+    _add_index("exchanges", "imported", "imported", "run_id")
+
+
 def upgrade() -> None:
     _programs()
     _erasure()
@@ -225,3 +240,4 @@ def upgrade() -> None:
     _operators()
     _search()
     _less_stored()
+    _exchanges()

@@ -6,7 +6,8 @@ import pytest
 
 
 @pytest.mark.parametrize(
-    "scenarios", ["ag-ui.test.js", "ai-sdk.test.js ai-6", "ai-sdk.test.js ai", "ai-sdk.test.js ai ?version=7"]
+    "scenarios",
+    ["openai.test.js", "ag-ui.test.js", "ai-sdk.test.js ai-6", "ai-sdk.test.js ai", "ai-sdk.test.js ai ?version=7"],
 )
 def test_the_real_client_gets_through_every_scenario(run, node_modules, scenarios):
     report = run("node", "--test-reporter=tap", *scenarios.split())

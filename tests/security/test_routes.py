@@ -6,6 +6,7 @@ from uuid import uuid4
 
 import pytest
 from fastapi.routing import iter_route_contexts
+from starlette.routing import WebSocketRoute
 
 from tests.security.people import KEY, acting_as, bearer, desk, token, upload_picture
 from tests.support.service import Client, ok, refused
@@ -15,6 +16,7 @@ TABLE = {
     f"{method} {route.path}": route
     for route in iter_route_contexts(create_app([desk()], settings=Settings(_env_file=None)).routes)
     for method in (route.methods or {"ANY"}) - {"HEAD"}
+    if not isinstance(route.original_route, WebSocketRoute)  # its messages pass through the routes below
 }
 ROUTES = sorted(TABLE)
 # A route that takes an `Operator` needs no listing.
@@ -44,6 +46,11 @@ UNADDRESSED = {
     "POST /threads": {"id": "<thread>"},
     "POST /attachments": None,
     "POST /console/markdown": {"texts": ["Hi"]},
+    "GET /v1/models": None,
+    "GET /v1/models/{model}": None,
+    "POST /v1/chat/completions": {"model": "desk", "messages": [{"role": "user", "content": "Hi"}]},
+    "POST /v1/responses": {"model": "desk", "input": "Hi"},
+    "POST /v1/responses/compact": {"model": "desk", "input": "Hi"},
     "POST /agents/{agent}/ag-ui": {
         "threadId": "<thread>",
         "runId": "<run>",
@@ -65,7 +72,7 @@ BODIES = {
     "POST /threads/{thread_id}/runs": {"message": "Hi", "on_conflict": "interrupt"},
     "POST /runs/{run_id}/continue": {"decisions": [{"tool_call_id": "<call>", "action": "deny"}]},
 }
-OWNED_ID = re.compile(r"\{(thread|run|schedule|attachment)_id\}")
+OWNED_ID = re.compile(r"\{(thread|run|response|schedule|attachment)_id\}")
 WITH_HERS = {"content": "Hi", "attachments": [{"id": "<attachment>"}]}
 AI_SDK_WITH_HERS = {"id": "1", "role": "user", "parts": [{"type": "file", "url": "<attachment>"}]}
 AG_UI_WITH_HERS = {
@@ -86,6 +93,7 @@ class Ann:
         self.ids = {
             "thread": "hers",
             "run": run["id"],
+            "response": ok(client.post("/v1/responses", json={"model": "desk", "input": "confidential"}))["id"],
             "schedule": client.post("/schedules", json={"message": "confidential", "at": "2099-01-01"}).json()["id"],
             "attachment": file["id"],
             "message": client.messages("hers")[0]["id"],

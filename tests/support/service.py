@@ -67,7 +67,10 @@ def ok(response, status=200):
 def refused(response, status, code=None):
     """The problem's detail."""
     problem = ok(response, status)
-    assert response.headers["content-type"] == "application/problem+json"
+    if response.url.path.startswith("/v1/"):  # in OpenAI's shape
+        problem = {"code": problem["error"]["code"], "detail": problem["error"]["message"]}
+    else:
+        assert response.headers["content-type"] == "application/problem+json"
     assert code in (None, problem["code"]), problem
     return problem["detail"]
 

@@ -1,0 +1,282 @@
+"""Finding the run that answers a request: a new one, a paused one to continue, or the one that a retry joins."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property, partial
+from itertools import takewhile
+
+from ....agent.hooks import hooks_of
+from ....agent.runnable import Runnable
+from ....agent.spec import AgentSpec
+from ....core.errors import Conflict, NotFound, TreadleError
+from ....core.log import EPOCH
+from ....core.messages import Message
+from ....core.records import new_id, now
+from ....core.runs import FINISHED, Decision, Run, RunOptions
+from ....service.admission import RunRequest
+from ....service.agents import choose_agent
+from ....service.runs import Continuation
+from ....service.sizes import check_text
+from ....service.threads import Revision
+from ....store import exchanges, idempotency, runs
+from ....store.database import Session
+from ....store.exchanges import Exchange
+from ....store.idempotency import IdempotencyKey
+from ....store.runs import StoredRun
+from ....store.threads import StoredThread
+from ...deps import Caller
+from ...large_bodies import release_body
+from .answer import Answer, Details, Pace, exchange_named
+from .ask import Ask
+from .errors import invalid
+from .importing import THREAD_METADATA, Import
+from .places import History, Place, digest
+from .retelling import APPROVE, DENY
+
+RETRY_WINDOW = timedelta(minutes=1)  # after a run's end, in which an SDK's own retry can be for it
+CUT_WINDOW = timedelta(hours=1)  # and in which a person may ask again for an answer that was cut off
+
+
+class _Repeated(Exception):
+    """Roll back: a request with the same key came first."""
+
+
+async def chosen_model(me: Caller, name: str) -> Runnable:
+    try:
+        return await choose_agent(me.runtime, me.principal, name)
+    except NotFound as error:
+        raise NotFound(f"model: {error.detail}", code="model_not_found") from None
+
+
+async def answer_to(me: Caller, ask: Ask, token: str | None) -> Answer:
+    """`token` is the request's idempotency key."""
+    if not ask.items or ask.items[-1].role == "assistant":
+        raise invalid(ask.field_name, "it must end with a user's message or a tool's result.")
+    agent = await chosen_model(me, ask.model)
+    check_text(me.runtime.settings, "The system message", ask.instructions or "")
+    check_text(me.runtime.settings, "The request's settings", ask.echo)
+    if not isinstance(agent, AgentSpec):
+        ask.options.tools = None  # a workflow has none to choose among
+    elif None not in (limits := (ask.options.tool_call_limit, agent.tool_call_limit)):
+        ask.options.tool_call_limit = min(limit or 0 for limit in limits)
+    answer = await _Answering(me, agent, ask, History(me, ask), token).answer()
+    ask.items.clear()
+    await release_body(me.request.scope)  # the response may not start until the run has ended
+    return answer
+
+
+@dataclass
+class _Answering:
+    me: Caller
+    agent: Runnable
+    ask: Ask
+    history: History
+    token: str | None
+
+    async def answer(self) -> Answer:
+        if earlier := await self._earlier():
+            return earlier
+        try:
+            try:
+                return await self._go_on(await self.history.place())
+            except Conflict:  # another request went on from there first, which a second look shows
+                return await self._go_on(await self.history.place())
+        except _Repeated:
+            return await self.answer()
+
+    # Repeats
+
+    @cached_property
+    def _request(self) -> str:
+        ask = self.ask
+        return digest(self.history.context, ask.options, ask.must_call, ask.one_call, ask.metadata, ask.echo)
+
+    @cached_property
+    def _key(self) -> IdempotencyKey | None:
+        return IdempotencyKey(self.token, digest(self.history.whole, self._request)) if self.token else None
+
+    async def _earlier(self) -> Answer | None:
+        """The answer to an earlier request that this one repeats. Equal requests are otherwise separate."""
+        me = self.me
+        async with me.runtime.database.read() as db:
+            if not (exchange := await (self._with_same_key(db) if self._key else self._with_same_content(db))):
+                return None
+            stored = await runs.get(db, me.owner, exchange.run_id)
+        age = now() - (stored.run.finished_at or now())
+        if not self._key and (age > CUT_WINDOW or stored.run.status in ("failed", "cancelled")):
+            return None
+        if await self._was_cut(exchange, stored):
+            async with me.runtime.database.transaction() as db:
+                await exchanges.set_owed(db, exchange.run_id, exchange.position, False)
+            return Answer.of(exchange._replace(is_owed=False))
+        is_retry = age < RETRY_WINDOW and me.request.headers.get("x-stainless-retry-count", "0") != "0"
+        return Answer.of(exchange) if self._key or is_retry else None
+
+    async def _with_same_key(self, db: Session) -> Exchange | None:
+        if not (name := await idempotency.recall(db, self.me.owner, self._key)):
+            return None
+        if exchange := await exchange_named(db, self.me.owner, name):
+            return exchange
+        raise NotFound("The answer to this Idempotency-Key has been deleted.", code="response_not_found")
+
+    async def _with_same_content(self, db: Session) -> Exchange | None:
+        found = await exchanges.that_asked(db, self.me.owner, self.history.whole, 1)
+        return next((each for each in found if Answer.of(each).details.request == self._request), None)
+
+    async def _was_cut(self, exchange: Exchange, stored: StoredRun) -> bool:
+        """A replica that is killed records nothing. Then the signs are a recovery, or a call left open elsewhere."""
+        if exchange.is_owed is not None:
+            return bool(exchange.is_owed)
+        if stored.run.status == "running" and stored.worker != self.me.runtime.worker.id and _has_acted(stored):
+            return True
+        if stored.epoch <= exchange.position // EPOCH + 1:
+            return False
+        log = await self.me.runtime.runs.lasting_events(exchange.run_id)
+        resumed = (each for each in log if each.type == "execution_resumed" and each.position > exchange.position)
+        return any(each.event().data["reason"] == "recovered" for each in resumed)
+
+    # New answers
+
+    def _details(self, place: Place) -> Details:
+        ask = self.ask
+        return Details(
+            model=ask.model,
+            pace=self._pace(),
+            must_call=ask.must_call,
+            one_call=ask.one_call,
+            echo=ask.echo,
+            context=self.history.context,
+            request=self._request,
+            is_plain=place.is_plain,
+        )
+
+    def _pace(self) -> Pace:
+        """An answer that may be turned down and given again is held back."""
+        ask, agent = self.ask, self.agent
+        middleware = [*self.me.runtime.threads.inputs.services.middleware, *agent.middleware]
+        is_checked = any("on_answer" in hooks_of(each) for each in middleware)
+        if is_checked or agent.output or ask.options.output_schema is not None or ask.must_call:
+            return "end"
+        return "messages" if ask.is_background else "words"
+
+    async def _record(self, details: Details, imported: str | None, db: Session, run: Run, position: int = 0) -> None:
+        owner, text = self.me.owner, details.model_dump_json(exclude_none=True)
+        if await idempotency.reserve(db, owner, self._key, Answer(run.id, position, details).name):
+            raise _Repeated
+        await exchanges.insert(db, Exchange(run.id, position, owner, text, self.history.whole, imported, None))
+
+    async def _go_on(self, place: Place) -> Answer:
+        if place.run and (answer := await self._continue(place, place.run)):
+            return answer
+        answer = await self._start(place)
+        if place.run and place.is_current:  # the conversation has gone on without it
+            await self.me.runtime.runs.cancel(self.me.owner, place.run.run.id)
+        return answer
+
+    async def _continue(self, place: Place, stored: StoredRun) -> Answer | None:
+        """`None` if what the client sent is not for that run, but for a new one that knows what it did."""
+        assert place.told and place.told.run and place.told.ending
+        me, told, position = self.me, place.told, place.told.ending.position
+        results = [item for item in place.rest if item.role == "tool"]
+        others = place.rest[len(results) :]
+        is_asking = bool(place.pending) and not told.calls
+        verdict = _verdict(others[0].text) if is_asking and len(others) == 1 and not others[0].files else None
+        details = self._details(place).model_copy(update={"spent": place.told.run.usage})
+        record = partial(self._record, details, None)
+
+        if not place.is_current:
+            if verdict and stored.run.agent == self.agent.name:  # it has been decided, here or through another route
+                async with me.runtime.database.transaction() as db:
+                    await record(db, stored.run, position)
+                return Answer(stored.run.id, position, details)
+            if not told.calls:
+                if stored.run.status not in FINISHED:
+                    raise Conflict(f"Run {stored.run.id} has been continued, and has not ended.", code="thread_busy")
+                place.told = None
+            return None
+        if len(others) > 1 or (others and others[0].role != "user") or not self._fits(place, stored):
+            return None
+
+        importing = Import(me, self.agent, self.ask.field_name)
+        waiting = {call.tool_call_id: call for call in place.pending}
+        decisions = []
+        for item in results:
+            if not (call := waiting.pop(item.call_id, None)) or call.kind != "client_tool":
+                raise importing.unknown_call(item)
+            decisions.append(Decision(tool_call_id=item.call_id, action="result", output=item.text))
+        if others:
+            action = "approve" if verdict == APPROVE else "deny"
+            decisions += [Decision(tool_call_id=call_id, action=action) for call_id in waiting]
+        message = await importing.message(others[0]) if others and not verdict else None
+        continuation = Continuation(decisions, message, me.is_trusted, also_store=record)
+        _, position = await me.runtime.runs.resume(me.principal, stored.run.id, continuation)
+        return Answer(stored.run.id, position, details)
+
+    def _fits(self, place: Place, stored: StoredRun) -> bool:
+        """A run keeps its settings. A request with others gets a new run, unless that would lose an approval."""
+        if stored.run.agent != self.agent.name:
+            return False
+        if not isinstance(self.agent, AgentSpec) or any(call.kind == "approval" for call in place.pending):
+            return True
+        config, ask = stored.state.config, self.ask
+        has_same_options = all(config[name] == ask.options[name] for name in RunOptions.model_fields)
+        has_files = any(item.files for item in place.rest if item.role == "tool")
+        return has_same_options and config.instructions == ask.instructions and not has_files
+
+    async def _start(self, place: Place) -> Answer:
+        me, importing = self.me, Import(self.me, self.agent, self.ask.field_name)
+        question = await importing.message(place.rest[-1]) if place.rest and place.rest[-1].role == "user" else None
+        earlier = place.rest[:-1] if question else place.rest
+        async with importing.messages(place, earlier) as added:
+            thread = place.thread
+            if not thread or (thread.thread.message_count == place.count and not thread.thread.active_run_id):
+                return await self._run(place, thread, added, question)
+            branch = await me.runtime.threads.branch(thread, place.count, added)
+            try:
+                return await self._run(place, branch, added, question, is_stored=True)
+            except (TreadleError, _Repeated):
+                with suppress(TreadleError):
+                    await me.runtime.runs.delete_thread(me.owner, branch.thread.id)
+                raise
+
+    async def _run(
+        self,
+        place: Place,
+        thread: StoredThread | None,
+        added: Sequence[Message],
+        question: Message | None,
+        *,
+        is_stored: bool = False,
+    ) -> Answer:
+        unstored = () if is_stored else added
+        ask, details, imported = self.ask, self._details(place), None
+        if len(ask.items) - len(place.rest) < self.history.answered:
+            unanswered = sum(1 for _ in takewhile(lambda message: message.role == "user", reversed(added)))
+            details.imported_count = (thread.thread.message_count if thread else 0) + len(unstored) - unanswered
+            imported = self.history.answered_digest
+        request = RunRequest(
+            agent=self.agent,
+            thread_id=thread.thread.id if thread else new_id("thread"),
+            message=question,
+            create_thread=not thread,
+            thread_metadata=THREAD_METADATA,
+            options=ask.options,
+            instructions=ask.instructions,
+            metadata=ask.metadata,
+            streamed=ask.is_streamed and details.pace == "words",
+            revision=Revision(thread, added=unstored),
+            also_store=partial(self._record, details, imported),
+        )
+        return Answer((await self.me.runtime.runs.start(self.me.principal, request)).id, 0, details)
+
+
+def _has_acted(stored: StoredRun) -> bool:
+    progress = stored.state.progress
+    return bool(progress.started_calls or stored.run.total_tool_calls)
+
+
+def _verdict(text: str) -> str | None:
+    word = text.strip().strip("\"'.!").casefold()
+    return word if word in (APPROVE, DENY) else None

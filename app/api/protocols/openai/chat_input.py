@@ -1,0 +1,46 @@
+"""The body of `POST /v1/chat/completions`."""
+
+from typing import Any
+
+from pydantic import Field
+
+from ....core.records import JsonObject
+from .ask import Ask, Call, Item, OpenAIBody, add_message, output_schema, read_call, read_content, typed, unwrapped
+
+
+class ChatBody(OpenAIBody):
+    tolerated = OpenAIBody.tolerated | {
+        *("max_tokens", "max_completion_tokens", "logit_bias", "reasoning_effort", "verbosity", "prediction")
+    }
+    unsupported = OpenAIBody.unsupported | {
+        "n": (1,),
+        "logprobs": (False,),
+        "stop": ([], ""),
+        "modalities": (["text"],),
+        "functions": ([],),
+        **dict.fromkeys(["audio", "function_call", "web_search_options"], ()),
+    }
+
+    messages: list[Any] = Field(min_length=1)
+    response_format: JsonObject = Field(default_factory=dict)
+
+    def ask(self) -> Ask:
+        ask = self.new_ask("messages")
+        ask.options.output_schema = output_schema(self.response_format, "response_format")
+        for index, each in enumerate(self.messages):
+            message = typed(each, dict, where := f"messages.{index}")
+            if message.get("role") == "tool":
+                call_id = typed(message.get("tool_call_id"), str, f"{where}.tool_call_id")
+                ask.add(Item("tool", *read_content(message.get("content"), f"{where}.content"), call_id=call_id))
+            else:
+                calls = message.get("tool_calls")
+                add_message(ask, message, where, _calls(calls, f"{where}.tool_calls") if calls else ())
+        return ask
+
+
+def _calls(calls: object, where: str) -> tuple[Call, ...]:
+    found = []
+    for index, call in enumerate(typed(calls, list, where)):
+        function = unwrapped(call, "function", at := f"{where}.{index}")
+        found.append(read_call(call.get("id"), function, at))
+    return tuple(found)
