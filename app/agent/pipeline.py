@@ -66,6 +66,10 @@ class Pipeline:
         """Outermost first."""
         return self._by_hook.get(hook, ())
 
+    def mute(self, *hooks: str) -> None:
+        for hook in hooks:
+            self._by_hook.pop(hook, None)
+
     async def inward(self, hook: str, *arguments: Any) -> Any:
         """Pass the last argument through each hook, from the outermost in."""
         return await self._through(self.having(hook), hook, *arguments)

@@ -9,6 +9,7 @@ from starlette.types import ASGIApp
 from ..features.admin import routes as admin
 from ..features.cost import routes as cost
 from ..features.erasure import routes as erasure
+from ..features.evals import routes as evals
 from ..features.feedback import routes as feedback
 from ..features.schedules import routes as schedules
 from ..features.search import routes as search
@@ -56,6 +57,7 @@ class TreadleApp(FastAPI):
             webhooks,
             admin,
             cost,
+            evals,
             feedback,
             openai,
             usage,

@@ -52,7 +52,7 @@ class Service:
     async def _live(self) -> None:
         try:
             async with (
-                self._deps() as deps,
+                self.open_deps() as deps,
                 open_runtime(self.settings, replace(self.setup, deps=deps)) as self.runtime,
             ):
                 async with self.runtime.database.transaction() as db:
@@ -64,7 +64,7 @@ class Service:
         finally:
             self._started.set()
 
-    def _deps(self) -> AbstractAsyncContextManager[Any]:
+    def open_deps(self) -> AbstractAsyncContextManager[Any]:
         """The user's lifespan. It opens before any run is taken up, and closes after the last is handed over."""
         if not (lifespan := self.users_lifespan):
             return nullcontext()

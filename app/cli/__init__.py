@@ -10,6 +10,7 @@ from .backup import backup, restore
 from .chat import chat
 from .check import check
 from .data import export, import_, migrate
+from .eval import eval_
 from .project import init
 from .serve import serve
 from .tenants import move_to_tenant
@@ -19,6 +20,7 @@ app.command()(init)
 app.command()(check)
 app.command()(serve)
 app.command()(chat)
+app.command("eval")(eval_)
 app.command()(export)
 app.command("import")(import_)
 app.command()(backup)

@@ -37,7 +37,7 @@ class LoadedApp(NamedTuple):
 
 def load_agents(path: Path) -> list[Runnable]:
     """Every agent that the file names at its top level, or else those that its app serves."""
-    module = _load_module(path)
+    module = load_module(path)
     agents = _agents_in(module)
     if not agents and (own := _app_in(module, path)):
         agents = [agent for service in own.services for agent in service.agents.values()]
@@ -46,15 +46,19 @@ def load_agents(path: Path) -> list[Runnable]:
 
 def load_app(path: Path | None, settings: Settings | None = None) -> LoadedApp:
     """The file's own app, if it made one with `create_app`. Otherwise a new app for its agents."""
-    agents, declared = None, dict[str, Any]()
-    if path:
-        module = _load_module(path)
-        declared = {option: _all_in(module, kind) for option, kind in DECLARATIONS.items()}
-        if own := _app_in(module, path):
-            _check_all_given(declared, own, path)
-            return own
-        agents = _at_least_one(_agents_in(module), path)
-    app = create_app(agents, settings=settings, **declared)
+    return app_of(load_module(path), path, settings) if path else _new_app(None, settings=settings)
+
+
+def app_of(module: ModuleType, path: Path, settings: Settings | None = None) -> LoadedApp:
+    declared = {option: _all_in(module, kind) for option, kind in DECLARATIONS.items()}
+    if own := _app_in(module, path):
+        _check_all_given(declared, own, path)
+        return own
+    return _new_app(_at_least_one(_agents_in(module), path), settings=settings, **declared)
+
+
+def _new_app(agents: list[Runnable] | None, **options: Any) -> LoadedApp:
+    app = create_app(agents, **options)
     return LoadedApp(app, [app.state.service])
 
 
@@ -101,7 +105,7 @@ def _services_in(app: object) -> Iterator[Service]:
         yield from _services_in(inner)
 
 
-def _load_module(path: Path) -> ModuleType:
+def load_module(path: Path) -> ModuleType:
     if not path.is_file():
         raise ConfigurationError(f"There is no file {str(path)!r}.")
     path = path.resolve()

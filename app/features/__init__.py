@@ -4,6 +4,7 @@ from ..service.feature import Feature
 from .admin import Admin
 from .cost import Cost
 from .erasure import Erasure
+from .evals import Evals
 from .schedules import Schedules
 from .search import Search
 from .webhooks import Webhooks
@@ -14,6 +15,7 @@ FEATURES: list[type[Feature]] = [
     Webhooks,
     Cost,
     Admin,
+    Evals,
     Erasure,
     Search,
 ]

@@ -8,6 +8,8 @@ from dataclasses import replace
 
 from tests.support.servers import wait_until
 from tests.support.service import ok, refused
+from tests.transfer.commands import treadle
+from tests.transfer.make_fixtures import FIXTURES
 from treadle import Agent, Middleware, ModelError, ToolError, tool
 from treadle.testing import ScriptedModel, call
 
@@ -225,3 +227,48 @@ def test_feedback_is_shown_replaced_forked_and_taken_back(serve, database_url):
     refused(api.put("/threads/one/messages/none/feedback", json={"rating": 1}), 404, "message_not_found")
     ok(api.delete("/threads/one"), 204)
     ok(api.put(path.replace("/one/", f"/{fork}/"), json={"rating": 1}))
+
+
+def test_feedback_costs_and_model_calls_survive_an_export(serve, tmp_path):
+    agent = desk(instructions="Be kind. " * 20, middleware=[Meddling()], prices={"scripted": {"input": 1, "output": 2}})
+    api = serve(agent)
+    ok(api.put(feedback_path(result := api.run("Hi", "one")), json={"rating": -1, "comment": "Curt."}))
+    treadle("export", tmp_path / "all.jsonl", data_dir=tmp_path / "data")
+    treadle("import", tmp_path / "all.jsonl", data_dir=tmp_path / "copy")
+    copy, run_path = serve(agent, data_dir=tmp_path / "copy"), f"/admin/runs/{result['run']['id']}"
+    for path in "/admin/runs?rating=-1", f"{run_path}/messages", f"{run_path}/model-calls/1", "/admin/usage":
+        assert ok(copy.get(path)) == ok(api.get(path))
+    assert ok(copy.get("/admin/figures"))["total"] == ok(api.get("/admin/figures"))["total"]
+
+
+def test_a_run_keeps_its_model_calls_when_its_question_is_replaced(serve):
+    api = serve(desk())
+    run_id = api.run("Hi", "one")["run"]["id"]
+    api.run("Hello", "one", replace_from=api.messages("one")[0]["id"])
+    assert [each["content"] for each in ok(api.get(f"/admin/runs/{run_id}/model-calls/1"))["messages"]] == ["Hi"]
+    assert ok(api.post(f"/admin/runs/{run_id}/case"))["input"] == "Hi"
+
+
+def test_runs_of_the_last_release_are_found_and_counted(serve, tmp_path):
+    (tmp_path / "data").mkdir()
+    with closing(sqlite3.connect(tmp_path / "data/treadle.db")) as db, db:
+        db.executescript((FIXTURES / "0.1.0/treadle.sql").read_bytes().decode())
+        run_id, user = db.execute(
+            "SELECT id, owner FROM treadle_runs WHERE id = root_id AND status = 'completed' AND owner <> ''"
+        ).fetchone()
+        failure = """json_set(state, '$.run.error', json('{"code": "provider_auth", "message": "No."}'))"""
+        db.execute(f"UPDATE treadle_runs SET status = 'failed', state = {failure} WHERE id = ?", [run_id])
+    api = serve(desk())
+    assert ids(api, error_code="provider_auth", user_id=user) == [run_id]
+    day = ok(api.get(f"/admin/runs/{run_id}"))["created_at"][:10]
+    assert ok(api.get(f"/admin/figures?since={day}&until={day}T23:59:59"))["total"]["failed"] == 1
+    total = ok(api.get(f"/admin/usage?since={day}&until={day}"))["total"]
+    assert total["cost_usd"] is None and total["unpriced_tokens"] == total["total_tokens"] > 0
+
+
+def test_everyones_schedules(office, database_url):
+    who = office(desk())
+    for tenant in "acme", "beta":
+        ok(who("ann", tenant).post("/schedules", json={"message": "Hi", "cron": "0 9 * * *"}), 201)
+    for operator, tenants in (who("root", admin=True), ["beta", "acme"]), (who("boss", "acme", admin=True), ["acme"]):
+        assert [each["tenant"] for each in ok(operator.get("/admin/schedules"))["data"]] == tenants

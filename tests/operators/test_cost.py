@@ -3,6 +3,7 @@
 import asyncio
 import csv
 import io
+import json
 import random
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import genai_prices
 import pytest
 
+from tests.support.mock_provider import MockProvider, Raw
 from tests.support.servers import wait_until
 from tests.support.service import ok, refused
 from treadle import Agent, ConfigurationError, Price, Reply, Usage, tool
@@ -208,3 +210,37 @@ def test_usage_by_every_group_and_as_csv(office, database_url):
         ("'@home", "'=1+1", ""),
         ("", "cy", "0.01"),
     }
+
+
+@pytest.mark.slow
+async def test_real_responses_cost_what_their_own_counts_come_to(corpus):
+    formats, costs = {"anthropic": "anthropic", "openai-chat": "chat", "openai-responses": "responses"}, {}
+    with MockProvider() as mock:
+        for path in sorted((corpus / "recordings").glob("*/*.json")):
+            recording, provider = json.loads(path.read_bytes()), path.stem.partition("-")[0]
+            if recording["expect"]["error"] or provider not in ("anthropic", "openai", "deepseek", "groq", "mistral"):
+                continue
+            counts = genai_prices.Usage(
+                input_tokens=recording["expect"]["input_tokens"],
+                output_tokens=recording["expect"]["output_tokens"],
+                cache_read_tokens=recording.get("also", {}).get("cached_input_tokens", 0),
+            )
+            expected = genai_prices.calc_price(counts, recording["model"], provider_id=provider).total_price
+            mock.script(Raw(recording["body"], 200, recording["content_type"]))
+            model = listed(mock.model(formats[path.parent.name]), provider, recording["model"])
+            run = (await Agent(model=model, max_total_tokens=1, model_retries=0).run("Hi")).run
+            assert run.usage.cost_usd == pytest.approx(float(expected), abs=1e-11), path
+            costs[path.stem] = run.usage.cost_usd
+
+        # None of them writes to the cache, so one that reads from it is made to write instead.
+        cached = json.loads((corpus / "recordings/anthropic/anthropic-cached.json").read_bytes())
+        body = (
+            cached["body"]
+            .replace("cache_creation_input", "was_written")
+            .replace("cache_read_input", "cache_creation_input")
+        )
+        mock.script(Raw(body, 200, cached["content_type"]))
+        writing = await Agent(model=listed(mock.model("anthropic"), "anthropic", cached["model"])).run("Hi")
+    assert len(costs) > 25
+    assert costs["anthropic-cached"] == pytest.approx((3 * 3 + 5343 * 0.3 + 6 * 15) / 1e6)
+    assert writing.run.usage.cost_usd == pytest.approx((3 * 3 + 5343 * 3.75 + 6 * 15) / 1e6)

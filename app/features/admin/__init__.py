@@ -8,13 +8,13 @@ from ...agent.middleware import Middleware
 from ...durable.periodic import PeriodicTask
 from ...service.feature import Feature
 from .recorder import Recorder
-from .runs import overseen_run
+from .runs import audit, members_of, overseen_run
 from .tally import QUIET_SECONDS, Tally
 
 if TYPE_CHECKING:
     from ...service.runtime import Runtime
 
-__all__ = ["Admin", "overseen_run"]
+__all__ = ["Admin", "audit", "members_of", "overseen_run"]
 
 
 class Admin(Feature):

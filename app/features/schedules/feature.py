@@ -61,6 +61,13 @@ class Schedules(Feature):
             shown = [await self._shown(db, stored) for stored in found[:limit]]
         return Page[Schedule](data=shown, next_cursor=shown[-1].id if len(found) > limit else None)
 
+    async def everyones(self, tenant: str | None, limit: int, cursor: str | None) -> Page[Schedule]:
+        before = read_cursor(cursor, _ID)
+        async with self.runtime.database.scan() as db:
+            found = await store.everyones(db, tenant, limit + 1, before[0] if before else None)
+            shown = [await self._shown(db, stored) for stored in found[:limit]]
+        return Page[Schedule](data=shown, next_cursor=shown[-1].id if len(found) > limit else None)
+
     async def runs(self, owner: str, schedule_id: str, limit: int, cursor: str | None) -> Page[Run]:
         before = read_cursor(cursor, _ID)
         async with self.runtime.database.read() as db:

@@ -7,13 +7,14 @@ from fastapi import Query
 from pydantic import ConfigDict, Field
 
 from ...api.bodies import Body, ThreadId
-from ...api.deps import Cursor, Key, Limit, Me, guarded_router
+from ...api.deps import Cursor, Key, Limit, Me, NameFilter, Operator, guarded_router
 from ...api.problems import documented
 from ...core.errors import Conflict, TooMany
 from ...core.pages import Page
 from ...core.records import JsonObject
 from ...core.runs import Run
 from ...service.agents import choose_agent
+from ..admin import audit
 from . import checks
 from .feature import Schedules
 from .model import Schedule, StoredSchedule
@@ -95,4 +96,14 @@ async def list_schedule_runs(schedule_id: str, me: Me, limit: Limit = 50, cursor
     """Newest first."""
     page = await me.runtime.feature(Schedules).runs(me.owner, schedule_id, limit, cursor)
     page.data = list(map(me.links.run, page.data))
+    return page
+
+
+@router.get("/admin/schedules", tags=["admin"])
+async def list_admin_schedules(
+    me: Operator, tenant: NameFilter = None, limit: Limit = 50, cursor: Cursor = None
+) -> Page[Schedule]:
+    """Everyone's, newest first."""
+    page = await me.runtime.feature(Schedules).everyones(me.tenant_filter(tenant), limit, cursor)
+    audit(me.principal, "listed schedules", count=len(page.data))
     return page

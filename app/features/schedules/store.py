@@ -13,7 +13,7 @@ from ...core.runs import UNFINISHED, Run
 from ...durable.jobs import enqueue
 from ...store import runs, schema, threads
 from ...store.database import Row, Session
-from ...store.sql import micros, moment, upsert
+from ...store.sql import Statement, in_tenant, micros, moment, tenant_range, upsert
 from . import timing
 from .model import StoredSchedule
 from .tables import schedule_runs, schedules
@@ -103,6 +103,18 @@ async def newest(
 ) -> list[StoredSchedule]:
     query = _newest(bool(thread_uid))
     return list(map(_load, await db.all(query, owner=owner, before=before or "z", limit=limit, thread_uid=thread_uid)))
+
+
+@cache
+def _everyones(in_one_tenant: bool) -> Statement:
+    query = select(schedules).where(schedules.c.id < bindparam("before"))
+    page = query.order_by(schedules.c.id.desc()).limit(bindparam("limit"))
+    return (lambda dialect: page.where(in_tenant(dialect, schedules.c.owner))) if in_one_tenant else page
+
+
+async def everyones(db: Session, tenant: str | None, limit: int, before: str | None) -> list[StoredSchedule]:
+    values = tenant_range(tenant) if tenant else {}
+    return list(map(_load, await db.all(_everyones(bool(tenant)), before=before or "z", limit=limit, **values)))
 
 
 async def in_thread(db: Session, thread_uid: str, *, lock: bool = False) -> list[StoredSchedule]:
