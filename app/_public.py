@@ -23,6 +23,7 @@ from .core.models import Capabilities, ModelRequest, Reply
 from .core.prices import Price
 from .core.runs import ClientTool, Decision, Run
 from .embedded.agent import Agent
+from .embedded.knowledge import Knowledge
 from .embedded.store import ThreadStore
 from .embedded.thread import AgentResult, Thread
 from .features.schedules import Schedule
@@ -45,6 +46,7 @@ __all__ = [
     "ExecutionEvent",
     "File",
     "InvalidRequest",
+    "Knowledge",
     "MCPServer",
     "Message",
     "Middleware",

@@ -29,6 +29,7 @@ from ..providers import resolve_model
 from ..tools import RunContext, Tool, ToolRunner
 from ..tools.runner import ToolLike
 from .hooks import checked_middleware, hooks_of
+from .knowledge import KnowledgeSpec
 from .middleware import Middleware
 from .runnable import Runnable
 from .services import Services
@@ -40,9 +41,12 @@ SchemaSource = JsonObject | type[BaseModel]
 
 OWN_TOOLS = "agent."  # the prefix of the tools that the loop itself offers
 SCHEDULING_TOOLS = "agent.schedule", "agent.list_schedules", "agent.cancel_schedule"
+SEARCH_KNOWLEDGE = "agent.search_knowledge"
+MEMORY_TOOLS = REMEMBER, FORGET, SEARCH_THREADS = "agent.remember", "agent.forget", "agent.search_threads"
 MAX_MEMBER_DEPTH = 5
 _OWN_WIRE_NAME = re.compile(
-    r"agent_(answer|terminate|read_result|read_attachment|query_table|schedule|list_schedules|cancel_schedule|member_.*)"
+    r"agent_(answer|terminate|read_result|read_attachment|query_table|schedule|list_schedules|cancel_schedule"
+    r"|search_knowledge|remember|forget|search_threads|member_.*)"
 )
 _NAME = re.compile(r"\w([\w .-]{0,62}\w)?")
 _changing_tools = threading.Lock()
@@ -113,6 +117,9 @@ class AgentSpec(Runnable):
     stream_tool_events: bool = True
     stream_tool_results: bool = True
 
+    knowledge: Sequence[KnowledgeSpec] = ()
+    memory: bool = False
+
     max_iterations: int = 10
     tool_call_limit: int | None = None
     max_total_tokens: int | None = None
@@ -152,6 +159,7 @@ class AgentSpec(Runnable):
         self.tools_function: ToolsFunction | None = None
         self.set_tools(self.tools)
         self._fingerprint: tuple[object, str] | None = None
+        self._check_knowledge()
         self._check_members()
         self._check_policy()
 
@@ -204,6 +212,8 @@ class AgentSpec(Runnable):
             *self.runner.tools,
             *map(member_tool, self.members),
             *brought.tools,
+            *[SEARCH_KNOWLEDGE] * bool(self.knowledge),
+            *MEMORY_TOOLS * self.memory,
             *SCHEDULING_TOOLS * self.scheduling,
         ]
 
@@ -215,6 +225,7 @@ class AgentSpec(Runnable):
             tools = [(vars(tool.spec), tool.risk) for tool in self.runner.tools.values()]
             members = {name: member.definition for name, member in self.members.items()}
             middleware = [type(each).__name__ for each in self.middleware]
+            middleware += [f"knowledge {each.name}" for each in self.knowledge] + ["memory"] * self.memory
             parts = self.name, texts, tools, len(self.runner.sources), dict(self.tool_policy), members, middleware
             digest = hashlib.sha256(json.dumps(parts, default=lambda each: type(each).__name__).encode()).hexdigest()
             self._fingerprint = self.runner.tools, digest[:16]
@@ -308,6 +319,13 @@ class AgentSpec(Runnable):
             is_number = isinstance(value, float | int if isinstance(least, float) else int)
             unset = value is None and getattr(AgentSpec, option) is None
             self._require(unset or (is_number and value >= least), f"{option} must be at least {least}, not {value!r}")
+
+    def _check_knowledge(self) -> None:
+        bases = self.knowledge
+        is_list = isinstance(bases, list | tuple) and all(isinstance(each, KnowledgeSpec) for each in bases)
+        self._require(is_list, 'knowledge is a list, as in [Knowledge("handbook")]')
+        self._require(len({each.name for each in bases}) == len(bases), "two of its knowledge bases have one name")
+        self._require(isinstance(self.memory, bool), "memory is True or False")
 
     def _check_members(self) -> None:
         delegates = self.mode in ("delegator", "orchestration")

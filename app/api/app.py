@@ -11,6 +11,8 @@ from ..features.cost import routes as cost
 from ..features.erasure import routes as erasure
 from ..features.evals import routes as evals
 from ..features.feedback import routes as feedback
+from ..features.knowledge import routes as knowledge
+from ..features.memory import routes as memory
 from ..features.schedules import routes as schedules
 from ..features.search import routes as search
 from ..features.webhooks import routes as webhooks
@@ -64,6 +66,8 @@ class TreadleApp(FastAPI):
             health,
             metrics,
             search,
+            knowledge,
+            memory,
             reference,
             console,
         ):

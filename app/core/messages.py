@@ -64,8 +64,10 @@ class Source(Record):
     title: str | None = None
     url: str | None = None
     attachment_id: str | None = None
+    document_id: str | None = Field(default=None, description="In a knowledge base.")
     page: int | None = None
     quote: str | None = None
+    number: int | None = Field(default=None, description="By which the text cites it, as in [1].")
 
 
 class ToolCall(Record):

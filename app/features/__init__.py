@@ -5,6 +5,8 @@ from .admin import Admin
 from .cost import Cost
 from .erasure import Erasure
 from .evals import Evals
+from .knowledge import KnowledgeBases
+from .memory import Memories
 from .schedules import Schedules
 from .search import Search
 from .webhooks import Webhooks
@@ -18,4 +20,6 @@ FEATURES: list[type[Feature]] = [
     Evals,
     Erasure,
     Search,
+    KnowledgeBases,
+    Memories,
 ]

@@ -132,8 +132,8 @@ def _clashes(table: Table) -> list[ClauseElement]:
 
 async def find_clash(db: Session, old: str, new: str) -> str | None:
     """Describes a row that cannot move, since the new owner has one of that name."""
-    for table, _ in _owned():
-        for query in _clashes(table) if table not in (*_PASSING, usage) else ():
+    for table, tie in _owned():
+        for query in () if tie.is_derived or table in (*_PASSING, usage) else _clashes(table):
             if row := await db.first(query, of_owner=old, new=new):
                 return f"{', '.join(map(repr, row[:-1])) or 'a row'} in {table.name}"
     return None
@@ -159,5 +159,8 @@ async def move(db: Session, old: str, new: str) -> None:
             key = {f"old_{name}": value for name, value in row._asdict().items()}
             # A day's usage is the sum of its rows, whichever worker each names.
             await db.run(_settle(table), **key, **({"worker": new_id("moved")} if table is usage else {}))
-    for table, _ in _owned():
-        await _reassign(db, table, old, new)
+    for table, tie in _owned():
+        if tie.is_derived:
+            await db.run_each(_delete(table), [{"of_owner": old}, {"of_owner": new}])
+        else:
+            await _reassign(db, table, old, new)

@@ -50,6 +50,7 @@ async def _rows(db: Session, table: Table, **values: Any) -> AsyncIterator[JsonO
             yield {
                 name: bool(value) if _kind(table.c[name]) is bool and value is not None else value
                 for name, value in data.items()
+                if name not in table.info["belongs"].unexported
             }
         if len(rows) < PAGE_ROWS:
             return
@@ -91,6 +92,7 @@ async def add(
         raise InvalidRequest(f"A record of the kind {kind[:80]!r} does not belong here.")
     table, tie = found[0]
     row = {name: data.get(name) for name in table.c.keys()} | {tie.owner: owner, tie.thread: thread_uid}  # noqa: SIM118
+    row |= dict.fromkeys(tie.unexported)
     for column in table.c:
         value = row[column.name]
         is_fit = (

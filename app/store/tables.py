@@ -25,8 +25,10 @@ class Belongs:
     thread: str | None = None  # holds a thread's uid; or null, if the row is only its owner's
     run: str | None = None
     is_total: bool = False  # its rows only count things, so an erasure keeps them and takes the name off
+    is_derived: bool = False  # made from other tables, so a move drops both owners' rows, to be made again
     sequence: str | None = None  # with `thread`, names a message's row, which the row follows when that moves
     export: str | None = None  # the `kind` of its records in an export; its columns are then a public format
+    unexported: tuple[str, ...] = ()  # columns that mean nothing in another database, and are null after an import
     imported: Callable[[Any, Any], Awaitable[None]] | None = None  # given the session and each row that an import adds
     deleting: Callable[[Any, Any], Awaitable[None]] | None = None  # given the session and a thread, before its rows go
 

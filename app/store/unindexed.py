@@ -17,6 +17,8 @@ from .sql import micros, one_of
 _row = schema.messages.c
 _IS_WAITING = _row.indexed_at.is_(None)
 _MARK = schema.messages.update().where(_row.transcript == bindparam("holder"), _row.sequence == bindparam("at"))
+_OF_OWNER = _row.transcript.in_(select(threads.c.uid).where(threads.c.owner == bindparam("owner")))
+_UNMARK = schema.messages.update().where(_OF_OWNER)
 
 
 class Unindexed(NamedTuple):
@@ -34,7 +36,8 @@ def _waiting(whole: bool, of_owner: bool) -> ClauseElement:
 
 
 def _lock_threads(dialect: str) -> ClauseElement:
-    return select(threads.c.uid).where(one_of(dialect, threads.c.uid, "uids")).with_for_update(skip_locked=True)
+    found = select(threads.c.uid, threads.c.owner).where(one_of(dialect, threads.c.uid, "uids"))
+    return found.with_for_update(skip_locked=True)
 
 
 def _lock_rows(dialect: str) -> ClauseElement:
@@ -57,8 +60,9 @@ async def take(db: Session, batch: Sequence[Unindexed]) -> list[bool]:
 
     Their locks keep them from being moved or deleted until the commit. None is waited for.
     """
-    uids = list({each.transcript for each in batch if each.owner is not None})
-    holders = [row.uid for row in await db.all(_lock_threads, uids=uids)] if uids else []
+    owners = {each.transcript: each.owner for each in batch if each.owner is not None}
+    free = await db.all(_lock_threads, uids=list(owners)) if owners else []
+    holders = [uid for uid, owner in free if owner == owners[uid]]  # a user may have been moved to a tenant
     holders += {each.transcript for each in batch if each.owner is None}
     last = max(each.message.sequence for each in batch)
     locked = set(await db.all(_lock_rows, holders=holders, last=last)) if holders else set()
@@ -66,3 +70,7 @@ async def take(db: Session, batch: Sequence[Unindexed]) -> list[bool]:
     now, marked = micros(), [each for each, is_taken in zip(batch, taken, strict=True) if is_taken]
     await db.run_each(_MARK, [{"holder": m.transcript, "at": m.message.sequence, "indexed_at": now} for m in marked])
     return taken
+
+
+async def start_over(db: Session, owner: str) -> None:
+    await db.run(_UNMARK, owner=owner, indexed_at=None)

@@ -231,6 +231,34 @@ def _exchanges() -> None:
     _add_index("exchanges", "imported", "imported", "run_id")
 
 
+def _knowledge_and_memory() -> None:
+    _add_table(
+        "documents",
+        _key("owner", Name(255)),
+        _key("base", Name(80)),
+        _key("id", Name(255)),
+        _required("digest", Name(64)),
+        _required("from_folder", sa.Boolean()),
+        _required("details", Document()),
+        _required("characters", sa.Integer()),
+        _required("has_pages", sa.Boolean()),
+        _required("text", Document()),
+        _required("updated_at", sa.BigInteger()),
+        sa.Column("indexed_to", sa.Integer()),
+    )
+    _add_index("documents", "unindexed", "indexed_to", "owner", "base", where="indexed_to IS NULL")
+    _add_table(
+        "memories",
+        _key("owner", Name(255)),
+        _key("id", Name(40)),
+        _required("text", Document()),
+        sa.Column("thread_id", Name(255)),
+        sa.Column("message_id", Name(255)),
+        _required("created_at", sa.BigInteger()),
+        _required("updated_at", sa.BigInteger()),
+    )
+
+
 def upgrade() -> None:
     _programs()
     _erasure()
@@ -241,3 +269,4 @@ def upgrade() -> None:
     _search()
     _less_stored()
     _exchanges()
+    _knowledge_and_memory()

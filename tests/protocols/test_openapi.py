@@ -22,7 +22,8 @@ OPERATIONS = """
     create_schedule delete_schedule get_schedule list_schedule_runs list_schedules run_schedule update_schedule
     stream_thread_events
     get_webhook_delivery list_webhook_deliveries resend_webhook_delivery
-    search_messages
+    search_messages create_memory delete_memory get_memory list_memories update_memory
+    create_document delete_document get_document list_documents list_knowledge_bases replace_document search_knowledge
 """
 
 

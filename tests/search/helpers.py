@@ -1,6 +1,7 @@
 """Callers, a look into the database, and an embedding model."""
 
 import asyncio
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -38,6 +39,15 @@ def found(api, q, **more):
     return [(match["thread_id"], match["snippet"]) for match in search(api, q, **more)]
 
 
+def add(api, text, **more):
+    """A document, to the base "handbook"."""
+    return ok(api.post("/knowledge/handbook/documents", json={"title": "Untitled", "text": text, **more}), 201)
+
+
+def passages(api, q):
+    return ok(api.get("/knowledge/handbook/search", params={"q": q}))["data"]
+
+
 def rows(url, table):
     async def read():
         database = await open_database(Settings(database_url=url, _env_file=None))
@@ -57,12 +67,13 @@ class Thesaurus:
     TOPICS = {"car", "automobile"}, {"dog", "puppy"}, {"rain", "drizzle"}
 
     def __init__(self):
-        self.is_down, self.texts = False, []
+        self.is_down, self.gate = False, threading.Event()
+        self.gate.set()
 
     def embed(self, body: dict):
         if self.is_down or any("poison" in text for text in body["input"]):
             raise HTTPException(503 if self.is_down else 400)
-        self.texts += body["input"]
+        self.gate.wait(60)
         topics = self.TOPICS[::-1] if body["model"] == "reversed" else self.TOPICS
         vectors = [[len(topic & set(text.split())) for topic in topics] + [0.1] for text in body["input"]]
         return {"data": [{"index": index, "embedding": vector} for index, vector in enumerate(vectors)][::-1]}

@@ -8,7 +8,7 @@ import jwt
 from PIL import Image
 
 from tests.support.service import Client, ok
-from treadle import Agent, tool
+from treadle import Agent, Knowledge, tool
 from treadle.testing import ScriptedModel, call
 
 KEY = "a-service-key-for-these-tests"
@@ -60,4 +60,9 @@ async def _obey(request):
 
 def desk():
     """To `wait` it never answers, and to a tool's name it calls that tool again and again."""
-    return Agent(name="desk", model=ScriptedModel.answering(_obey), tools=[refund, look])
+    return Agent(
+        name="desk",
+        model=ScriptedModel.answering(_obey),
+        tools=[refund, look],
+        knowledge=[Knowledge("desk", scope="user")],
+    )

@@ -39,6 +39,13 @@ UNADDRESSED = {
     "GET /agents": None,
     "GET /agents/{agent}": None,
     "GET /search": None,
+    "GET /knowledge": None,
+    "GET /knowledge/{name}/search": None,
+    "GET /knowledge/{name}/documents": None,
+    "POST /knowledge/{name}/documents": {"id": "<document>", "title": "Mine", "text": "Mine"},
+    "PUT /knowledge/{name}/documents/{document_id:path}": {"title": "Mine", "text": "Mine"},
+    "GET /memories": None,
+    "POST /memories": {"text": "Mine"},
     "GET /threads": None,
     "GET /schedules": None,
     "POST /schedules": {"message": "Hi", "cron": "0 0 29 2 *"},
@@ -64,6 +71,7 @@ UNADDRESSED = {
 # Valid bodies for the routes that have such an id, so that only ownership can be the reason for a refusal.
 BODIES = {
     "PATCH /threads/{thread_id}": {"title": "Taken"},
+    "PATCH /memories/{memory_id}": {"text": "Taken"},
     "PATCH /schedules/{schedule_id}": {"paused": True},
     "POST /admin/threads/{thread_id}/messages": {"content": "Hi"},
     "POST /threads/{thread_id}/fork": {},
@@ -72,7 +80,8 @@ BODIES = {
     "POST /threads/{thread_id}/runs": {"message": "Hi", "on_conflict": "interrupt"},
     "POST /runs/{run_id}/continue": {"decisions": [{"tool_call_id": "<call>", "action": "deny"}]},
 }
-OWNED_ID = re.compile(r"\{(thread|run|response|schedule|attachment)_id\}")
+OWNED_ID = re.compile(r"\{(thread|run|response|schedule|attachment|memory|document)_id(?::path)?\}")
+HER_DOCUMENT = {"title": "confidential", "text": "refund"}
 WITH_HERS = {"content": "Hi", "attachments": [{"id": "<attachment>"}]}
 AI_SDK_WITH_HERS = {"id": "1", "role": "user", "parts": [{"type": "file", "url": "<attachment>"}]}
 AG_UI_WITH_HERS = {
@@ -96,6 +105,8 @@ class Ann:
             "response": ok(client.post("/v1/responses", json={"model": "desk", "input": "confidential"}))["id"],
             "schedule": client.post("/schedules", json={"message": "confidential", "at": "2099-01-01"}).json()["id"],
             "attachment": file["id"],
+            "memory": client.post("/memories", json={"text": "confidential"}).json()["id"],
+            "document": client.post("/knowledge/desk/documents", json=HER_DOCUMENT).json()["id"],
             "message": client.messages("hers")[0]["id"],
             "call": run["pause"]["pending"][0]["tool_call_id"],
         }
@@ -114,7 +125,7 @@ class Ann:
 
     def belongings(self):
         paths = ["/threads", "/threads/hers/messages", "/threads/hers/runs", "/usage", "/attachments/<attachment>"]
-        paths += ["/schedules"]
+        paths += ["/schedules", "/memories", "/knowledge/desk/search?q=refund"]
         return [re.sub(r"sig=[^\"]*", "", json.dumps(ok(self.client.get(self.fill(path))))) for path in paths]
 
 
@@ -163,7 +174,7 @@ def test_as_another_owner(stranger, ann, route):
         assert ann.request(stranger, route).status_code == (200 if KEY in stranger.headers["authorization"] else 403)
     elif route == "GET /agents/{agent}/ai-sdk/{thread_id}/stream":  # which answers so for any chat that is new
         ok(ann.request(stranger, route), 204)
-    elif OWNED_ID.search(route):
+    elif OWNED_ID.search(route) and route not in UNADDRESSED:
         response = ann.request(stranger, route, BODIES.get(route))
         refused(response, 404, f"{OWNED_ID.search(route)[1]}_not_found")
     else:

@@ -2,6 +2,8 @@
 
 from ...service.feature import Feature
 from ...service.runtime import Runtime
+from ...store import unindexed
+from ...store.database import Session
 from .collection import Collection
 from .engine import MAX_QUERY_CHARS, QUERY_SCHEMA, Engine, Hit
 from .index import Entry, Origin, add, remove
@@ -34,3 +36,6 @@ class Search(Feature):
 
     async def start(self) -> None:
         await self.engine.start()
+
+    async def on_move(self, db: Session, old: str, new: str) -> None:
+        await unindexed.start_over(db, new)

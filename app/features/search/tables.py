@@ -1,5 +1,6 @@
 """The index. All of it is made from other tables, so none of it is exported."""
 
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer
@@ -10,7 +11,7 @@ from ...store.types import Bytes, Document, Name
 MESSAGES = "messages"
 """The name of the collection that holds a user's messages."""
 
-_OWNED = Belongs(owner="owner")
+_OWNED = Belongs(owner="owner", is_derived=True)
 
 
 def _collection() -> tuple[Column[str], Column[str]]:
@@ -44,7 +45,7 @@ vectors = table(
 
 passages = table(
     "search_passages",
-    Belongs(owner="owner", thread="source", sequence="position", deleting=_forget_thread),
+    replace(_OWNED, thread="source", sequence="position", deleting=_forget_thread),
     *_collection(),
     key("number", Integer),  # in the order of arrival, and never used again
     required("source", Name(40)),  # the uid of a document, or of the thread that holds a message
