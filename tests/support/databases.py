@@ -16,7 +16,7 @@ from .servers import IS_ROOT, free_port, missing, require, running, scratch_fold
 
 
 def _run(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
+    done = subprocess.run(list(map(str, command)), capture_output=True, errors="replace", check=False, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout.strip()
 
