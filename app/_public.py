@@ -2,14 +2,18 @@
 
 from .agent.middleware import CallModel, CallTool, Middleware
 from .agent.spec import RetryConfig
+from .core.conversation import AgentResult, Thread
 from .core.errors import (
     ConfigurationError,
     Conflict,
+    Denied,
     InvalidRequest,
     ModelError,
     NotFound,
+    OutcomeUnknown,
     Refuse,
     RetryAgentRun,
+    StepError,
     StopAgentRun,
     StructuredOutputError,
     ToolError,
@@ -25,16 +29,19 @@ from .core.runs import ClientTool, Decision, Run
 from .embedded.agent import Agent
 from .embedded.knowledge import Knowledge
 from .embedded.store import ThreadStore
-from .embedded.thread import AgentResult, Thread
+from .embedded.workflow import Workflow, workflow
 from .features.schedules import Schedule
 from .features.webhooks import Webhook
 from .main import create_app
 from .settings import Settings
 from .tools import MCPServer, RunContext, Tool, ToolContext, ToolRunner, tool
+from .tools.approval import Approval
+from .workflows.context import WorkflowContext
 
 __all__ = [
     "Agent",
     "AgentResult",
+    "Approval",
     "Attachment",
     "CallModel",
     "CallTool",
@@ -43,6 +50,7 @@ __all__ = [
     "ConfigurationError",
     "Conflict",
     "Decision",
+    "Denied",
     "ExecutionEvent",
     "File",
     "InvalidRequest",
@@ -53,6 +61,7 @@ __all__ = [
     "ModelError",
     "ModelRequest",
     "NotFound",
+    "OutcomeUnknown",
     "Price",
     "Principal",
     "Refuse",
@@ -64,6 +73,7 @@ __all__ = [
     "Schedule",
     "Settings",
     "Source",
+    "StepError",
     "StopAgentRun",
     "StructuredOutputError",
     "Thread",
@@ -76,6 +86,9 @@ __all__ = [
     "TreadleError",
     "Usage",
     "Webhook",
+    "Workflow",
+    "WorkflowContext",
     "create_app",
     "tool",
+    "workflow",
 ]

@@ -75,8 +75,7 @@ def _by_name(agents: Iterable[Runnable]) -> dict[str, Runnable]:
     for agent in agents:
         if not isinstance(agent, Runnable):
             raise ConfigurationError(f"create_app takes a list of Agent objects, and {agent!r} is not one.")
-        is_member = isinstance(agent, AgentSpec) and agent.mode == "member"
-        if not is_member and served.setdefault(agent.name, agent) is not agent:
+        if agent.is_served and served.setdefault(agent.name, agent) is not agent:
             raise ConfigurationError(f"Two agents are named {agent.name!r}. Give each its own name=.")
     if not served:
         raise ConfigurationError('There is no agent to serve. Define an Agent whose mode is not "member".')

@@ -140,6 +140,7 @@ class Settings(BaseSettings):
     jwt_tenant_claim: str | None = None
     jwt_roles_claim: str | None = None
     cors_origins: Annotated[list[Annotated[str, AfterValidator(_origin)]], NoDecode, _COMMAS] = Field(default=[])
+    public_url: AnyHttpUrl | None = None
     link_seconds: PositiveInt = 3600
 
     # Runs

@@ -4,16 +4,18 @@ import asyncio
 import inspect
 import re
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
+from .core.clock import Clock, clock
 from .core.errors import ModelError
 from .core.messages import ToolCall, Usage
 from .core.models import Capabilities, Deltas, Model, ModelRequest, Reply
 from .providers.custom import checked_reply
 
-__all__ = ["ScriptedModel", "call"]
+__all__ = ["ScriptedModel", "call", "skip_time"]
 
 Answer = str | ToolCall | Sequence[ToolCall] | Reply | BaseException
 Step = Answer | Callable[[ModelRequest], Any]
@@ -22,6 +24,21 @@ Step = Answer | Callable[[ModelRequest], Any]
 def call(name: str, /, **arguments: Any) -> ToolCall:
     """A step in which the model calls a tool."""
     return ToolCall(name=name, arguments=arguments)
+
+
+@contextmanager
+def skip_time(*, sleeps: bool = True) -> Iterator[Clock]:
+    """In this block a workflow's sleeps take no time, in this process and in any server that it runs.
+
+    The clock that it gives has `advance(timedelta(...))`, which brings on timeouts, expiries and schedules. With
+    `sleeps=False`, sleeps too end only that way.
+    """
+    before = clock.ahead, clock.skips_sleeps
+    clock.skips_sleeps = sleeps
+    try:
+        yield clock
+    finally:
+        clock.ahead, clock.skips_sleeps = before
 
 
 class ScriptedModel(Model):

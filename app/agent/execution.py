@@ -18,7 +18,7 @@ from ..core.messages import (
     unanswered_calls,
 )
 from ..core.models import Model, Reply
-from ..core.records import Record, new_id
+from ..core.records import JsonObject, Record, new_id
 from ..core.runs import StopReason
 from ..core.schemas import Schema
 from ..durable.execution import Execution
@@ -56,6 +56,14 @@ class AgentExecution(Execution):
         self.all_tools: Collection[str] = ()  # before the run's options and middleware have narrowed them
         self.knows_all_tools = True  # false while a source of tools is silent
         self.offered: Sequence[str] = ()  # those that the model was last told of
+        self.valid_arguments: dict[str, JsonObject | str] = {}  # of open calls, before users' middleware saw them
+        self.leads: list[AgentSpec] = []  # the agents that it works for, outermost first
+        if (
+            lead := next((each for each in parent.lineage() if isinstance(each, AgentExecution)), None)
+            if parent
+            else None
+        ):
+            self.leads = [*lead.leads, lead.agent]
         self.cut_short: StopReason | None = None  # the limit that the answer under way has met
         self._answered: set[str] = set()  # in this process
 
@@ -79,7 +87,7 @@ class AgentExecution(Execution):
     @property
     def questions(self) -> list[Message]:
         """What the run was asked, which is sent however the history is trimmed."""
-        asked = [message for message in self.messages if message.role == "user"]
+        asked = [message for message in self.messages if message.is_question]
         return [message for message in asked if message.run_id == self.run.id] or asked[-1:]
 
     def open_calls(self) -> list[ToolCall]:
@@ -110,7 +118,7 @@ class AgentExecution(Execution):
     def add(self, message: Message, announce_first: Callable[[], None] | None = None) -> None:
         for each in self.pipeline.having("mark_message"):
             each.mark_message(message)
-        if message.role == "user" and self.run.stop_reason in ANSWERED and not self.progress.closing:
+        if message.is_question and self.run.stop_reason in ANSWERED and not self.progress.closing:
             self.run.stop_reason = self.run.termination_reason = self.progress.structured_data = None
         super().add(message, announce_first)
 
@@ -154,6 +162,7 @@ class AgentExecution(Execution):
         if call.id in self.progress.started_calls:
             self.progress.started_calls.remove(call.id)
         self.progress.refused_calls.pop(call.id, None)
+        self.valid_arguments.pop(call.id, None)
         decision = self.decision(call.id)
         edited = decision.arguments if decision else None
         message = Message.answering(

@@ -127,3 +127,12 @@ async def _blaming(middleware: Middleware, hook: str, work: Awaitable[Any], not_
 
 def _fault(middleware: Middleware, hook: str, what: str) -> MiddlewareError:
     return MiddlewareError(f"The middleware {type(middleware).__name__}.{hook} {what}.")
+
+
+async def guard_strings(value: Any, guard: Callable[[str], Awaitable[str]]) -> Any:
+    """JSON data with each of its strings passed through the guard."""
+    if isinstance(value, dict):
+        return {key: await guard_strings(item, guard) for key, item in value.items()}
+    if isinstance(value, list):
+        return [await guard_strings(item, guard) for item in value]
+    return await guard(value) if isinstance(value, str) else value

@@ -9,19 +9,22 @@ from ..core import events
 from ..core.encoding import clean_text, from_json
 from ..core.errors import MiddlewareError, RetryAgentRun, StopAgentRun, ToolError
 from ..core.messages import ToolCall
+from ..core.runs import RunOptions
 from ..durable.program import Suspend
 from ..telemetry import operations
 from ..tools import Tool, ToolContext, ToolOutcome
 from ..tools.definition import BaseTool
 from ..tools.outcome import OUTCOME_UNKNOWN, mention, outcome_of
+from .children import outcome_of_child, run_child
 from .execution import AgentExecution
 from .own_tools import OwnTool, is_clients, is_internal
+from .runnable import Runnable
 
 
 class Invocation:
     def __init__(self, execution: AgentExecution, ctx: ToolContext, tool: BaseTool, call: ToolCall) -> None:
         self._execution, self._ctx, self._tool, self._call = execution, ctx, tool, call
-        self._runs_once = not tool.repeatable or isinstance(tool, OwnTool)
+        self._runs_once = not tool.repeatable or isinstance(tool, OwnTool | Runnable)
         self._one_at_a_time = asyncio.Lock()
         self._outcome: ToolOutcome | None = None
         self._suspension: Suspend | None = None
@@ -73,6 +76,12 @@ class Invocation:
             try:
                 if isinstance(tool, OwnTool):
                     self._outcome = await tool.run(self._ctx, self._call, call.arguments)
+                elif isinstance(tool, Runnable):
+                    config = await tool.configure(RunOptions(), execution.services)
+                    child = await run_child(
+                        execution, execution.services, self._ctx, call_id, tool, config, call.arguments
+                    )
+                    self._outcome = outcome_of_child(child, "workflow")
                 else:
                     assert isinstance(tool, Tool)
                     self._outcome = await execution.agent.runner.run(tool, call.arguments, self._ctx)

@@ -123,7 +123,4 @@ class AgentLoop(AgentExecution):
         return has is None or all(call.name in has or call.name in own or is_reserved(call.name) for call in needed)
 
     async def notify(self, run: Run) -> None:
-        if run.status != "waiting":
-            hook = "on_pause" if run.status == "paused" else "on_end"
-            for each in reversed(self.pipeline.having(hook)):
-                await pipeline.call(each, hook, self.ctx, run.model_copy(deep=True))
+        await pipeline.notify(self.pipeline, self.ctx, run)

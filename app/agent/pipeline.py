@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..core.messages import Message, Usage
 from ..core.models import ModelRequest
 from ..core.records import Record
+from ..core.runs import Run
 from .hooks import call_hook, call_wrapping_hook, hooks_of
 from .middleware import Middleware
 
@@ -55,6 +56,7 @@ class Pipeline:
         """Of those in `inherited`, only the `GUARDS` are used."""
         only_guards = set(map(id, inherited))
         self.middleware = [each for each in middleware if id(each) not in only_guards]
+        self.has_users = not all(isinstance(each, Builtin) for each in middleware)
         self._by_hook: dict[str, list[Any]] = {}
         for each in middleware:
             kind: type = type(each)
@@ -103,3 +105,10 @@ def call(middleware: Middleware, hook: str, *arguments: Any) -> Awaitable[Any]:
         own: Awaitable[Any] = getattr(middleware, hook)(*arguments)
         return own
     return call_hook(middleware, hook, *arguments)
+
+
+async def notify(pipeline: Pipeline, ctx: object, run: Run) -> None:
+    if run.status != "waiting":
+        hook = "on_pause" if run.status == "paused" else "on_end"
+        for each in reversed(pipeline.having(hook)):
+            await call(each, hook, ctx, run.model_copy(deep=True))

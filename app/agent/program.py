@@ -14,6 +14,7 @@ from .builtin.history import first_kept
 from .loop import AgentLoop
 from .services import Services
 from .spec import AgentSpec
+from .task_loop import TaskLoop
 
 
 class AgentProgram(Program):
@@ -42,7 +43,12 @@ class AgentProgram(Program):
         return checkpoint
 
     def execution(self, scope: Scope, checkpoint: Checkpoint, parent: Execution | None = None) -> AgentLoop:
-        execution = self.loop(self.agent, self.services, scope, checkpoint, parent)
+        state, team = checkpoint.state, [self.agent]
+        for name in state.config.member_path:  # a member that has gone in a deploy has no tool for the call
+            team.append(team[-1].members.get(name) or AgentSpec(name=name))
+        loop = TaskLoop if state.run.task and self.loop is AgentLoop else self.loop
+        execution = loop(team[-1], self.services, scope, checkpoint, parent)
+        execution.leads += team[:-1]
         execution.pipeline = pipeline_for(execution)
         return execution
 

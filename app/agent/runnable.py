@@ -3,12 +3,15 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from ..core.encoding import from_json
 from ..core.errors import InvalidRequest
 from ..core.files import Attachment
 from ..core.functions import call_function
 from ..core.identity import Principal
+from ..core.records import JsonObject
 from ..core.runs import RunConfig, RunOptions
 from ..core.schemas import Schema
 from ..durable.program import Program
@@ -28,6 +31,7 @@ class Runnable(ABC):
     output: Schema | None
     middleware: Sequence[Middleware] = ()
     allow: Callable[[Principal], object] | None = None
+    default_input: Any = None  # for a run that is given neither a message nor an input
     _original: "Runnable | None" = None
 
     @property
@@ -42,6 +46,19 @@ class Runnable(ABC):
         except Exception:
             log.exception("The allow function of %r raised, so the caller may not use it.", self.name)
             return False
+
+    @property
+    def is_served(self) -> bool:
+        """False for one that only works for others."""
+        return True
+
+    def input_problems(self, value: Any) -> list[JsonObject]:
+        """Where and why this is no input for it."""
+        if not self.input or not (problems := self.input.problems(value)):
+            return []
+        with suppress(ValueError):  # a message's text may be the JSON of the input
+            return self.input.problems(from_json(value)) if isinstance(value, str) else problems
+        return problems
 
     def variant(self, **changes: Any) -> "Runnable":
         """This with other options, for one run."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from weakref import WeakSet
 
 from ..core.files import Attachment, File
+from ..core.messages import Message
 from ..core.models import Model
 from ..core.prices import Price
 from ..durable.journal import Claim
@@ -52,6 +53,9 @@ class Services:
     default_model: Model
     files_of: Callable[[str, str], ThreadFiles]  # by owner and thread uid
     check_budget: Callable[[str], Awaitable[None]]  # raises `TooMany` if that owner has no tokens left
+    check_waiting: Callable[[str], Awaitable[None]]  # raises `TooMany` if that owner may have no more tasks
+    read_transcript: Callable[[str], Awaitable[list[Message]]]  # of a child run
+    signal_url: Callable[[str, str], str]  # by run and name
     middleware: Sequence[Middleware] = ()  # for every agent
     extensions: Sequence[Extension] = ()
     deps: Any = None

@@ -44,10 +44,12 @@ SCHEDULING_TOOLS = "agent.schedule", "agent.list_schedules", "agent.cancel_sched
 SEARCH_KNOWLEDGE = "agent.search_knowledge"
 MEMORY_TOOLS = REMEMBER, FORGET, SEARCH_THREADS = "agent.remember", "agent.forget", "agent.search_threads"
 MAX_MEMBER_DEPTH = 5
-_OWN_WIRE_NAME = re.compile(
-    r"agent_(answer|terminate|read_result|read_attachment|query_table|schedule|list_schedules|cancel_schedule"
-    r"|search_knowledge|remember|forget|search_threads|member_.*)"
-)
+_OWN_NAMES = [
+    *("answer", "terminate", "read_result", "read_attachment", "query_table", "member_.*"),
+    *("list_tasks", "cancel_task", "schedule", "list_schedules", "cancel_schedule"),
+    *("search_knowledge", "remember", "forget", "search_threads"),
+]
+_OWN_WIRE_NAME = re.compile(f"agent_({'|'.join(_OWN_NAMES)})")
 _NAME = re.compile(r"\w([\w .-]{0,62}\w)?")
 _changing_tools = threading.Lock()
 _TEXTS = (
@@ -264,6 +266,10 @@ class AgentSpec(Runnable):
 
         if model := self.model_for(config.model, services.default_model):
             check_capabilities(self, model, config, files, streamed)
+
+    @property
+    def is_served(self) -> bool:
+        return self.mode != "member"
 
     @property
     def tool_visibility(self) -> ToolVisibility:

@@ -106,8 +106,8 @@ async def _settle(execution: AgentExecution, call: ToolCall, is_held: bool) -> N
         _store(execution, call, as_outcome(error), error.outcome if isinstance(error, NotRun) else None)
         return
     # An approved call keeps its place in the order. A client's call has already been made.
-    if tool and (not is_held or is_under_way or is_clients(tool)):
-        await _run(execution, ctx, tool, call, checked)
+    if ctx.tool and (not is_held or is_under_way or is_clients(tool)):
+        await _run(execution, ctx, ctx.tool, call, checked)
 
 
 async def _run(execution: AgentExecution, ctx: ToolContext, tool: BaseTool, call: ToolCall, checked: ToolCall) -> None:

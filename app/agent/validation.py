@@ -1,10 +1,8 @@
 """Holding a request against its agent, before anything is stored or any model is called."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
-from ..core.encoding import from_json
 from ..core.errors import InvalidRequest
 from ..core.files import Attachment
 from ..core.models import Model, wire_name
@@ -55,12 +53,7 @@ def _check_tools(options: RunOptions, own: Sequence[str]) -> None:
 
 
 def check_input(agent: Runnable, value: Any) -> None:
-    if not agent.input or not (problems := agent.input.problems(value)):
-        return
-    if isinstance(value, str):  # a message's text may be the JSON of the input
-        with suppress(ValueError):
-            problems = agent.input.problems(from_json(value))
-    if problems:
+    if problems := agent.input_problems(value):
         detail = f"The input does not match the input_schema of agent {agent.name!r}: {describe(problems)}"
         raise InvalidRequest(detail, code="input_invalid", errors=problems)
 

@@ -7,6 +7,7 @@ from fastapi import FastAPI
 from starlette.types import ASGIApp
 
 from ..features.admin import routes as admin
+from ..features.approvals import routes as approvals
 from ..features.cost import routes as cost
 from ..features.erasure import routes as erasure
 from ..features.evals import routes as evals
@@ -15,6 +16,8 @@ from ..features.knowledge import routes as knowledge
 from ..features.memory import routes as memory
 from ..features.schedules import routes as schedules
 from ..features.search import routes as search
+from ..features.signals import routes as signals
+from ..features.tasks import routes as tasks
 from ..features.webhooks import routes as webhooks
 from ..telemetry.logs import keep_signatures_out_of_access_logs
 from . import console, protocols, reference
@@ -48,6 +51,9 @@ class TreadleApp(FastAPI):
         service.app = self
         for routes in (
             runs,
+            signals,
+            tasks,
+            approvals,
             threads,
             thread_events,
             staff,

@@ -14,12 +14,12 @@ from starlette.exceptions import HTTPException
 
 from ..core.encoding import to_json
 from ..core.errors import Forbidden, InvalidRequest, NotFound, TooLarge, Unauthorized, Unavailable, UnsupportedMediaType
-from ..core.identity import ADMIN_ROLE, Principal, tenant_of, user_of
+from ..core.identity import ADMIN_ROLE, OPERATOR, Principal, tenant_of, user_of
 from ..service.runtime import Runtime
 from ..store.idempotency import IdempotencyKey
 from .auth import offered_link
 from .json_body import JsonRequest
-from .links import Grant, Links, link_subject
+from .links import SIGNATURE, Grant, Links, link_subject
 from .problems import documented
 from .repeats import KEY_PATTERN, once
 from .service import Service
@@ -27,6 +27,8 @@ from .shape import Shape, unreadable_body
 
 OPENS_BY_LINK = {"x-opens-by-link": True}
 """As a route's `openapi_extra`: a signed link to the object in its path stands in for credentials."""
+CHECKS_OWN_LINK = {"x-checks-own-link": True}
+"""The same, for a route that checks the signature itself. Its caller is then nobody, and is not trusted."""
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Cursor = Annotated[str | None, Query(description="The last page's `next_cursor`.")]
@@ -96,7 +98,8 @@ class GuardedRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         opens_by_link = OPENS_BY_LINK.items() <= (self.openapi_extra or {}).items()
-        shape, is_for_operators = Shape(self, opens_by_link), self.is_for_operators
+        checks_own_link = CHECKS_OWN_LINK.items() <= (self.openapi_extra or {}).items()
+        shape, is_for_operators = Shape(self, opens_by_link or checks_own_link), self.is_for_operators
         # A route that takes the key as a parameter stores it with what it makes.
         has_key = any(field.alias == "Idempotency-Key" for field in self.dependant.header_params)
         is_repeated_whole = not has_key and "GET" not in (self.methods or ())
@@ -107,6 +110,8 @@ class GuardedRoute(APIRoute):
             if opens_by_link and service.access.is_on and (signature := offered_link(request)):
                 grant = service.signer.verify(signature, link_subject(request.path_params))
                 principal, is_trusted = Principal(user_of(grant.owner), tenant_of(grant.owner)), False
+            elif checks_own_link and SIGNATURE in request.query_params:
+                principal, is_trusted, grant = Principal(None), False, Grant(OPERATOR)
             else:
                 principal, is_trusted = await service.access.identify(request)
                 grant = Grant(principal.owner)

@@ -54,6 +54,8 @@ def _fault(fault: dict[str, Any]) -> str:
     where = ".".join(map(str, fault["loc"][1:] or fault["loc"]))
     is_unknown = fault["type"] == "extra_forbidden"
     cause = "There is no such field; /docs lists them" if is_unknown else fault["msg"].removeprefix("Value error, ")
+    if cause.startswith("Expected UploadFile"):
+        cause = "Send it as a file, with a name (curl: -F file=@PATH)"
     return f"{where[:200]}: {cause}"
 
 

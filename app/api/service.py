@@ -11,7 +11,6 @@ from typing import Any
 
 from ..service.runtime import Runtime, Setup, open_runtime
 from ..settings import Settings
-from ..store import secrets
 from .auth import Access
 from .links import Signer
 
@@ -55,8 +54,7 @@ class Service:
                 self.open_deps() as deps,
                 open_runtime(self.settings, replace(self.setup, deps=deps)) as self.runtime,
             ):
-                async with self.runtime.database.transaction() as db:
-                    self.signer = Signer(await secrets.get_or_create(db, "links"), self.settings.link_seconds)
+                self.signer = Signer(self.runtime.link_secret, self.settings.link_seconds)
                 self._started.set()
                 await self._until_stopping()
                 await self.runtime.drain()

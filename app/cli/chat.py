@@ -9,6 +9,7 @@ import typer
 
 from ..agent.runnable import Runnable
 from ..agent.spec import AgentSpec
+from ..core.conversation import Thread
 from ..core.encoding import to_json_text
 from ..core.errors import ConfigurationError, TreadleError
 from ..core.events import ExecutionEvent
@@ -17,7 +18,6 @@ from ..embedded import local_run, loops
 from ..embedded.printing import Printer, harmless
 from ..embedded.private import private_store
 from ..embedded.store import ThreadStore
-from ..embedded.thread import Thread
 from ..main import built_in_assistant
 from .agents_file import AgentsFile, load_agents
 

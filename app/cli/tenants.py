@@ -37,7 +37,9 @@ async def _move(settings: Settings, named: list[str] | None, source: str | None,
     """Returns how many are left where they were."""
     database = await open_database(settings)
     try:
-        runtime = Runtime(settings, database, Setup(features=FEATURES))  # never started, so it takes up no run
+        runtime = Runtime(
+            settings, database, Setup(features=FEATURES), link_secret=""
+        )  # never started, so it takes up no run
         async with database.read() as db:
             known = {user_id for owner in await owners.of_tenant(db, source) if (user_id := user_of(owner))}
         moved = threads = left = 0

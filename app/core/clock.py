@@ -16,8 +16,8 @@ class Clock:
     def now(self) -> datetime:
         return now() + self.ahead
 
-    def advance(self, by: timedelta) -> None:
-        self.ahead += by
+    def advance(self, by: timedelta | float) -> None:
+        self.ahead += by if isinstance(by, timedelta) else timedelta(seconds=by)
         for listener in list(self.listeners):
             listener()
 

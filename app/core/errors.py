@@ -93,6 +93,24 @@ class MiddlewareError(TreadleError):
     code = "middleware_failed"
 
 
+class StepError(TreadleError):
+    """A workflow's step is used wrongly, or its result cannot be stored."""
+
+    code = "step_invalid"
+
+
+class OutcomeUnknown(TreadleError):
+    """A crash cut a workflow's step short. It may have taken effect, and is not run again."""
+
+    code = "outcome_unknown"
+
+
+class Denied(TreadleError):
+    """A workflow's question was denied, or has expired."""
+
+    code = "denied"
+
+
 class StructuredOutputError(TreadleError):
     """The model's answer still did not match the schema after every retry."""
 

@@ -101,7 +101,8 @@ class Verdict(Record):
     """The decision that was taken on a call."""
 
     action: Literal["approve", "deny", "result"]
-    by: str | None = Field(default=None, description="The user's id. Null for the operator, and where it expired.")
+    by: str | None = Field(default=None, description="The user's id. Null for the operator.")
+    role: str | None = Field(default=None, description="The role that they decided in, if the call waited for one.")
     at: datetime | None = None
     arguments: JsonObject | None = Field(default=None, description="What the tool ran with, if they were edited.")
     reason: str | None = None
@@ -140,7 +141,7 @@ class Message(Record):
     id: str = Field(default_factory=lambda: new_id("msg"))
     sequence: int = Field(default=0, description="Its place in the thread, from 1.")
     run_id: str | None = None
-    role: Literal["system", "user", "assistant", "tool"]
+    role: Literal["system", "user", "assistant", "tool", "task"]
     author: Author | None = None
     content: Annotated[str, BeforeValidator(lambda text: "" if text is None else text)] = ""
     reasoning: str | None = None
@@ -202,15 +203,20 @@ class Message(Record):
             return Author(type="agent", id=agent)
         return Author(type="user", id=user_id)
 
+    @property
+    def is_question(self) -> bool:
+        """Whether it opens a turn: a user's message, or the result of a background task."""
+        return self.role in ("user", "task")
+
     def for_clients(self) -> "Message | None":
         """The message less the tool activity that its agent hides; `None` if nothing is left."""
         if self.role == "system":  # saved from Python, and no more a client's business than an agent's instructions
             return None
         visibility = self.backstage.tool_visibility if self.backstage else "all"
-        if visibility == "activity" and self.role == "tool":
+        if visibility == "activity" and self.role in ("tool", "task"):
             return self.model_copy(update={"content": "", "attachments": [], "backstage": None})
         if visibility == "none":
-            said = self.role != "tool" and (self.content or self.reasoning)
+            said = self.role not in ("tool", "task") and (self.content or self.reasoning)
             return self.model_copy(update={"tool_calls": []}) if said else None
         return self
 

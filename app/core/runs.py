@@ -42,10 +42,22 @@ class PendingCall(Record):
     tool_call_id: str
     tool_name: str
     arguments: JsonObject
-    kind: Literal["approval", "client_tool"]
+    kind: Literal["approval", "client_tool", "question"]
     run_id: str = Field(description="The run that made the call: a member's, if a member did.")
-    parameters: JsonObject = Field(description="The JSON Schema that edited arguments must match.")
+    parameters: JsonObject = Field(
+        description="The JSON Schema that edited arguments, or the answer to a question, must match."
+    )
     editable: bool = Field(default=False, description="Whether an end user may edit the arguments.")
+    by: str | None = Field(default=None, description="The role that decides, where the run's own user may not.")
+    expires_at: datetime | None = None
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        """The decisions that it takes. A question of yes or no can be approved, too."""
+        if self.kind == "approval":
+            return "approve", "deny"
+        is_yes_or_no = self.kind == "question" and self.parameters.get("type") == "boolean"
+        return ("result", "approve", "deny") if is_yes_or_no else ("result", "deny")
 
 
 class Pause(Record):
@@ -56,9 +68,19 @@ class Pause(Record):
 class Wait(Record):
     """What a waiting run waits for."""
 
-    reason: Literal["sleep", "signal", "deploy"] = Field(description="`deploy`: no replica has its workflow.")
+    reason: Literal["sleep", "signal", "approval", "deploy"] = Field(
+        description="`deploy`: no replica has its workflow."
+    )
     name: str
     wake_at: datetime | None = None
+
+
+class Task(Record):
+    """The call that a background task makes."""
+
+    tool_name: str
+    tool_call_id: str
+    run_id: str = Field(description="The turn that started it.")
 
 
 class RunError(Record):
@@ -73,6 +95,7 @@ class Run(Record):
     agent: str
     version: str | None = Field(default=None, description="The agent's `version`, or else a hash of its definition.")
     kind: RunKind = "turn"
+    task: Task | None = None
     user_id: str | None = None
     tenant: str | None = None
     parent_run_id: str | None = None
@@ -159,6 +182,8 @@ class RunConfig(RunOptions):
     tool_visibility: ToolVisibility = "all"
     hidden: bool = False  # no client sees the run, as when its parent hides what its tools return
     waits_for_deploy: bool = False  # if no replica has its program, where an agent's run would fail
+    member_path: list[str] = Field(default_factory=list)  # of a task: leads to the member whose call it is
+    follow_up: JsonObject = Field(default_factory=dict)  # of a task: the config of the turn that answers its result
     roles: list[str] = Field(default_factory=list)  # of its principal, like `claims`
     claims: JsonObject = Field(default_factory=dict)
 
@@ -184,6 +209,9 @@ class Progress(Record):
     is_counted: bool = False  # in its owner's daily usage
     trials_survived: int = 0  # see `Quarantine`
     started_calls: list[str] = Field(default_factory=list)  # open calls that are not safe to repeat
+    deadlines: dict[str, datetime] = Field(default_factory=dict)  # of the decisions that its open calls wait for
+    has_asked_roles: bool = False
+    events_emitted: int = 0  # by a workflow's own code, which must not send them again when it is replayed
     content: str | None = None
     content_sequence: int | None = None  # the message whose text `content` is, which is then not stored again
     structured_data: Any = None
@@ -222,6 +250,11 @@ class RunState:
     @property
     def principal(self) -> Principal:
         return Principal(self.run.user_id, self.run.tenant, self.config.roles, self.config.claims)
+
+    @property
+    def inbox_start(self) -> int:
+        """A turn has no more use for what it has read. A workflow's signals and a task's decision are needed again."""
+        return 0 if self.config.waits_for_deploy or self.run.kind == "task" else self.progress.inbox_read
 
     @classmethod
     def new(cls, principal: Principal, config: RunConfig | None = None, **run: Any) -> "RunState":

@@ -148,7 +148,8 @@ class ClaimLoop:
                 progress.first_sequence = progress.last_sequence + 1
             else:  # it is being cancelled while in line, so its message stays out
                 progress.inbox_read = stored.inbox_count
-        unread = await inbox.read(db, run.id, progress.inbox_read) if stored.inbox_count > progress.inbox_read else []
+        start = stored.state.inbox_start
+        unread = await inbox.read(db, run.id, start) if stored.inbox_count > start else []
         children = [
             Checkpoint(
                 child.state, await messages.between(db, child.transcript), steps=await steps.read(db, child.run.id)

@@ -14,7 +14,7 @@ from ..core.files import Attachment
 from ..core.log import ChunkType
 from ..core.messages import Message
 from ..core.records import Record, ms_since, now
-from ..core.runs import Run, RunConfig, RunError, RunState, RunStatus, StateChange, StoredDecision
+from ..core.runs import PendingCall, Run, RunConfig, RunError, RunState, RunStatus, StateChange, StoredDecision
 from ..store import threads
 from ..store.database import Session
 from ..store.quotes import Quote, text_in_json
@@ -33,6 +33,7 @@ class Execution(ABC):
         self.run, self.config, self.progress = state.run, state.config, state.progress
         self.messages = checkpoint.messages
         self.children: dict[str, Execution] = {}  # unfinished ones, by the call or step that each answers
+        self.waits_for_roles: Sequence[PendingCall] = ()  # in the state that it last came to rest in
         self._attachments = [*checkpoint.earlier_files, *(file for each in self.messages for file in each.attachments)]
         self._state_in_transcript = scope.thread_state.stored
         self._elapsed_before, self._resumed = self.progress.elapsed_ms, time.monotonic()
@@ -99,11 +100,20 @@ class Execution(ABC):
     def attachments(self) -> list[Attachment]:
         return [*(self.parent.attachments if self.parent else ()), *self._attachments]
 
+    @property
+    def visible_run_id(self) -> str:
+        """Its own id, or if it is hidden that of the run that it works for."""
+        return next((each.run.id for each in self.lineage() if not each.config.hidden), self.run.id)
+
     def decision(self, call_id: str) -> StoredDecision | None:
-        for item in reversed(self.journal.inbox):
+        """The last one. An edit may have made the call wait again, and then still holds."""
+        found = None
+        for item in self.journal.inbox:
             if isinstance(item, StoredDecision) and item.tool_call_id == call_id:
-                return item
-        return None
+                found = (
+                    item.model_copy(update={"arguments": found.arguments}) if found and item.arguments is None else item
+                )
+        return found
 
     # Writing
 
@@ -280,6 +290,8 @@ class Execution(ABC):
     def ending(self, status: RunStatus, suspension: Suspend | None = None) -> RunState:
         """The state to rest in. It is a copy, since the inbox may yet keep the run going."""
         self.progress.elapsed_ms = self.elapsed_ms
+        self.waits_for_roles = suspension.for_roles if suspension else ()
+        self.progress.has_asked_roles |= bool(self.waits_for_roles)
         pause = suspension.pause if suspension else None
         wait = suspension.wait if suspension and not pause else None
         rest = {"status": status, "pause": pause, "wait": wait, "finished_at": None if suspension else now()}

@@ -47,8 +47,9 @@ class Journal:
     ) -> None:
         self.claim, self.log = claim, LiveLog(claim.epoch)
         self.inbox = list(inbox)  # as of the last commit, without what the run had read before this claim
-        self.inbox_start = claim.root.progress.inbox_read
-        self.inbox_grew = asyncio.Event()
+        self.inbox_start = claim.root.inbox_start
+        self.inbox_listeners: set[asyncio.Event] = set()
+        self.on_runs_added: Callable[[], None] = lambda: None
         self.halted: asyncio.Future[Halt] = asyncio.get_running_loop().create_future()
         self.cancel_requested = self.lost = self.next_is_ready = False
         self.released_as: str | None = None
@@ -57,7 +58,7 @@ class Journal:
         self._writer, self._run_id = writer, claim.root.run.id
         self._stored_runs = {self._run_id, *children}
         self._version = 0
-        self._sealed = False
+        self._sealed = self._starts_runs = False
 
         self._states: dict[str, RunState] = {}
         self._messages: list[tuple[str, Message]] = []
@@ -99,11 +100,12 @@ class Journal:
             self.save(state)
             self._steps[state.run.id, name] = body
 
-    def also_store(self, effect: Effect) -> None:
+    def also_store(self, effect: Effect, *, starts_runs: bool = False) -> None:
         """Have more stored with the next commit, behind the same fence."""
         if not self._sealed:
             self.save(self.claim.root)
             self._effects.append(effect)
+            self._starts_runs |= starts_runs
 
     def emit(self, run_id: str, data: Record, quoted: Sequence[Quote] = ()) -> None:
         if isinstance(data, ToolProgress):
@@ -262,7 +264,11 @@ class Journal:
             return
         if receipt.inbox:
             self.inbox += receipt.inbox
-            self.inbox_grew.set()
+            for listener in self.inbox_listeners:
+                listener.set()
+        if self._starts_runs and any(write.effects for write in writes):
+            self._starts_runs = bool(self._effects)
+            self.on_runs_added()
         if receipt.cancel_requested:
             self.halt("cancel")
         for write in writes:

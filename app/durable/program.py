@@ -1,6 +1,7 @@
 """What a run executes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING
 from ..core.files import Attachment
 from ..core.messages import Message
 from ..core.records import JsonObject
-from ..core.runs import Pause, RunState, Wait
+from ..core.runs import Pause, PendingCall, RunState, Wait
 from ..store.database import Session
 from .journal import Claim, Journal
 from .thread_state import ThreadState
@@ -35,6 +36,7 @@ class Scope:
     journal: Journal
     thread_state: ThreadState
     stand_in: "Program"  # ends a child that its parent has not come back to
+    will_start: Callable[[str], None]  # is told of a run of the same program that this one is about to store
     children: dict[tuple[str | None, str | None], Checkpoint] = field(default_factory=dict)  # by parent and key
 
 
@@ -44,8 +46,14 @@ class Suspend(BaseException):
     It is no `Exception`, so it passes through users' `except Exception` like a cancel.
     """
 
-    def __init__(self, pause: Pause | None = None, wait: Wait | None = None, wake_at: datetime | None = None) -> None:
-        self.pause, self.wait = pause, wait
+    def __init__(
+        self,
+        pause: Pause | None = None,
+        wait: Wait | None = None,
+        wake_at: datetime | None = None,
+        for_roles: Sequence[PendingCall] = (),
+    ) -> None:
+        self.pause, self.wait, self.for_roles = pause, wait, for_roles
         self.wake_at = wake_at or (wait.wake_at if wait else None)
 
     @classmethod
@@ -54,8 +62,9 @@ class Suspend(BaseException):
         pending = [call for pause in pauses for call in pause.pending]
         return cls(
             Pause(reason=pauses[0].reason, pending=pending) if pauses else None,
-            next((each.wait for each in all_ if each.wait), None),
+            min((each.wait for each in all_ if each.wait), key=lambda wait: wait.reason == "sleep", default=None),
             min((each.wake_at for each in all_ if each.wake_at), default=None),
+            [call for each in all_ for call in each.for_roles],
         )
 
 

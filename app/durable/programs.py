@@ -32,6 +32,11 @@ class Programs:
     def adopt(self, run_id: str, program: Program) -> None:
         self.adopted[run_id] = Adoption(program, copy_context())
 
+    def pass_on(self, run_id: str, new_run_id: str) -> None:
+        """A run that an adopted one starts is adopted too."""
+        if run_id in self.adopted:
+            self.adopted[new_run_id] = self.adopted[run_id]
+
     def advertised(self) -> list[str]:
         return [each for name, program in self._served().items() for each in (name, program.definition) if each]
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from ..core.records import JsonObject
 from ..core.runs import FINISHED, InboxItem
@@ -94,7 +95,10 @@ class Worker:
         checkpoint = await program.read(db, claim)
         journal = Journal(claim, self.writer, inbox, [each.state.run.id for each in children])
         by_key = {(each.state.run.parent_run_id, each.state.run.parent_tool_call_id): each for each in children}
-        return program.execution(Scope(journal, ThreadState(thread_state), self.programs.stand_in, by_key), checkpoint)
+        journal.on_runs_added = self.look_for_runs
+        will_start = partial(self.programs.pass_on, claim.root.run.id)
+        scope = Scope(journal, ThreadState(thread_state), self.programs.stand_in, will_start, by_key)
+        return program.execution(scope, checkpoint)
 
     async def store_new(self, db: Session, execution: Execution, number: int) -> list[writes.Write]:
         """Insert a new run along with what it has written so far, which saves it a commit of its own.

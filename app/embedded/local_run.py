@@ -12,23 +12,24 @@ from pydantic import ValidationError
 
 from ..agent.runnable import Runnable
 from ..agent.spec import AgentSpec
+from ..core.conversation import AgentResult, Thread
 from ..core.errors import Forbidden, InvalidRequest, NotFound, StructuredOutputError, TreadleError
 from ..core.events import ExecutionEvent
 from ..core.identity import OPERATOR, Principal, owner_of
 from ..core.messages import Message
 from ..core.models import Model
-from ..core.records import JsonObject
+from ..core.records import JsonObject, new_id
 from ..core.runs import FINISHED, Decision, Run
 from ..core.schemas import describe, problems_in
 from ..service.admission import RunRequest
 from ..service.runs import Continuation
 from ..service.runtime import prepare
+from ..store.runs import StoredRun
 from . import values
 from .mirror import Mirror
 from .options import Options, Overrides, refuse_unknown, stored_options, variant_of
 from .runtime import EmbeddedRuntime
 from .store import ThreadStore
-from .thread import AgentResult, Thread
 
 Decisions = Sequence[Decision | JsonObject]
 
@@ -44,6 +45,7 @@ class LocalRun:
     begin: Callable[[], Awaitable[tuple[Run, int]]]  # gives the run, and the position that its new events follow
     deps: Any
     run_id: str = ""
+    owns_run: bool = True  # a caller that only looks on does not cancel it by leaving
 
     async def __aenter__(self) -> int:
         beginning = asyncio.ensure_future(self._begin())
@@ -66,11 +68,11 @@ class LocalRun:
             return
         try:
             with suppress(*([TreadleError] if failure else [])):
-                if failure:
+                if failure and self.owns_run:
                     await self.host.cancel(self.mirror.owner, self.run_id)
                 await self.mirror.pull()
         finally:
-            self.host.unfollow(self.run_id)
+            self.host.unfollow(self.run_id, keep_going=bool(failure) and not self.owns_run)
             if self.mirror.thread.active_run_id != self.run_id:
                 self.store._unfinished.pop(self.run_id, None)
 
@@ -127,6 +129,7 @@ async def events_of(make: Callable[[], Awaitable[LocalRun]]) -> AsyncGenerator[E
 async def start(agent: Runnable, store: ThreadStore, asked: Any, given: Mapping[str, Any], streamed: bool) -> LocalRun:
     refuse_unknown(given, Options)
     agent, session_id = variant_of(agent, given), given.get("session_id")
+    asked = agent.default_input if asked is None else asked
     thread = _thread_for(asked, session_id)
     principal = _principal_of(thread, given.get("user_id"), given.get("principal"))
     owner = principal.owner
@@ -199,7 +202,7 @@ def _principal_of(thread: Thread, user_id: str | None, principal: Principal | No
     return principal
 
 
-def _identify(
+def identify(
     store: ThreadStore, run: AgentResult | Run | str, user_id: str | None, principal: Principal | None = None
 ) -> tuple[str, str]:
     """The run's owner and id."""
@@ -221,27 +224,78 @@ async def resume(
     user_id: str | None = None,
     given: Mapping[str, Any] = MappingProxyType({}),
 ) -> LocalRun:
-    refuse_unknown(given, Overrides)
     host = await store._host()
     runs, settings = host.runtime.runs, host.runtime.settings
-    owner, run_id = _identify(store, paused, user_id, given.get("principal"))
-    stored = await runs.get(owner, (await runs.get(owner, run_id)).root_id)
-    run = stored.run
-    if run.agent != agent.name:
-        raise InvalidRequest(f"Run {run.id} is agent {run.agent!r}'s, so agent {agent.name!r} cannot continue it.")
-    _, began_with, deps = store._unfinished.get(run.id, (owner, agent, None))
-    agent = variant_of(began_with if began_with.original is agent.original else agent, given)
-    principal = given.get("principal") or stored.state.principal
-    await _check_allowed(agent, principal)
-    await prepare(host.runtime, agent)
+    stored, agent, deps = await _take_up(agent, store, paused, user_id, given)
+    run, owner, principal = stored.run, stored.owner, given.get("principal") or stored.state.principal
     try:
         decided = [Decision.model_validate(each) for each in values.as_json(settings, "decisions", decisions)]
     except ValidationError as error:
         raise InvalidRequest(f"decisions: {describe(problems_in(error))}") from None
     said = None if message is None else values.as_message(settings, message)
     mirror = store._reopen(host, owner, run.thread_id, paused.thread if isinstance(paused, AgentResult) else None)
-    request = Continuation(decided, said, is_trusted=True, agent=agent, deps=given.get("deps", deps))
+    request = Continuation(decided, said, is_trusted=True, agent=agent, deps=deps)
     return LocalRun(store, host, agent, mirror, partial(runs.resume, principal, run.id, request), request.deps)
+
+
+async def _take_up(
+    agent: Runnable,
+    store: ThreadStore,
+    given_run: AgentResult | Run | str,
+    user_id: str | None,
+    given: Mapping[str, Any],
+) -> tuple[StoredRun, Runnable, Any]:
+    """A stored root run, and the agent and deps that it is to go on with."""
+    refuse_unknown(given, Overrides)
+    runtime = (await store._host()).runtime
+    owner, run_id = identify(store, given_run, user_id, given.get("principal"))
+    stored = await runtime.runs.get(owner, (await runtime.runs.get(owner, run_id)).root_id)
+    run = stored.run
+    if run.agent != agent.name:
+        raise InvalidRequest(f"Run {run.id} is agent {run.agent!r}'s, so agent {agent.name!r} cannot continue it.")
+    _, began_with, deps = store._unfinished.get(run.id, (owner, agent, None))
+    agent = variant_of(began_with if began_with.original is agent.original else agent, given)
+    await _check_allowed(agent, given.get("principal") or stored.state.principal)
+    await prepare(runtime, agent)
+    return stored, agent, given.get("deps", deps)
+
+
+async def start_in_background(agent: Runnable, store: ThreadStore, asked: Any, given: Mapping[str, Any]) -> Run:
+    session = {"session_id": asked.id if isinstance(asked, Thread) else new_id("thread")}  # so that the thread is kept
+    local = await start(
+        agent, store, asked, session | {k: v for k, v in given.items() if v is not None}, streamed=False
+    )
+    run, _ = await local.begin()
+    store._unfinished[run.id] = local.mirror.owner, local.agent, local.deps
+    return run
+
+
+async def attach(
+    agent: Runnable, store: ThreadStore, run: AgentResult | Run | str, user_id: str | None, given: Mapping[str, Any]
+) -> LocalRun:
+    host = await store._host()
+    stored, agent, deps = await _take_up(agent, store, run, user_id, given)
+
+    async def begin() -> tuple[Run, int]:
+        host.runtime.runs.adopt(stored, agent, deps)
+        return stored.run, 0
+
+    mirror = store._reopen(
+        host, stored.owner, stored.run.thread_id, run.thread if isinstance(run, AgentResult) else None
+    )
+    return LocalRun(store, host, agent, mirror, begin, deps, owns_run=False)
+
+
+async def wait_for_tasks(agent: Runnable, store: ThreadStore, result: AgentResult) -> Thread:
+    host, (owner, _) = await store._host(), identify(store, result, None)
+    runs = host.runtime.runs
+    while going := await runs.going_on(owner, result.thread.id):
+        for stored in going:
+            if stored.run.agent == agent.name:
+                runs.adopt(stored, agent, None)
+        await runs.wait(going[0].root_id)
+    await store._reopen(host, owner, result.thread.id, result.thread).pull()
+    return result.thread
 
 
 async def get_ready(agent: AgentSpec, store: ThreadStore, thread_id: str) -> tuple[Model | None, Run | None]:
@@ -259,7 +313,7 @@ async def cancel(
     store: ThreadStore, run: AgentResult | Run | str, user_id: str | None = None, principal: Principal | None = None
 ) -> bool:
     host = await store._host()
-    owner, run_id = _identify(store, run, user_id, principal)
+    owner, run_id = identify(store, run, user_id, principal)
     try:
         found = (await host.runtime.runs.get(owner, run_id)).run
     except NotFound:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ..agent.runnable import Runnable
 from ..core import messages as core
+from ..core.conversation import Seen, Thread
 from ..core.errors import InvalidRequest, NotFound
 from ..core.files import ORIGINAL, Attachment, File
 from ..core.identity import Principal
@@ -16,7 +17,6 @@ from ..service.runtime import Runtime
 from ..store import messages, threads
 from ..store.threads import StoredThread
 from . import values
-from .thread import Seen, Thread
 
 
 def _fingerprint(message: Message) -> int:

@@ -11,6 +11,7 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
+from ..core.conversation import Thread
 from ..core.errors import NotFound
 from ..settings import Settings
 from ..store.threads import StoredThread
@@ -18,7 +19,6 @@ from . import loops
 from .mirror import Mirror
 from .runtime import EmbeddedRuntime, host_for
 from .store import ThreadStore
-from .thread import Thread
 
 Key = tuple[str, str]  # an owner, and a thread's id
 

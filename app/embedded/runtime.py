@@ -89,11 +89,12 @@ class EmbeddedRuntime:
         """This loop carries the run on until each caller that waits for it has called `unfollow`."""
         self._followers[run_id] += 1
 
-    def unfollow(self, run_id: str) -> None:
+    def unfollow(self, run_id: str, *, keep_going: bool) -> None:
         self._followers[run_id] -= 1
         if not self._followers[run_id]:
             del self._followers[run_id]
-            self.runtime.worker.programs.adopted.pop(run_id, None)
+            if not keep_going:
+                self.runtime.worker.programs.adopted.pop(run_id, None)
 
     async def cancel(self, owner: str, run_id: str) -> None:
         self._cancelling.add(run_id)

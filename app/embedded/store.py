@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import SecretStr
 
 from ..agent.runnable import Runnable
+from ..core.conversation import Thread
 from ..core.errors import InvalidRequest, NotFound
 from ..core.files import Attachment
 from ..features.erasure import Erasure
@@ -15,7 +16,6 @@ from ..store.threads import StoredThread
 from . import values
 from .mirror import Mirror
 from .runtime import EmbeddedRuntime, close_host, host_for
-from .thread import Thread
 
 
 class ThreadStore:

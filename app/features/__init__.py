@@ -2,6 +2,7 @@
 
 from ..service.feature import Feature
 from .admin import Admin
+from .approvals import Approvals
 from .cost import Cost
 from .erasure import Erasure
 from .evals import Evals
@@ -9,10 +10,15 @@ from .knowledge import KnowledgeBases
 from .memory import Memories
 from .schedules import Schedules
 from .search import Search
+from .signals import Signals
+from .tasks import Tasks
 from .webhooks import Webhooks
 
 FEATURES: list[type[Feature]] = [
     # One a line, in the order that their middleware stands in.
+    Tasks,
+    Signals,
+    Approvals,
     Schedules,
     Webhooks,
     Cost,

@@ -103,8 +103,9 @@ class Admission:
         state = RunState.new(
             principal, config, thread_id=request.thread_id, agent=agent.name, metadata=request.metadata
         )
+        structured = agent.default_input if request.input is None and not request.message else request.input
         given = await inputs.for_run(
-            agent, state, request.message, request.input, request.state, request.author, request.was_guarded
+            agent, state, request.message, structured, request.state, request.author, request.was_guarded
         )
         state.run.input = given.asked
         async with self.files.attached(owner, [given.message] if given.message else []) as stored:

@@ -14,7 +14,8 @@ async def only_agent(runtime: Runtime, principal: Principal) -> Runnable | None:
     """The one that a request need not name. An agent that only stands as another's member does not count."""
     visible = await visible_agents(runtime, principal)
     members = {member for each in visible for member in each.team() if member is not each}
-    leads = [agent for agent in visible if agent not in members]
+    tools = {tool for each in visible for agent in each.team() for tool in agent.runner.tools.values()}
+    leads = [agent for agent in visible if agent not in {*members, *tools}]
     return leads[0] if len(leads) == 1 else None
 
 

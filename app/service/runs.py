@@ -16,7 +16,7 @@ from ..core.log import Entry, event_id
 from ..core.messages import Message
 from ..core.pages import Page, read_cursor
 from ..core.results import AgentResult, ExecutionDetails, summarize_calls
-from ..core.runs import FINISHED, Decision, InboxItem, Run, RunKind, Wait
+from ..core.runs import FINISHED, FOLLOWED, Decision, InboxItem, Run, RunKind, Wait
 from ..durable.feed import Feed
 from ..durable.worker import Worker
 from ..store import attachments, events, idempotency, inbox, leases, messages, runs, threads
@@ -77,6 +77,20 @@ class Runs:
             if is_overdue and not is_here and run.agent not in await leases.served(db):
                 run.wait = Wait(reason="deploy", name=run.agent)
             return stored
+
+    async def going_on(self, owner: str, thread_id: str) -> list[StoredRun]:
+        """A thread's tasks and turns that will get further by themselves."""
+        async with self.database.transaction() as db:
+            thread = await threads.get(db, owner, thread_id, lock=True)
+            found = await runs.lock_unfinished(db, thread.uid, "turn", "task")
+        its_turn = thread.thread.active_run_id
+        return [each for each in found if each.run.status in FOLLOWED and (each.run.task or each.root_id == its_turn)]
+
+    def adopt(self, stored: StoredRun, agent: Runnable, deps: Any) -> None:
+        """Have this process carry a run on with a Python caller's agent, if no other has it."""
+        if stored.run.status not in FINISHED and stored.root_id not in self.worker.programs.adopted:
+            self.worker.programs.adopt(stored.root_id, agent.program(self.inputs.with_deps(deps).services))
+            self.worker.look_for_runs()
 
     async def count_queued(self) -> int:
         async with self.database.read() as db:

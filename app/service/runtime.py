@@ -23,6 +23,7 @@ from ..durable.thread_feed import ThreadFeed
 from ..durable.worker import Worker
 from ..providers import default_model_name, resolve_model
 from ..settings import Settings
+from ..store import messages, secrets
 from ..store.database import Database
 from ..store.migrate import open_database
 from .admission import Admission
@@ -32,6 +33,7 @@ from .inputs import Inputs
 from .janitor import ROUND_SECONDS, Janitor
 from .quotas import Quotas
 from .runs import Runs
+from .signal_links import SignalLinks
 from .threads import Threads
 
 DRAIN_POLL_SECONDS = 0.2
@@ -55,17 +57,22 @@ class Setup:
 class Runtime:
     """The one door: HTTP, the protocols and Python all start, continue and cancel runs through `runs`."""
 
-    def __init__(self, settings: Settings, database: Database, setup: Setup) -> None:
+    def __init__(self, settings: Settings, database: Database, setup: Setup, link_secret: str) -> None:
+        self.link_secret = link_secret
         self.settings, self.database, self.setup, self.agents = settings, database, setup, setup.agents
         self.is_server = bool(setup.agents)
         self.default_model = resolve_model(settings.model or default_model_name())
         self.quotas = Quotas(settings, database, by_default=self.is_server)
         self.files = Files(settings, database, self.quotas)
+        self.signal_links = SignalLinks(settings, link_secret)
         self.features: list[Feature] = []
         self.services = Services(
             self.default_model,
             self.files.of_thread,
             self.quotas.wait_and_check_tokens,
+            lambda owner: database.read_patiently(partial(self.quotas.check_waiting, owner=owner)),
+            lambda run_id: database.read_patiently(partial(messages.between, transcript=run_id)),
+            self.signal_links.url,
             setup.middleware,
             self.features,
             setup.deps,
@@ -170,7 +177,8 @@ async def open_runtime(settings: Settings, setup: Setup) -> AsyncIterator[Runtim
     async with AsyncExitStack() as stack:
         database = await open_database(settings)
         stack.push_async_callback(database.driver.close)
-        runtime = Runtime(settings, database, setup)
+        async with database.transaction() as db:
+            runtime = Runtime(settings, database, setup, await secrets.get_or_create(db, "links"))
         stack.push_async_callback(runtime.files.extractor.aclose)
         stack.push_async_callback(runtime.services.aclose)
         for runnable in setup.agents.values():

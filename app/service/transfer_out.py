@@ -246,7 +246,7 @@ async def _run(db: Session, section: _Section, stored: StoredRun, events_head: i
     if run.parent_run_id:
         return
     for item in (await inbox.read(db, run.id))[: stored.inbox_count] if stored.inbox_count else ():
-        section.add(MailLine(item=item.model_dump(mode="json")))
+        section.add(MailLine(item=inbox.dump(item)))
     position, more = 0, True
     while more:
         entries, more = await events.page(db, run.id, position)

@@ -6,10 +6,10 @@ the driver does, and statements are most of a run's CPU.
 
 import asyncio
 from collections import namedtuple
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from functools import lru_cache, partial
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from sqlalchemy import ClauseElement, Dialect, Select, literal_column, select
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -21,6 +21,9 @@ from .sql import Statement
 Row = Any
 """A named tuple of the selected columns."""
 
+T = TypeVar("T")
+
+RETRY_SECONDS = 0.5
 _PING: Statement = select(literal_column("1"))
 
 
@@ -118,6 +121,14 @@ class Database:
         The `vital` ones, which keep leases and runs going, have spare connections and so never wait behind requests.
         """
         return self._session(partial(self.driver.connect, True), None if vital else self._turns)
+
+    async def read_patiently(self, read: Callable[[Session], Awaitable[T]]) -> T:
+        """For a run under way, which waits out an outage."""
+        while True:
+            with suppress(Unavailable):
+                async with self.read() as db:
+                    return await read(db)
+            await asyncio.sleep(RETRY_SECONDS)
 
     async def is_reachable(self) -> bool:
         try:

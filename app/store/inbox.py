@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from ..core.encoding import from_json
+from ..core.encoding import from_json, to_json_text
 from ..core.messages import Message
 from ..core.runs import InboxItem, Signal, StateChange, StoredDecision
 from . import runs
@@ -17,8 +17,8 @@ _OF_RUN = inbox.c.run_id == bindparam("of_run")
 _READ = select(inbox.c.body).where(_OF_RUN, inbox.c.number >= bindparam("start")).order_by(inbox.c.number)
 DROP_MESSAGES = inbox.delete().where(_OF_RUN, inbox.c.is_message)
 _KINDS: dict[str, type[InboxItem]] = {
-    "role": Message,
     "action": StoredDecision,
+    "role": Message,
     "signal": Signal,
     "changed": StateChange,
 }
@@ -27,15 +27,21 @@ _KINDS: dict[str, type[InboxItem]] = {
 async def post(db: Session, run_id: str, count: int, items: Sequence[InboxItem]) -> None:
     """Add to the `count` items of a run that this transaction has locked."""
     rows = [
-        {"run_id": run_id, "number": number, "body": item.model_dump_json(), "is_message": isinstance(item, Message)}
+        {"run_id": run_id, "number": number, "body": to_json_text(dump(item)), "is_message": isinstance(item, Message)}
         for number, item in enumerate(items, count)
     ]
     await db.run_each(_INSERT, rows)
     await db.run(runs.UPDATE, run_id=run_id, mail_count=count + len(items))
 
 
+def dump(item: InboxItem) -> dict[str, Any]:
+    """A message keeps its private metadata."""
+    private = {"backstage": item.backstage.model_dump()} if isinstance(item, Message) and item.backstage else {}
+    return item.model_dump(mode="json") | private
+
+
 def parse(item: dict[str, Any]) -> InboxItem:
-    """Each kind has a field that no other has."""
+    """Each kind has a field that no later one has."""
     for field, kind in _KINDS.items():
         if field in item:
             return kind.model_validate(item)

@@ -99,6 +99,7 @@ SELECT = select(runs, _INPUT.scalar_subquery().label("input_message"))
 _OWNED = runs.c.owner == bindparam("owner")
 _OF_THREAD = runs.c.thread_uid == bindparam("thread_uid")
 _GET = SELECT.where(BY_ID, _OWNED)
+_OWNER = select(runs.c.owner).where(BY_ID)
 _LOCK = _GET.with_for_update()
 _MEMBERS = SELECT.where(_OF_THREAD, runs.c.root_id == bindparam("root_id"), ~IS_ROOT, has_status(*UNFINISHED))
 _UNFINISHED = SELECT.where(_OF_THREAD, IS_ROOT, has_status(*UNFINISHED)).order_by(runs.c.place).with_for_update()
@@ -216,6 +217,11 @@ async def get(db: Session, owner: str, run_id: str, *, lock: bool = False) -> St
     raise NotFound.of("run", run_id)
 
 
+async def owner_of(db: Session, run_id: str) -> str | None:
+    row = await db.first(_OWNER, run_id=run_id)
+    return row.owner if row else None
+
+
 async def lock_root(db: Session, owner: str, run_id: str) -> StoredRun:
     """The run, or for a member's run the one that it works for. Only its worker locks a member's row."""
     return await get(db, owner, (await get(db, owner, run_id)).root_id, lock=True)
@@ -329,6 +335,15 @@ async def continue_(db: Session, stored: StoredRun, undecided: Sequence[PendingC
     kept = {"worker": worker} if stored.run.status in SUSPENDED else {}
     await db.run(UPDATE, **_queued(stored), **kept, undecided=to_json_text(undecided), updated_at=micros())
     await db.notify("runs")
+
+
+async def set_undecided(db: Session, root_id: str, undecided: Sequence[PendingCall]) -> None:
+    await db.run(UPDATE, run_id=root_id, undecided=to_json_text(undecided))
+
+
+async def stop_waiting_for(db: Session, owner: str, root_id: str, call_id: str) -> None:
+    undecided = (await get(db, owner, root_id)).undecided
+    await set_undecided(db, root_id, [call for call in undecided if call.tool_call_id != call_id])
 
 
 async def wake(db: Session, stored: StoredRun) -> None:

@@ -10,6 +10,7 @@ from typing import Any, Generic, Literal, ParamSpec, Protocol, TypedDict, TypeVa
 
 from ..core.errors import ConfigurationError
 from ..core.models import ToolSpec
+from .approval import Approval, ApprovalPolicy
 from .signature import FunctionSignature, Signature, underlying
 
 P = ParamSpec("P")
@@ -26,12 +27,18 @@ class BaseTool:
     risk: Risk = "write"
     idempotent = False
     editable = False
+    background = False
+    approval: ApprovalPolicy | None = None
     attributes: Mapping[str, Any] = MappingProxyType({})
 
     @property
     def repeatable(self) -> bool:
         """Whether a call whose outcome is unknown may be made again."""
         return self.risk == "read_only" or self.idempotent
+
+    @property
+    def may_start_task(self) -> bool:
+        return self.background or bool(self.approval and (callable(self.approval) or self.approval.by))
 
     def __repr__(self) -> str:
         return f"Tool({self.name!r}, risk={self.risk!r})"
@@ -49,7 +56,9 @@ class Tool(BaseTool, Generic[P, R]):
         risk: Risk = "write",
         idempotent: bool = False,
         editable: bool = False,
-        timeout: float = 60,
+        background: bool = False,
+        approval: ApprovalPolicy | None = None,
+        timeout: float | None = None,
         attributes: Mapping[str, Any] | None = None,
         signature: Signature | None = None,
     ) -> None:
@@ -62,6 +71,11 @@ class Tool(BaseTool, Generic[P, R]):
         if not isinstance(self.name, str) or self.name.strip() in ("", "<lambda>"):
             raise ConfigurationError("A tool needs a name. Give it one with tool(name=...).")
         check_risk(risk, f"tool {self.name!r}")
+        if not (isinstance(approval, Approval | None) or (callable(approval) and not isinstance(approval, type))):
+            raise ConfigurationError(
+                f"The approval of tool {self.name!r} is an Approval(...), or a function that gives one."
+            )
+        timeout = (86_400 if background else 60) if timeout is None else timeout
         check_timeout(timeout, f"tool {self.name!r}")
         update_wrapper(self, function, updated=())
         self.function: Callable[P, R] = function
@@ -71,7 +85,7 @@ class Tool(BaseTool, Generic[P, R]):
         self.spec = ToolSpec(self.name, description, self.signature.schema)
         self.risk = risk
         self.idempotent = idempotent
-        self.editable = editable
+        self.editable, self.background, self.approval = editable, background, approval
         self.timeout = timeout
         self.attributes = dict(attributes or {})
 
@@ -104,6 +118,8 @@ class _Options(TypedDict, total=False):
     risk: Risk
     idempotent: bool
     editable: bool
+    background: bool
+    approval: ApprovalPolicy | None
     timeout: float
     attributes: Mapping[str, Any] | None
 
@@ -125,7 +141,9 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[_Optio
         risk: `read_only` calls run together, `write` calls in order, and `destructive` ones wait for approval.
         idempotent: The call may be made again after a crash.
         editable: An end user who approves a call may also edit its arguments.
-        timeout: Seconds until the call becomes a tool error.
+        background: The call becomes a task. The turn goes on, and the result arrives in the thread later.
+        approval: Who must approve a call: an `Approval`, or a function `(ctx, arguments)` that gives one or `None`.
+        timeout: Seconds until the call becomes a tool error. By default a minute, or for a task a day.
         attributes: Free-form. `{"type": "interrupt"}` pauses the run after the tool.
     """
 

@@ -14,7 +14,7 @@ from ..core.errors import ConfigurationError, ToolError
 from ..core.records import JsonObject
 from ..core.schemas import describe, problems_in
 from .arguments import as_meant
-from .context import ToolContext
+from .context import RunContext, ToolContext
 from .descriptions import annotated_text, join, split_docstring
 from .json_schema import ToolSchema, add_description
 from .typed_dicts import for_pydantic
@@ -155,4 +155,4 @@ def _resolve(annotation: Any, namespace: dict[str, Any]) -> Any:
 def _is_context(hint: Any) -> bool:
     if get_origin(hint) in (Annotated, Union, UnionType):
         return any(_is_context(each) for each in get_args(hint))
-    return (get_origin(hint) or hint) is ToolContext
+    return isinstance(kind := get_origin(hint) or hint, type) and issubclass(kind, RunContext)

@@ -162,6 +162,24 @@ def _webhooks() -> None:
     _add_index("webhook_deliveries", "ended", "ended_at")
 
 
+def _approvals() -> None:
+    _add_table(
+        "approvals",
+        _key("run_id", Name(40)),
+        _key("tool_call_id", Name(255)),
+        _key("role", Name(255)),
+        _required("owner", Name(255)),
+        _required("thread_uid", Name(40)),
+        _required("status", Name(16)),
+        _required("created_at", sa.BigInteger()),
+        _required("body", Document()),
+        sa.Column("decision", Document()),
+    )
+    _add_index("approvals", "open", "role", "status", "owner")
+    _add_index("approvals", "call", "tool_call_id")
+    _add_index("approvals", "thread", "thread_uid")
+
+
 def _erasure() -> None:
     _add_table(
         "erasures",
@@ -270,3 +288,4 @@ def upgrade() -> None:
     _less_stored()
     _exchanges()
     _knowledge_and_memory()
+    _approvals()

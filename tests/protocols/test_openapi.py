@@ -12,6 +12,7 @@ from tests.support.service import ok, refused
 
 OPERATIONS = """
     create_case list_admin_schedules
+    decide_approval list_approvals list_tasks send_signal
     cancel_admin_run delete_feedback get_admin_run get_admin_usage get_figures get_model_call list_admin_events
     list_admin_members list_admin_messages list_admin_runs list_model_calls list_replicas list_waiting put_feedback
     cancel_run continue_run create_message create_run create_thread delete_attachment delete_thread fork_thread

@@ -32,7 +32,7 @@ PUBLIC = {
     "GET /openapi.json",
     "GET /ready",
 }
-FOR_SERVICE_KEYS = {"GET /metrics"}
+FOR_SERVICE_KEYS = {"GET /metrics", "POST /runs/{run_id}/signals/{name:path}"}
 
 # Routes with none of an owner's ids in their path, and a body for each. `<kind>` stands for the id of Ann's object.
 UNADDRESSED = {
@@ -46,6 +46,7 @@ UNADDRESSED = {
     "PUT /knowledge/{name}/documents/{document_id:path}": {"title": "Mine", "text": "Mine"},
     "GET /memories": None,
     "POST /memories": {"text": "Mine"},
+    "GET /approvals": None,
     "GET /threads": None,
     "GET /schedules": None,
     "POST /schedules": {"message": "Hi", "cron": "0 0 29 2 *"},
@@ -174,6 +175,8 @@ def test_as_another_owner(stranger, ann, route):
         assert ann.request(stranger, route).status_code == (200 if KEY in stranger.headers["authorization"] else 403)
     elif route == "GET /agents/{agent}/ai-sdk/{thread_id}/stream":  # which answers so for any chat that is new
         ok(ann.request(stranger, route), 204)
+    elif route == "POST /approvals/{tool_call_id}":
+        refused(stranger.post(f"/approvals/{ann.ids['call']}", json={"action": "approve"}), 404)
     elif OWNED_ID.search(route) and route not in UNADDRESSED:
         response = ann.request(stranger, route, BODIES.get(route))
         refused(response, 404, f"{OWNED_ID.search(route)[1]}_not_found")

@@ -5,6 +5,7 @@ from ..middleware import Middleware
 from ..pipeline import Pipeline
 from .approval import Approvals, Decisions
 from .arguments import Arguments
+from .background import Background
 from .debug import Debug
 from .fallback import Fallback
 from .files import Files
@@ -25,8 +26,7 @@ def pipeline_for(execution: AgentExecution) -> Pipeline:
     """Outermost first. A feature that the run does not use is left out."""
     agent, services = execution.agent, execution.services
     own = [*services.middleware, *agent.middleware]
-    leads = [each for each in execution.lineage() if isinstance(each, AgentExecution)][:0:-1]
-    inherited = {id(each): each for lead in leads for each in lead.agent.middleware if each not in own}.values()
+    inherited = {id(each): each for lead in execution.leads for each in lead.middleware if each not in own}.values()
     users = [*services.middleware, *inherited, *agent.middleware]
 
     middleware: list[Middleware | bool | None] = [
@@ -44,6 +44,7 @@ def pipeline_for(execution: AgentExecution) -> Pipeline:
         bool(users) and OutputGuard(execution),
         *users,
         Approvals(execution),
+        Background(execution),
         bool(stages(agent)) and Rework(execution),
         agent.autoresearch and Research(execution),
         Retry(execution),

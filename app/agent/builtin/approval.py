@@ -2,18 +2,26 @@
 
 from dataclasses import replace
 from difflib import get_close_matches
+from typing import Any
 
+from pydantic import BaseModel
+
+from ...core.clock import clock
 from ...core.errors import ConfigurationError, ToolError
+from ...core.functions import call_function
 from ...core.messages import ToolCall
 from ...core.models import ModelRequest, Reply
-from ...core.runs import Pause, PendingCall
+from ...core.runs import PendingCall, Wait
 from ...durable.program import Suspend
-from ...tools import RunContext, ToolContext
+from ...tools import RunContext, Tool, ToolContext
+from ...tools.approval import Approval
 from ...tools.definition import BaseTool
+from ..decisions import expire, suspension_for
 from ..middleware import CallModel
 from ..own_tools import is_clients, is_internal
 from ..pipeline import Builtin
 from ..spec import Policy
+from ..tasks import StartTask, can_start_tasks
 from ..tool_calls import NotRun
 
 
@@ -24,7 +32,8 @@ class Decisions(Builtin):
         if not (decision := self.execution.decision(call.id)):
             return call
         if decision.action == "deny":
-            raise NotRun(f"The user denied this call{f': {decision.reason}' if decision.reason else '.'}", "denied")
+            who = f"A {decision.role}" if decision.role else "The user"
+            raise NotRun(f"{who} denied this call{f': {decision.reason}' if decision.reason else '.'}", "denied")
         return call if decision.arguments is None else call.model_copy(update={"arguments": decision.arguments})
 
 
@@ -41,31 +50,59 @@ class Approvals(Builtin):
         execution, tool = self.execution, ctx.tool
         if not tool or is_internal(tool):
             return call
-        policy = "ask" if is_clients(tool) else self._policy(tool)
-        if policy == "deny":
-            raise NotRun("This agent's policy does not allow this tool.", "denied")
-        if policy == "allow" or execution.decision(call.id) or execution.has_child(call.id):
+        approval = Approval() if is_clients(tool) else await self._approval(ctx, tool, call)
+        if not approval or self._is_approved(call, approval) or execution.has_child(call.id):
+            return call
+        if approval.by and can_start_tasks(execution):
+            ctx.tool = StartTask(execution, tool, approval.by)
             return call
         if not isinstance(call.arguments, dict):
             raise ToolError("Not run: the arguments are not a JSON object.")
+        deadline = None
+        if approval.expires is not None:
+            deadline = self.progress.deadlines.setdefault(f"{call.id} {approval.by}", clock.now() + approval.wait)
+            if deadline <= clock.now():
+                await expire(execution, call.id)
+                if (decision := execution.decision(call.id)) and decision.role == approval.by:  # it came just in time
+                    raise Suspend(wait=Wait(reason="approval", name=tool.name), wake_at=deadline)
+                raise NotRun("Not run: nobody approved this call before it expired.", "denied")
         pending = PendingCall(
             tool_call_id=ctx.idempotency_key,
             tool_name=tool.name,
             arguments=call.arguments,
             kind="client_tool" if is_clients(tool) else "approval",
-            run_id=next(each.run.id for each in execution.lineage() if not each.config.hidden),
+            run_id=execution.visible_run_id,
             parameters=tool.spec.parameters,
             editable=tool.editable,
+            by=approval.by,
+            expires_at=deadline,
         )
-        raise Suspend(Pause(reason=pending.kind, pending=[pending]))
+        raise suspension_for(pending)
 
-    def _policy(self, tool: BaseTool) -> Policy:
+    def _is_approved(self, call: ToolCall, approval: Approval) -> bool:
+        """The policy is asked again after an edit, and may then want someone else."""
+        decision = self.execution.decision(call.id)
+        return decision is not None and approval.by in (None, decision.role)
+
+    async def _approval(self, ctx: ToolContext, tool: BaseTool, call: ToolCall) -> Approval | None:
+        if (policy := self._policy(tool)) == "deny":
+            raise NotRun("This agent's policy does not allow this tool.", "denied")
+        if policy == "allow":
+            return None
+        approval = tool.approval or (Approval() if tool.risk == "destructive" else None)
+        if callable(approval):
+            approval = await call_function(approval, ctx, _as_the_tool_gets_them(tool, call))
+        if not isinstance(approval, Approval | None):
+            raise ConfigurationError(f"The approval function of tool {tool.name!r} must return an Approval or None.")
+        return approval or (Approval() if policy == "ask" else None)
+
+    def _policy(self, tool: BaseTool) -> Policy | None:
         policies = self.agent.tool_policy
         if tool.name in policies:
             return policies[tool.name]
         # While a source is silent, a name that matches nothing may be a mistake for this very tool.
         is_in_doubt = any(policies[name] != "allow" for name in self._unmatched_names())
-        return "ask" if is_in_doubt or tool.risk == "destructive" else "allow"
+        return "ask" if is_in_doubt else None
 
     def _unmatched_names(self) -> list[str]:
         """Of `tool_policy`. Once every tool is known, such a name is an error."""
@@ -78,3 +115,11 @@ class Approvals(Builtin):
             detail = f"tool_policy names {names[0]!r}, but its tools are {sorted(execution.all_tools)}"
             raise ConfigurationError(f"Agent {self.agent.name!r}: {detail}.")
         return names
+
+
+def _as_the_tool_gets_them(tool: BaseTool, call: ToolCall) -> Any:
+    """Converted and with their defaults, so that "500" or a missing argument cannot slip past a policy."""
+    valid = (
+        tool.signature.validate(call.arguments) if isinstance(tool, Tool) and isinstance(call.arguments, dict) else None
+    )
+    return valid.model_dump(by_alias=True) if isinstance(valid, BaseModel) else call.arguments

@@ -19,9 +19,6 @@ class Arguments(Builtin):
             raise TreadleError(detail, code="tool_not_found")
         if problem:
             raise ToolError(problem)
+        self.execution.valid_arguments[call.id] = arguments
         # Users' middleware comes next, and the call itself is part of the transcript.
-        return (
-            call.model_copy(deep=True)
-            if self.agent.middleware or self.execution.services.middleware or self.execution.parent
-            else call
-        )
+        return call.model_copy(deep=True) if self.execution.pipeline.has_users else call

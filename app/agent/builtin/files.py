@@ -80,7 +80,7 @@ class Delivery:
     async def prepare(self, messages: list[Message]) -> list[Message]:
         for index in reversed(range(len(messages))):
             message = messages[index]
-            is_long = message.role == "tool" and len(message.content) > self._excerpt
+            is_long = message.tool_call_id and len(message.content) > self._excerpt
             if is_long or message.attachments:
                 text = self._cut_result(message) if is_long else message.content
                 files = [await self._describe(message, file) for file in message.attachments]

@@ -58,7 +58,7 @@ class History(Builtin):
         if (
             sequence > 1 and (asked := self.execution.questions) and sequence <= asked[0].sequence
         ):  # earlier turns go whole
-            return next(index for index in range(start, len(messages)) if messages[index].role == "user")
+            return next(index for index in range(start, len(messages)) if messages[index].is_question)
         following = (index for index in range(start, len(messages)) if messages[index].role != "tool")
         preceding = (index for index in range(start, -1, -1) if messages[index].role != "tool")
         return next(following, next(preceding, 0))
@@ -126,6 +126,7 @@ def made_valid(messages: Sequence[Message]) -> list[Message]:
     follow_up = None
     used_ids: set[str] = set()
     for message, results in _exchanges(messages):
+        message = _as_data(message) if message.role == "task" else message
         if follow_up and message.role != "user":
             valid.append(synthetic_message(follow_up))
         follow_up = message.backstage and message.backstage.follow_up
@@ -138,6 +139,16 @@ def made_valid(messages: Sequence[Message]) -> list[Message]:
     if follow_up or valid[-1].role == "assistant":
         valid.append(synthetic_message(follow_up or wording.CONTINUE))
     return valid
+
+
+def _as_data(result: Message) -> Message:
+    """Providers have no role for a task's result, so it goes as a user's turn that says what it is."""
+    what = {"id": result.author and result.author.id, "tool": result.name, "outcome": result.outcome}
+    edited = result.decision and result.decision.arguments
+    note = f" The approver changed the arguments to {to_json_text(edited)}." if edited else ""
+    return result.model_copy(
+        update={"role": "user", "content": wording.TASK_RESULT.format(**what, note=note) + result.content}
+    )
 
 
 def _exchanges(messages: Sequence[Message]) -> Iterator[tuple[Message, dict[str | None, Message]]]:

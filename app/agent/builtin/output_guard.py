@@ -1,13 +1,13 @@
 """`on_output` for a finished reply. `guarded_stream` is its counterpart while the reply arrives."""
 
 from dataclasses import replace
-from typing import Any
 
 from ...core.encoding import clean_text
 from ...core.models import ModelRequest, Reply
 from ...tools import RunContext
 from .. import wording
 from ..execution import AgentExecution
+from ..hooks import guard_strings
 from ..middleware import CallModel
 from ..pipeline import Builtin
 
@@ -35,7 +35,7 @@ class OutputGuard(Builtin):
             return answer
         guarded = replace(answer, text=await self._text(answer.text), reasoning=await self._text(answer.reasoning))
         guarded.tool_calls = [
-            call.model_copy(update={"arguments": await self._value(call.arguments)})
+            call.model_copy(update={"arguments": await guard_strings(call.arguments, self._text)})
             if call.name in (wording.ANSWER, wording.TERMINATE)  # their arguments become the answer
             else call
             for call in answer.tool_calls
@@ -52,10 +52,3 @@ class OutputGuard(Builtin):
             text = clean_text(await self.execution.pipeline.outward("on_output", self.execution.ctx, text))
             self._guarded.add(text)
         return text
-
-    async def _value(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: await self._value(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [await self._value(item) for item in value]
-        return await self._text(value) if isinstance(value, str) else value

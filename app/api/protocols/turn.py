@@ -81,8 +81,7 @@ class Turn:
 
     def decision_on(self, call: PendingCall) -> Decision | None:
         decision = self.decisions.get(call.tool_call_id)
-        fitting = "approve" if call.kind == "approval" else "result"
-        return decision if decision and decision.action in (fitting, "deny") else None
+        return decision if decision and not call.by and decision.action in call.actions else None
 
 
 def pause_id(position: int) -> str:

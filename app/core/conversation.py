@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import Field, PrivateAttr
 
-from ..core import messages as core
-from ..core.messages import Message
-from ..core.records import JsonObject, now
-from ..core.results import ExecutionDetails
-from ..core.runs import Retry, Run
+from . import messages as core
+from .messages import Message
+from .records import JsonObject, now
+from .results import ExecutionDetails
+from .runs import Retry, Run
 
 
 @dataclass

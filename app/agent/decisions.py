@@ -1,0 +1,20 @@
+"""Waiting for a person's decision, for agents and workflows alike."""
+
+from ..core.runs import Pause, PendingCall, Wait
+from ..durable.execution import Execution
+from ..durable.program import Suspend
+from ..store import runs
+
+
+def suspension_for(call: PendingCall) -> Suspend:
+    """A run is paused for its own caller, and waiting for anyone else."""
+    if not call.by:
+        return Suspend(Pause(reason=call.kind, pending=[call]), wake_at=call.expires_at)
+    return Suspend(wait=Wait(reason="approval", name=call.tool_name, wake_at=call.expires_at), for_roles=[call])
+
+
+async def expire(execution: Execution, call_id: str) -> None:
+    """Take no more decisions on a call. One that was accepted before this is in the inbox afterwards."""
+    claim = execution.journal.claim
+    execution.journal.also_store(lambda db: runs.stop_waiting_for(db, claim.owner, claim.root.run.id, call_id))
+    await execution.journal.commit()

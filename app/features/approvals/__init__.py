@@ -1,0 +1,86 @@
+"""Approval by someone else: calls and questions that wait for a role."""
+
+from ...core.clock import clock
+from ...core.errors import Conflict, Forbidden, NotFound
+from ...core.identity import Principal, tenant_of
+from ...core.pages import Page, read_cursor
+from ...core.runs import Decision, RunState
+from ...durable.execution import Execution
+from ...service import decisions
+from ...service.feature import Feature
+from ...service.sizes import check_text
+from ...store import inbox, runs
+from ...store.database import Row, Session
+from ...store.writes import Effect
+from ..webhooks import add_event
+from . import store
+from .store import ApprovalRequest, Status
+
+__all__ = ["ApprovalRequest", "Approvals"]
+
+
+class Approvals(Feature):
+    def on_rest(self, execution: Execution, ending: RunState) -> Effect | None:
+        if not ending.progress.has_asked_roles:
+            return None
+        claim, calls = execution.journal.claim, execution.waits_for_roles
+
+        async def record(db: Session) -> None:
+            for request in await store.keep_open(db, claim, calls):
+                data = {"approval": request}
+                await add_event(
+                    self.runtime, db, "approval.requested", data, owner=claim.owner, thread=claim.thread_uid
+                )
+
+        return record
+
+    async def waiting_for(
+        self, decider: Principal, status: Status, limit: int, cursor: str | None
+    ) -> Page[ApprovalRequest]:
+        seen = read_cursor(cursor, r"([0-9]{1,18})\.([\w-]{1,255})")
+        if not (decider.id and decider.roles):
+            return Page(data=[])
+        async with self.runtime.database.read() as db:
+            rows = await store.page(db, decider, status, (int(seen[1]), seen[2]) if seen else (0, ""), limit + 1)
+        last = rows[limit - 1] if len(rows) > limit else None
+        shown = [store.load(row) for row in rows[:limit] if _may_see(decider, row)]
+        return Page(data=shown, next_cursor=last and f"{last.created_at}.{last.tool_call_id}")
+
+    async def decide(self, decider: Principal, decision: Decision, *, is_trusted: bool) -> ApprovalRequest:
+        """The run's row is locked, so of two deciders at once only one is heard."""
+        check_text(self.runtime.settings, "The decision", decision)
+        async with self.runtime.database.transaction() as db:
+            row = _theirs(decider, decision.tool_call_id, await store.of_call(db, decision.tool_call_id))
+            stored = await runs.get(db, row.owner, row.run_id, lock=True)
+            call = next((c for c in stored.undecided if (c.tool_call_id, c.by) == (row.tool_call_id, row.role)), None)
+            if not call or (call.expires_at and call.expires_at <= clock.now()):
+                raise _closed(store.load(_theirs(decider, row.tool_call_id, await store.of_call(db, row.tool_call_id))))
+            (accepted,), undecided = await decisions.accept(
+                db, stored, [decision], decider.id, is_trusted=is_trusted, role=row.role
+            )
+            await inbox.post(db, stored.root_id, stored.inbox_count, [accepted])
+            await runs.set_undecided(db, stored.root_id, undecided)
+            await runs.wake(db, stored)
+            await store.close(db, row, "denied" if decision.action == "deny" else "approved", accepted)
+            decided = store.load(_theirs(decider, row.tool_call_id, await store.of_call(db, row.tool_call_id)))
+        self.runtime.worker.look_for_runs()
+        return decided
+
+
+def _may_see(decider: Principal, row: Row) -> bool:
+    """Some databases match a tenant's name in any letter case, so it is compared here too."""
+    return bool(decider.id) and row.role in decider.roles and tenant_of(row.owner) == decider.tenant
+
+
+def _theirs(decider: Principal, call_id: str, rows: list[Row]) -> Row:
+    if any(row.owner == decider.owner for row in rows):
+        raise Forbidden("You asked for this call, so someone else must decide on it.", code="own_approval")
+    if row := next((row for row in rows if _may_see(decider, row)), None):
+        return row
+    raise NotFound.of("approval", call_id)
+
+
+def _closed(request: ApprovalRequest) -> Conflict:
+    if request.decision:
+        return Conflict(f"Call {request.tool_call_id} is already decided.", code="already_decided")
+    return Conflict(f"Call {request.tool_call_id} has expired, or its run was cancelled.", code="approval_closed")

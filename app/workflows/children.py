@@ -1,0 +1,86 @@
+"""`ctx.run`: an agent or another workflow as a step."""
+
+from typing import Any
+
+from ..agent.children import run_child
+from ..agent.runnable import Runnable
+from ..agent.services import Services
+from ..agent.validation import check_input
+from ..core.conversation import AgentResult, Thread
+from ..core.errors import StepError, TreadleError
+from ..core.messages import Message
+from ..core.records import JsonObject
+from ..core.results import ExecutionDetails, summarize_calls
+from ..core.runs import Run, RunOptions
+from ..durable.execution import Execution
+from ..durable.program import Suspend
+from ..tools import RunContext
+from . import values
+from .ledger import Ledger
+from .scheduler import Scheduler
+
+MAX_DEPTH = 20
+
+
+class Children:
+    def __init__(self, execution: Execution, services: Services, ledger: Ledger, scheduler: Scheduler) -> None:
+        self._execution, self._services, self._ledger, self._scheduler = execution, services, ledger, scheduler
+
+    async def run(self, ctx: RunContext, name: str, runnable: Runnable, asked: Any) -> AgentResult:
+        if not isinstance(runnable, Runnable):
+            raise StepError(
+                f"Step {name!r}: ctx.run takes an Agent or a workflow, not {runnable!r}.", code="step_invalid"
+            )
+        record = await self._ledger.open(name, "run")
+        if "error" in record:
+            raise values.load_error(record)
+        if "order" in record:
+            with self._scheduler.working():
+                return _result(runnable, record, await self._services.read_transcript(record["run"]["id"]))
+
+        if record:  # the code may have given this child up, and is given the time to do so again
+            await self._scheduler.block(Suspend(), lambda: True)
+        else:
+            self._ledger.begin(name, "run", is_started=True)
+        try:
+            child = await self._until_over(ctx, name, runnable, asked)
+        except TreadleError as error:
+            raise self._ledger.fail(name, "run", error) from None
+        run = child.ending(child.status_after(None)).run.model_dump(mode="json", exclude={"input"})
+        self._execution.end_child(name, "")
+        progress = child.progress
+        content = (
+            {"content_sequence": progress.content_sequence}
+            if progress.content_sequence
+            else {"content": progress.content}
+        )
+        record = self._ledger.end(name, "run", run=run, structured_data=progress.structured_data, **content)
+        return _result(runnable, record, [message.model_copy(deep=True) for message in child.messages])
+
+    async def _until_over(self, ctx: RunContext, name: str, runnable: Runnable, asked: Any) -> Execution:
+        execution, journal = self._execution, self._execution.journal
+        if len(list(execution.lineage())) > MAX_DEPTH:
+            raise StepError(f"Step {name!r}: runs may nest {MAX_DEPTH} deep.", code="step_invalid")
+        asked = values.load(values.dump(runnable.default_input if asked is None else asked, None, name), None, name)
+        check_input(runnable, asked)
+        while True:
+            seen = journal.inbox_count
+            try:
+                with self._scheduler.working():
+                    config = await runnable.configure(RunOptions(), self._services)
+                    return await run_child(execution, self._services, ctx, name, runnable, config, asked)
+            except Suspend as suspension:
+                await self._scheduler.block(suspension, lambda seen=seen: journal.inbox_count > seen)  # type: ignore[misc]
+
+
+def _result(runnable: Runnable, record: JsonObject, messages: list[Message]) -> AgentResult:
+    run, data = Run.model_validate(record["run"]), record["structured_data"]
+    content = next((m.content for m in messages if m.sequence == record.get("content_sequence")), record.get("content"))
+    return AgentResult(
+        thread=Thread(id=run.thread_id, messages=messages),
+        new_messages=messages[1:],
+        content=content,
+        structured_data=runnable.output.load(data) if runnable.output and data is not None else data,
+        execution=ExecutionDetails(total_tokens=run.usage.total_tokens, tool_calls=summarize_calls(messages)),
+        run=run,
+    )
