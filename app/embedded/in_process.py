@@ -81,7 +81,7 @@ class InProcess(Runnable):
 
     async def cancel_run(self, run: AnyRun, *, user_id: str | None = None, principal: Principal | None = None) -> bool:
         """Stop a run and its members. False if it is unknown or already over."""
-        return await local_run.cancel(self._store, run, user_id, principal)
+        return await local_run.cancel(self, self._store, run, user_id, principal)
 
     # For code that is not async. Async tools then run on a loop of Treadle's own.
 

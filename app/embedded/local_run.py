@@ -310,16 +310,22 @@ async def get_ready(agent: AgentSpec, store: ThreadStore, thread_id: str) -> tup
 
 
 async def cancel(
-    store: ThreadStore, run: AgentResult | Run | str, user_id: str | None = None, principal: Principal | None = None
+    agent: Runnable,
+    store: ThreadStore,
+    run: AgentResult | Run | str,
+    user_id: str | None = None,
+    principal: Principal | None = None,
 ) -> bool:
     host = await store._host()
     owner, run_id = identify(store, run, user_id, principal)
     try:
-        found = (await host.runtime.runs.get(owner, run_id)).run
+        stored = await host.runtime.runs.get(owner, run_id)
     except NotFound:
         return False
-    if found.status in FINISHED:
+    if (found := stored.run).status in FINISHED:
         return False
+    if found.agent == agent.name:  # so that its `on_end` is called
+        host.runtime.runs.adopt(stored, agent, None)
     await host.cancel(owner, run_id)
     if found.status == "paused":  # so no caller is left to tidy up after it
         store._unfinished.pop(run_id, None)

@@ -32,7 +32,7 @@ PUBLIC = {
     "GET /openapi.json",
     "GET /ready",
 }
-FOR_SERVICE_KEYS = {"GET /metrics", "POST /runs/{run_id}/signals/{name:path}"}
+FOR_SERVICE_KEYS = {"GET /metrics": 200, "POST /runs/{run_id}/signals/{name:path}": 404}  # and what a stranger's gets
 
 # Routes with none of an owner's ids in their path, and a body for each. `<kind>` stands for the id of Ann's object.
 UNADDRESSED = {
@@ -172,7 +172,8 @@ def test_as_another_owner(stranger, ann, route):
     if route in FOR_OPERATORS:
         refused(ann.request(stranger, route), 403, "operator_required")
     elif route in FOR_SERVICE_KEYS:
-        assert ann.request(stranger, route).status_code == (200 if KEY in stranger.headers["authorization"] else 403)
+        has_key = KEY in stranger.headers["authorization"]
+        assert ann.request(stranger, route).status_code == (FOR_SERVICE_KEYS[route] if has_key else 403)
     elif route == "GET /agents/{agent}/ai-sdk/{thread_id}/stream":  # which answers so for any chat that is new
         ok(ann.request(stranger, route), 204)
     elif route == "POST /approvals/{tool_call_id}":
