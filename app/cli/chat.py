@@ -94,7 +94,7 @@ class _Chat:
         except KeyboardInterrupt:
             if paused:
                 print()
-                loops.wait_for(local_run.cancel(self._store, paused))
+                loops.wait_for(local_run.cancel(self._agent, self._store, paused))
             self._screen.end_line()
             self._screen.write_note("Cancelled.")
         except TreadleError as error:
