@@ -1,13 +1,17 @@
 """Forks and versions share their past, and each still reads as if it were a copy."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import pytest
 
 from tests.support.service import ok, refused
 from tests.transfer.commands import treadle
-from treadle import Agent
+from treadle import Agent, Settings
+from treadle.core.messages import Message, Thread
+from treadle.store import messages, sharing, threads
+from treadle.store.migrate import open_database
 from treadle.testing import ScriptedModel
 
 from .stored import rows, sizes
@@ -146,3 +150,43 @@ def test_regenerating_every_turn_stores_the_same_for_each(serve, tmp_path, by_fo
             stored.append(sizes(url).total() / turn)
     assert stored[1] < 1.05 * stored[0]
     assert (len(api.messages(thread)), len(rows(url)["messages"])) == (80, 120)
+
+
+def test_forks_edits_and_deletes_at_the_same_moment(serve, database_url):
+    api = serve(numbering())
+    for _ in range(3):
+        api.run("And then?", "chat")
+    past = api.messages("chat")
+    family = ["chat"]
+    for _ in range(7):
+        family.append(ok(api.post(f"/threads/{family[-1]}/fork"), 201)["id"])
+        api.run("And here?", family[-1])
+
+    def act(number):
+        thread = family[number]
+        before = api.messages(thread)
+        api.run("Rather this.", thread, replace_from=past[2]["id"])
+        [version] = hidden(api, thread)
+        ok(api.post(f"/threads/{thread}/versions/{version}/switch"))
+        fork = ok(api.post(f"/threads/{thread}/fork"), 201)["id"]
+        ok(api.delete(f"/threads/{thread}"), 204)
+        return fork, before
+
+    with ThreadPoolExecutor(8) as pool:
+        forks = dict(pool.map(act, range(8)))
+    assert {fork: api.messages(fork) for fork in forks} == forks
+    assert len(rows(database_url)["messages"]) == 6 + 2 * 7
+
+
+@pytest.mark.slow
+async def test_a_fork_may_have_more_ancestors_than_mariadb_follows_by_default(mariadb):
+    database = await open_database(Settings(database_url=mariadb.new_database(), _env_file=None))
+    async with database.transaction() as db:
+        uid = ""
+        for kept in range(1010):
+            source, uid = uid, (await threads.insert(db, "ann", Thread())).uid
+            await sharing.share(db, source, uid, kept)
+            await messages.append(db, uid, [Message(role="user", sequence=kept + 1)])
+        found = await messages.ids(db, uid)
+    await database.driver.close()
+    assert len(found) == 1010
