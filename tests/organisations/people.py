@@ -60,5 +60,5 @@ class Storage:
         return files + "\n".join(dump or ()).encode()
 
     def found(self, *marks):
-        everything = self.everything()
-        return [mark for mark in marks if mark.encode() in everything]
+        everything = self.everything().lower()  # an index folds case
+        return [mark for mark in marks if mark.lower().encode() in everything]

@@ -45,6 +45,7 @@ def live(api, mark):
     running = api.start(f"{mark}\nwait")
     api.run(mark, "deleted earlier")
     ok(api.delete("/threads/deleted earlier"), 204)
+    assert ok(api.get("/search", params={"q": mark}))["data"]
     return [mark, sent, unsent, done["id"], paused["id"], queued["id"], running["id"]]
 
 

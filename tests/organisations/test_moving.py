@@ -8,6 +8,10 @@ from tests.support.service import ok, refused
 from tests.transfer.commands import treadle
 
 
+def found(api, text):
+    return {hit["thread_id"] for hit in ok(api.get("/search", params={"q": text}))["data"]}
+
+
 def test_a_user_moves_with_everything(serve, database_url, tmp_path):
     api = be(serve(desk(), api_keys=KEY), "ann")
     sent, unsent = (ok(upload(api, b"text"), 201)["id"] for _ in range(2))
@@ -18,7 +22,9 @@ def test_a_user_moves_with_everything(serve, database_url, tmp_path):
     spent = tokens(api)
     be(api, "ann", "acme").run("Hi", "newer")  # on the same day, with the same worker
     spent += tokens(api)
+    assert [found(be(api, "ann", tenant), "Hi") for tenant in (None, "acme")] == [{"done"}, {"newer"}]
     be(api, "bob").run("Hi", "his")
+    assert found(api, "Hi") == {"his"}
 
     said = treadle("move-to-tenant", "acme", "--user", "ann", "--user", "nobody", database_url=database_url)
     assert "Moved 1 user, with 2 threads" in said and "'nobody' has nothing" in said
@@ -26,6 +32,7 @@ def test_a_user_moves_with_everything(serve, database_url, tmp_path):
     assert (thread_ids(be(api, "ann")), tokens(api)) == ([], 0)
     refused(api.get(f"/runs/{done['id']}"), 404)
     assert (thread_ids(be(api, "ann", "acme")), tokens(api)) == (["done", "newer", "paused"], spent)
+    assert found(api, "Hi") == {"done", "newer"}
     assert thread_ids(api, **{"metadata.team": "red"}) == ["done"]
     assert ok(api.get(f"/runs/{done['id']}"))["tenant"] == "acme"
     assert api.run(thread="done", **first)["run"]["id"] == done["id"]
@@ -42,7 +49,7 @@ def test_a_user_moves_with_everything(serve, database_url, tmp_path):
     assert "Moved 2 users" in treadle(
         "move-to-tenant", "b", "--all", "--from-tenant", "acme", database_url=database_url
     )
-    assert thread_ids(be(api, "bob", "b")) == ["his"]
+    assert thread_ids(be(api, "bob", "b")) == ["his"] and found(api, "Hi") == {"his"}
 
 
 def test_whoever_cannot_move_stays_whole(serve, database_url):
