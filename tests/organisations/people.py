@@ -60,5 +60,10 @@ class Storage:
         return files + "\n".join(dump or ()).encode()
 
     def found(self, *marks):
-        everything = self.everything().lower()  # an index folds case
-        return [mark for mark in marks if mark.lower().encode() in everything]
+        """An index holds a word in lower case, and PostgreSQL shows bytes as hex."""
+        everything = self.everything()
+
+        def is_there(text):
+            return text.encode() in everything or text.encode().hex().encode() in everything
+
+        return [mark for mark in marks if is_there(mark) or is_there(mark.lower())]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import httpx
 import pytest
-from sqlalchemy import Boolean, String
+from sqlalchemy import Boolean, Float, Integer
 
 from tests.organisations.people import be, thread_ids, tokens
 from tests.security.people import KEY, SECRET, bearer, desk, token, upload
@@ -101,7 +101,13 @@ def test_no_table_is_left_out(serve, storage):
 
 
 def _anything(column):
-    return "false" if isinstance(column.type, Boolean) else "'{}'" if isinstance(column.type, String) else str(2**30)
+    return (
+        "false"
+        if isinstance(column.type, Boolean)
+        else str(2**30)
+        if isinstance(column.type, Integer | Float)
+        else "'{}'"
+    )
 
 
 @pytest.mark.slow
