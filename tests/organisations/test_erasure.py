@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import Boolean, Float, Integer
 
 from tests.organisations.people import be, thread_ids, tokens
-from tests.security.people import KEY, SECRET, bearer, desk, token, upload
+from tests.security.people import KEY, SECRET, bearer, desk, pay, token, upload
 from tests.support.servers import wait_until
 from tests.support.service import Replica, ok, refused
 from treadle import Agent, InvalidRequest, Principal, Settings, ThreadStore
@@ -42,6 +42,10 @@ def live(api, mark):
         ok(api.post("/schedules", json={"message": mark, "at": "2099-01-01"} | target), 201)
     paused = api.run(f"{mark}\nrefund", f"{mark}-paused")["run"]
     queued = api.start(mark, f"{mark}-paused", on_conflict="enqueue")
+    api.run(f"{mark}\npay")
+    ok(api.post("/memories", json={"text": mark}), 201)
+    assert api.post("/knowledge/desk/documents", json={"title": mark, "text": mark}).is_success
+    assert ok(api.get("/knowledge/desk/search", params={"q": mark}))
     running = api.start(f"{mark}\nwait")
     api.run(mark, "deleted earlier")
     ok(api.delete("/threads/deleted earlier"), 204)
@@ -54,7 +58,7 @@ def total_tokens(storage):
 
 
 def test_nothing_of_a_user_or_a_tenant_is_left(serve, storage):
-    api = serve(desk(), api_keys=KEY)
+    api = serve(desk(pay), api_keys=KEY)
     user = live(be(api, "ann/α_%", "acme-corp"), "MarkOfAnn")
     colleague = live(be(api, "bob-smith", "acme-corp"), "MarkOfBob")
     cancel = be(api).post(f"/admin/runs/{user[3]}/cancel", headers={"Idempotency-Key": "its answer is kept"})

@@ -15,6 +15,7 @@ from tests.support.servers import wait_until
 from tests.support.service import Client, ok, refused, serving
 from treadle import (
     Agent,
+    Approval,
     InvalidRequest,
     Message,
     Principal,
@@ -155,6 +156,23 @@ def test_it_is_the_same_after_a_queue_a_pause_and_a_restart_and_in_a_member(stor
     claims = {"sub": "ann", "exp": 2**32, "org": "acme", "roles": ["clerk"], "plan": "gold"}
     assert principals == [Principal("ann", "acme", ["clerk"], claims)] * 2
     assert storage.found("gold", *first.split(".")[1:]) == ["gold"]
+
+
+def test_it_is_the_same_in_a_task_that_another_has_approved(serve):
+    principals = []
+
+    @tool(approval=Approval(by="manager"))
+    def pay(ctx: ToolContext) -> str:
+        """Waits for a manager."""
+        principals.append(ctx.principal)
+        return "Paid."
+
+    api = serve(Agent(model=ScriptedModel(call("pay"), "Asked.", "Paid."), tools=[pay]), api_keys=KEY)
+    be(api, "ann", "acme", "clerk").run("Pay.")
+    wait_until(lambda: ok(be(api, "bob", "acme", "manager").get("/approvals"))["data"], "the approval")
+    ok(api.post(f"/approvals/{ok(api.get('/approvals'))['data'][0]['tool_call_id']}", json={"action": "approve"}))
+    wait_until(lambda: principals, "the tool to run")
+    assert principals == [Principal("ann", "acme", ["clerk"])]
 
 
 def test_it_is_the_same_in_a_scheduled_run(api, advance):

@@ -8,7 +8,7 @@ import jwt
 from PIL import Image
 
 from tests.support.service import Client, ok
-from treadle import Agent, Knowledge, tool
+from treadle import Agent, Approval, Knowledge, tool
 from treadle.testing import ScriptedModel, call
 
 KEY = "a-service-key-for-these-tests"
@@ -51,18 +51,26 @@ async def look() -> str:
     return "Nothing."
 
 
+@tool(approval=Approval(by="manager"))
+async def pay() -> str:
+    """Waits for a manager, as a task."""
+    return "Paid."
+
+
 async def _obey(request):
     said = next(message.content.rpartition("\n")[2] for message in reversed(request.messages) if message.role == "user")
     if said == "wait":
         await asyncio.sleep(60)
+    if said == "pay" and request.messages[-1].role == "user":
+        return call(said)
     return call(said) if said in ("refund", "look") else "Hello there."
 
 
-def desk():
+def desk(*more_tools):
     """To `wait` it never answers, and to a tool's name it calls that tool again and again."""
     return Agent(
         name="desk",
         model=ScriptedModel.answering(_obey),
-        tools=[refund, look],
+        tools=[refund, look, *more_tools],
         knowledge=[Knowledge("desk", scope="user")],
     )

@@ -9,6 +9,7 @@ from fastapi.routing import iter_route_contexts
 from starlette.routing import WebSocketRoute
 
 from tests.security.people import KEY, acting_as, bearer, desk, token, upload_picture
+from tests.support.servers import wait_until
 from tests.support.service import Client, ok, refused
 from treadle import Settings, create_app
 
@@ -100,6 +101,8 @@ class Ann:
         message = {"content": "refund", "attachments": [{"id": file["id"]}], "metadata": {"note": "confidential"}}
         ok(client.post("/threads", json={"id": "hers", "title": "confidential"}), 201)
         run = client.run(message, "hers", headers={"Idempotency-Key": "1"})["run"]
+        client.run("confidential\npay", "asks")
+        wait_until(lambda: self.task()["status"] not in ("queued", "running"), "the call to wait for a manager")
         self.ids = {
             "thread": "hers",
             "run": run["id"],
@@ -111,6 +114,9 @@ class Ann:
             "message": client.messages("hers")[0]["id"],
             "call": run["pause"]["pending"][0]["tool_call_id"],
         }
+
+    def task(self):
+        return ok(self.client.get("/threads/asks/tasks"))["data"][0]
 
     def fill(self, text):
         return re.sub(r"<(\w+)>", lambda match: self.ids[match[1]], text)
@@ -126,7 +132,7 @@ class Ann:
 
     def belongings(self):
         paths = ["/threads", "/threads/hers/messages", "/threads/hers/runs", "/usage", "/attachments/<attachment>"]
-        paths += ["/schedules", "/memories", "/knowledge/desk/search?q=refund"]
+        paths += ["/threads/asks/tasks", "/schedules", "/memories", "/knowledge/desk/search?q=refund"]
         return [re.sub(r"sig=[^\"]*", "", json.dumps(ok(self.client.get(self.fill(path))))) for path in paths]
 
 
@@ -139,9 +145,11 @@ def ann(api):
 # Each is given a new name for every test. The headers beside a token are not theirs to send.
 CLAIMED = {"X-User-Id": "Ann", "X-Tenant-Id": "acme", "X-Roles": "treadle:admin"}
 STRANGERS = {
-    "her namesake in another tenant": lambda name: bearer(token(sub="Ann", tenant=name)) | CLAIMED,
+    "her namesake in another tenant": lambda name: bearer(token(sub="Ann", tenant=name, roles=["manager"])) | CLAIMED,
     "an approver in her tenant": lambda name: bearer(token(sub=name, tenant="acme", roles=["manager"])) | CLAIMED,
-    "a service key for her namesake": lambda name: bearer(KEY) | {"X-User-Id": "Ann", "X-Tenant-Id": name},
+    "a service key for her namesake": lambda name: (
+        bearer(KEY) | {"X-User-Id": "Ann", "X-Tenant-Id": name, "X-Roles": "manager"}
+    ),
 }
 OTHER_OPERATORS = {
     "a role": lambda name: bearer(token(sub="Ann", tenant=name, roles=["treadle:admin"])),
@@ -187,6 +195,17 @@ def test_as_another_owner(stranger, ann, route):
         assert response.is_success, response.text
         assert not any(hers in response.text for hers in ("confidential", ann.ids["attachment"], ann.ids["call"]))
         assert route not in ("GET /search", "GET /threads", "GET /usage") or response.json()["data"] == []
+
+
+def test_only_an_approver_in_her_tenant_sees_her_call_and_nobody_its_task(stranger, ann, request):
+    call_id, task = ann.client.messages("asks")[1]["tool_calls"][0]["id"], ann.task()["id"]
+    is_approver = "approver" in request.node.callspec.id
+    assert [each["tool_call_id"] for each in ok(stranger.get("/approvals"))["data"]] == [call_id] * is_approver
+    if not is_approver:
+        refused(stranger.post(f"/approvals/{call_id}", json={"action": "approve"}), 404)
+    for route in set(ROUTES) - FOR_OPERATORS - FOR_SERVICE_KEYS.keys():
+        if "{run_id}" in route:
+            refused(ann.request(stranger, route.replace("{run_id}", task), BODIES.get(route)), 404, "run_not_found")
 
 
 @pytest.mark.parametrize("stranger", OTHER_OPERATORS, indirect=True)
