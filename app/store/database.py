@@ -54,6 +54,10 @@ class Session:
     def __init__(self, driver: Driver, connection: Connection) -> None:
         self._driver, self._dialect, self._connection = driver, driver.dialect, connection
 
+    @property
+    def dialect_name(self) -> str:
+        return self._dialect.name
+
     async def all(self, statement: Statement, /, **values: Any) -> list[Row]:
         compiled = _compile(statement, self._dialect, tuple(values))
         return list(map(compiled.row._make, await self._connection.fetch(*compiled.bind(values))))

@@ -248,7 +248,8 @@ async def lock_unfinished(db: Session, thread_uid: str, *kinds: RunKind) -> list
 
 
 _INPUT_SIZE = func.coalesce(_INPUT.with_only_columns(SIZE).scalar_subquery(), literal_column("0"))
-_SIZES = select((byte_length(runs.c.request) + byte_length(runs.c.state) + _INPUT_SIZE).label("size"))
+RUN_SIZE = (byte_length(runs.c.request) + byte_length(runs.c.state) + _INPUT_SIZE).label("size")
+_SIZES = select(RUN_SIZE)
 
 
 @cache

@@ -1,6 +1,5 @@
 """Tokens, cost and runs by user, day, agent and model."""
 
-from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
@@ -26,12 +25,6 @@ class Totals(Record):
     reasoning_tokens: int
     cost_usd: float | None = Field(default=None, description="Of the calls whose price is known. Null if none's is.")
     unpriced_tokens: int = Field(default=0, description="Those of `total_tokens` that `cost_usd` leaves out.")
-
-    @staticmethod
-    def of_all(parts: Sequence["Totals"]) -> "Totals":
-        costs = [part.cost_usd for part in parts if part.cost_usd is not None]
-        counts = {name: sum(part[name] for part in parts) for name in Totals.model_fields if name != "cost_usd"}
-        return Totals(**counts, cost_usd=round(sum(costs), USD_DIGITS) if costs else None)
 
 
 class DailyUsage(Totals):

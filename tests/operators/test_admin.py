@@ -10,7 +10,7 @@ from tests.support.servers import wait_until
 from tests.support.service import ok, refused
 from tests.transfer.commands import treadle
 from tests.transfer.make_fixtures import FIXTURES
-from treadle import Agent, Middleware, ModelError, ToolError, tool
+from treadle import Agent, Middleware, ModelError, ToolError, WorkflowContext, tool, workflow
 from treadle.testing import ScriptedModel, call
 
 
@@ -272,3 +272,27 @@ def test_everyones_schedules(office, database_url):
         ok(who("ann", tenant).post("/schedules", json={"message": "Hi", "cron": "0 9 * * *"}), 201)
     for operator, tenants in (who("root", admin=True), ["beta", "acme"]), (who("boss", "acme", admin=True), ["acme"]):
         assert [each["tenant"] for each in ok(operator.get("/admin/schedules"))["data"]] == tenants
+
+
+def test_workflows_wait_for_their_own_reasons_and_carry_their_agents_cost(serve):
+    @workflow
+    async def flow(ctx: WorkflowContext, how: str) -> None:
+        await ctx.run("greet", desk(prices={"scripted": {"input": 1e6, "output": 0}}), "Hi")
+        await (
+            ctx.sleep("nap", 600) if how == "sleep" else ctx.wait_for("go") if how == "signal" else ctx.ask("ok", "?")
+        )
+
+    api, reasons = serve(flow), ["question", "signal", "sleep"]
+    for how in reversed(reasons):
+        api.start(input={"how": how})
+
+    def waiting():
+        return ok(api.get("/admin/waiting"))["data"]
+
+    wait_until(lambda: [each["reason"] for each in waiting()] == reasons, "the waits")
+    run = waiting()[-1]["run"]
+    assert waiting()[-1]["until"] and run["version"] and run["usage"]["cost_usd"] == 1
+    (member,) = ok(api.get(f"/admin/runs/{run['id']}/members"))["data"]
+    assert ok(api.get(f"/admin/runs/{member['id']}/model-calls/1"))["messages"][0]["content"] == "Hi"
+    assert ok(api.get(f"/admin/runs/{run['id']}/events"))["data"][0]["type"] == "execution_start"
+    refused(api.post(f"/admin/runs/{run['id']}/case"), 409)

@@ -70,6 +70,7 @@ def test_a_cancelled_call_is_priced(serve):
     assert usage["cost_usd"] == pytest.approx((usage["prompt_tokens"] + 10 * usage["completion_tokens"]) / 1e6)
 
 
+@pytest.mark.slow
 def test_the_very_first_call_is_priced_with_no_price_table_in_memory(tmp_path):
     script = """if True:
         import sys

@@ -10,7 +10,19 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.support.service import ok, refused
-from treadle import Agent, InvalidRequest, Middleware, Price, Settings, create_app, tool
+from tests.tools.test_mcp import arrivals, child
+from treadle import (
+    Agent,
+    Approval,
+    InvalidRequest,
+    Middleware,
+    Price,
+    Settings,
+    WorkflowContext,
+    create_app,
+    tool,
+    workflow,
+)
 from treadle.evals import Case, Score, evaluate, evaluate_sync, load_cases
 from treadle.testing import ScriptedModel, call
 
@@ -259,3 +271,29 @@ def test_the_command_prints_writes_compares_and_repeats(tmp_path, monkeypatch):
     assert json.loads((tmp_path / "first.json").read_text())["passed"] is False
     second = run("yes", "--compare", "first.json", "--scorer", "is_one_word")
     assert second.returncode == 0 and "1 fixed, 0 regressed" in second.stdout, second.stderr
+
+
+@pytest.mark.slow
+async def test_nothing_is_written_through_workflows_tasks_memory_or_mcp(tmp_path):
+    @workflow
+    async def ship(ctx: WorkflowContext) -> None:
+        await ctx.step("send", effects.append, "workflow")
+
+    @workflow(background=True)
+    async def export(ctx: WorkflowContext) -> None:
+        await ctx.step("send", effects.append, "task")
+
+    @tool(approval=Approval(by="manager"))
+    def pay() -> None:
+        """Waits for a manager, as a task."""
+        effects.append("pay")
+
+    writes = call("ship"), call("export"), call("pay"), call("agent.remember", text="Tea."), call("erase")
+    model = calling(*writes, call("add", a=1, b=2))
+    agent = Agent(model=model, tools=[ship, export, pay, child(tmp_path, risk={"add": "read_only"})], memory=True)
+    report = await evaluate(agent, [{"input": "Go", "user_id": "ann", "expect": {"contains": '{"sum":3}'}}])
+    report.check()
+    assert [each.name for each in report.cases[0].attempts[0].not_run] == [each.name for each in writes]
+    assert (effects, arrivals(tmp_path, "erase")) == ([], 0)
+    with pytest.raises(InvalidRequest, match="workflow"):
+        await evaluate(ship, [{"input": {}}])

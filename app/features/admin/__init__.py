@@ -28,4 +28,5 @@ class Admin(Feature):
             self.periodic = [PeriodicTask(self.tally.keep_up, retry_seconds=QUIET_SECONDS)]
 
     def inner_middleware(self, execution: AgentExecution) -> Sequence[Middleware]:
-        return [Recorder(execution, self._stored_texts)]
+        is_job = execution.journal.claim.root.run.kind == "system"  # which no operator is shown
+        return () if is_job else [Recorder(execution, self._stored_texts)]

@@ -38,8 +38,9 @@ def _in_utc(at: datetime) -> datetime:
 Moment = Annotated[Annotated[datetime, AfterValidator(_in_utc)] | None, Query(description="In UTC, unless it says.")]
 
 
-class RunEvents(Record):
+class EventPage(Record):
     data: list[ExecutionEvent]
+    next_cursor: str | None
 
 
 def _before(cursor: str | None) -> str:
@@ -73,17 +74,15 @@ async def list_admin_runs(
 ) -> Response:
     """Everyone's runs, newest first: those that were accepted from `since` on, and before `until`."""
     _check_order(since, until)
-    filters = {"status": status, "agent": agent, "agent_version": version, "error_code": error_code}
-    filters |= {"tenant": me.tenant_filter(tenant), "user_id": user_id}
+    filters: dict[str, object] = {"status": status, "agent": agent, "agent_version": version, "error_code": error_code}
+    filters |= {"tenant": me.tenant_filter(tenant), "user_id": user_id, "rating": rating and int(rating)}
     first = id_floor("run", since) if since else ""
     before = min(_before(cursor), id_floor("run", until) if until else "z")
     async with me.runtime.database.scan() as db:
-        found = await runs.newest(
-            db, filters | {"rating": rating and int(rating)}, first, before, limit + 1, members=members
-        )
-    shown = [stored.run for stored in found[:limit]]
+        found = await runs.newest(db, filters, first, before, limit, *() if members else [runs.ROOTS_ONLY])
+        shown, next_cursor = await runs.page_of(db, found, limit)
     runs.audit(me.principal, "listed runs", count=len(shown))
-    return respond(Page[Run](data=shown, next_cursor=shown[-1].id if len(found) > limit else None))
+    return respond(Page[Run](data=[stored.run for stored in shown], next_cursor=next_cursor))
 
 
 @router.get("/admin/runs/{run_id}")
@@ -117,13 +116,16 @@ async def list_admin_messages(
         )
 
 
-@router.get("/admin/runs/{run_id}/events", response_model=RunEvents)
-async def list_admin_events(run_id: str, me: Operator) -> Response:
+@router.get("/admin/runs/{run_id}/events", response_model=EventPage)
+async def list_admin_events(run_id: str, me: Operator, cursor: Cursor = None) -> Response:
     """The events so far, without the chunks. A root run's include its members'."""
     async with me.runtime.database.read() as db:
         stored = await _run(db, me, run_id, "read a run's events")
-        told = [entry.event() for entry in (await events.lasting(db, stored.root_id))[0] if entry.is_known]
-    return respond(RunEvents(data=[event for event in told if run_id in (stored.root_id, event.run_id)]))
+        after = int(seen[0]) if (seen := read_cursor(cursor, r"[0-9]{1,18}")) else 0
+        entries, has_more = await events.page(db, stored.root_id, after, chunks=False)
+    told = (entry.event() for entry in entries if entry.is_known)
+    own = [event for event in told if run_id in (stored.root_id, event.run_id)]
+    return respond(EventPage(data=own, next_cursor=str(entries[-1].position) if has_more and entries else None))
 
 
 @router.get("/admin/runs/{run_id}/model-calls")
@@ -157,9 +159,9 @@ async def list_waiting(
     """The runs that wait, each with the reason. Newest first."""
     filters = {"agent": agent, "tenant": me.tenant_filter(tenant)}
     async with me.runtime.database.scan() as db:
-        found = await waiting.waiting(db, filters, _before(cursor), limit + 1)
-    runs.audit(me.principal, "listed waiting runs", count=len(shown := found[:limit]))
-    return respond(Page[WaitingRun](data=shown, next_cursor=shown[-1].run.id if len(found) > limit else None))
+        page = await waiting.waiting(db, filters, _before(cursor), limit)
+    runs.audit(me.principal, "listed waiting runs", count=len(page.data))
+    return respond(page)
 
 
 @router.get("/admin/replicas")

@@ -1,21 +1,29 @@
 """Finding anyone's runs."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
-from sqlalchemy import ClauseElement, bindparam, literal_column
+from sqlalchemy import ClauseElement, ColumnElement, bindparam, case, literal_column, select
 
 from ...core.errors import NotFound
 from ...core.identity import Principal
-from ...store.database import Session
-from ...store.runs import BY_ID, IS_ROOT, SELECT, StoredRun, load
+from ...store.database import Row, Session
+from ...store.messages import how_many_fit
+from ...store.runs import BY_ID, IS_ROOT, RUN_SIZE, SELECT, StoredRun, load
 from ...store.schema import runs
+from ...store.sql import one_of
 
 log = logging.getLogger("treadle.audit")
 log.setLevel(logging.INFO)  # these lines are wanted at any log level
 
-_OF_USERS = SELECT.where(runs.c.kind != "system")
+Condition = ColumnElement[bool]
+
+ROOTS_ONLY: Condition = case((IS_ROOT, runs.c.id)).is_not(None)
+"""PostgreSQL takes a plain `IS_ROOT` to be rarely true, and would then read every match to find the newest few."""
+
+_IS_USERS = runs.c.kind != "system"
+_OF_USERS = SELECT.where(_IS_USERS)
 _GET = _OF_USERS.where(BY_ID)
 _MEMBERS = _OF_USERS.where(runs.c.thread_uid == bindparam("uid"), runs.c.root_id == bindparam("root"), ~IS_ROOT)
 _MEMBERS = _MEMBERS.order_by(runs.c.id)
@@ -40,21 +48,37 @@ async def overseen_run(
 
 
 @cache
-def _newest(columns: tuple[str, ...], members: bool, by_status_index: bool) -> ClauseElement:
-    query = _OF_USERS.where(*(runs.c[name] == bindparam(name) for name in columns))
+def _newest(columns: tuple[str, ...], by_status_index: bool, conditions: tuple[Condition, ...]) -> ClauseElement:
+    query = select(runs.c.id, RUN_SIZE).where(
+        _IS_USERS, *conditions, *(runs.c[name] == bindparam(name) for name in columns)
+    )
     query = query.where(runs.c.id >= bindparam("first"), runs.c.id < bindparam("before"))
     if by_status_index:  # a partial index is used only by a query that spells out its condition
         query = query.where(runs.c.status != literal_column("'completed'"))
-    return (query if members else query.where(IS_ROOT)).order_by(runs.c.id.desc()).limit(bindparam("limit"))
+    return query.order_by(runs.c.id.desc()).limit(bindparam("limit"))
 
 
 async def newest(
-    db: Session, filters: Mapping[str, object], first: str, before: str, limit: int, *, members: bool = False
-) -> list[StoredRun]:
-    """Among the ids from `first` up to `before`. `filters` are columns, and one that is `None` is left out."""
+    db: Session, filters: Mapping[str, object], first: str, before: str, limit: int, *conditions: Condition
+) -> list[Row]:
+    """The `id` and `size` of each, among the ids from `first` up to `before`, and of one more if there is one.
+
+    `filters` are columns, and one that is `None` is left out.
+    """
     given = {name: value for name, value in filters.items() if value is not None}
-    query = _newest(tuple(given), members, given.get("status", "completed") != "completed")
-    return [load(row) for row in await db.all(query, first=first, before=before, limit=limit, **given)]
+    query = _newest(tuple(given), given.get("status", "completed") != "completed", conditions)
+    return await db.all(query, first=first, before=before, limit=limit + 1, **given)
+
+
+def _by_ids(dialect: str) -> ClauseElement:
+    return SELECT.where(one_of(dialect, runs.c.id, "ids")).order_by(runs.c.id.desc())
+
+
+async def page_of(db: Session, found: Sequence[Row], limit: int) -> tuple[list[StoredRun], str | None]:
+    """As many of what `newest` found as fit a page, and the cursor for the rest."""
+    ids = [row.id for row in found[: how_many_fit(found[:limit])]]
+    rows = await db.all(_by_ids, ids=ids) if ids else []
+    return list(map(load, rows)), ids[-1] if len(found) > len(ids) else None
 
 
 async def members_of(db: Session, stored: StoredRun) -> list[StoredRun]:

@@ -4,24 +4,37 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
+from functools import cache
 from typing import Literal
 
 from pydantic import Field
-from sqlalchemy import select
+from sqlalchemy import exists, select
 
 from ...core.clock import clock
 from ...core.encoding import from_json
+from ...core.pages import Page
 from ...core.records import Record, now
 from ...core.runs import SUSPENDED, Run
 from ...store import leases, threads
 from ...store.database import Row, Session
 from ...store.runs import IS_ROOT, StoredRun, has_status
-from ...store.schema import runs
+from ...store.schema import runs, workers
+from ...store.sql import clock as database_clock
 from ...store.sql import moment
-from .runs import newest
+from .runs import ROOTS_ONLY, Condition, newest, page_of
 
 Reason = Literal[
-    "approval", "client_tool", "caller", "sleep", "signal", "deploy", "thread", "capacity", "provider", "recovery"
+    "approval",
+    "client_tool",
+    "question",
+    "caller",
+    "sleep",
+    "signal",
+    "deploy",
+    "thread",
+    "capacity",
+    "provider",
+    "recovery",
 ]
 
 _NO_AGENT = re.compile(r"[0-9a-f]{16}|treadle\..*")  # a worker also lists its programs' definitions, and its jobs
@@ -54,26 +67,24 @@ async def replicas(db: Session, tenant: str | None) -> list[Replica]:
     ]
 
 
-async def waiting(db: Session, filters: Mapping[str, object], before: str, limit: int) -> list[WaitingRun]:
+async def waiting(db: Session, filters: Mapping[str, object], before: str, limit: int) -> Page[WaitingRun]:
     """Newest first. One query a status, since each then reads one stretch of an index."""
-    workers = await leases.living(db)
-    living, served = {each.id for each in workers}, {name for each in workers for name in _agents(each)}
-    found = await _stuck(db, filters, before, limit, living)
+    alive = await leases.living(db)
+    living, served = {each.id for each in alive}, {name for each in alive for name in _agents(each)}
+    found = await newest(
+        db, {**filters, "status": "running"}, "", before, limit, ROOTS_ONLY, _is_stuck(db.dialect_name)
+    )
     for status in "queued", *SUSPENDED:
-        found += await newest(db, {**filters, "status": status}, "", before, limit)
-    found.sort(key=lambda stored: stored.run.id, reverse=True)
-    return [await _why(db, stored, living, served) for stored in found[:limit]]
+        found += await newest(db, {**filters, "status": status}, "", before, limit, ROOTS_ONLY)
+    shown, cursor = await page_of(db, sorted({row.id: row for row in found}.values(), reverse=True), limit)
+    return Page(data=[await _why(db, stored, living, served) for stored in shown], next_cursor=cursor)
 
 
-async def _stuck(
-    db: Session, filters: Mapping[str, object], before: str, limit: int, living: set[str]
-) -> list[StoredRun]:
-    """Runs that count as running, though they have lost their replica or wait to call their model again."""
-    stuck: list[StoredRun] = []
-    while len(stuck) < limit and (page := await newest(db, {**filters, "status": "running"}, "", before, 200)):
-        stuck += [each for each in page if each.worker not in living or each.state.progress.retry_at]
-        before = page[-1].run.id
-    return stuck
+@cache
+def _is_stuck(dialect: str) -> Condition:
+    """It counts as running, though it has lost its replica or waits to call its model again."""
+    has_replica = exists().where(workers.c.id == runs.c.worker, workers.c.lease_until > database_clock(dialect))
+    return ~has_replica | runs.c.state.like('%"retry_at":"%')
 
 
 async def _why(db: Session, stored: StoredRun, living: set[str], served: set[str]) -> WaitingRun:

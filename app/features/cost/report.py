@@ -11,12 +11,15 @@ from pydantic import Field
 from sqlalchemy import ClauseElement, bindparam, select
 
 from ...core.identity import tenant_of, user_of
-from ...core.records import Record
+from ...core.messages import USD_DIGITS
+from ...core.records import JsonObject, Record
 from ...store.database import Session
 from ...store.schema import usage
 from ...store.usage import SUMS, Totals, totals
 
 Group = Literal["tenant", "user", "agent", "model", "day"]
+
+_UNGROUPED = dict.fromkeys(("tenant", "user_id", "agent", "model", "day"))
 
 
 class UsageGroup(Totals):
@@ -49,28 +52,31 @@ def _query(groups: tuple[Group, ...], filters: tuple[str, ...]) -> ClauseElement
 
 async def report(
     db: Session, groups: Sequence[Group], since: date, until: date, filters: Mapping[str, str | None]
-) -> UsageReport:
-    """`filters` are columns of the usage table."""
+) -> JsonObject:
+    """A `UsageReport` as plain data, which is much quicker for thousands of users. `filters` are columns."""
     given = {name: value for name, value in filters.items() if value is not None}
     query = _query(tuple(groups), tuple(given))
     rows = await db.all(query, since=since.isoformat(), until=until.isoformat(), **given)
     data = []
     for row in sorted(rows):
-        key = dict(zip(groups, row, strict=False))
-        owner = key.pop("user", None)
-        user = {} if owner is None else {"tenant": tenant_of(owner), "user_id": user_of(owner)}
-        data.append(
-            UsageGroup.model_validate({name: value or None for name, value in key.items()} | user | totals(row))
-        )
-    return UsageReport(since=since, until=until, data=data, total=Totals.of_all(data))
+        key = {name: value or None for name, value in zip(groups, row, strict=False) if name != "user"}
+        user = {"tenant": tenant_of(row.owner), "user_id": user_of(row.owner)} if "user" in groups else {}
+        data.append(totals(row) | _UNGROUPED | key | user)
+    return {"since": since, "until": until, "data": data, "total": _total(data)}
 
 
-def as_csv(found: UsageReport, groups: Sequence[Group]) -> bytes:
+def _total(parts: Sequence[JsonObject]) -> JsonObject:
+    costs = [part["cost_usd"] for part in parts if part["cost_usd"] is not None]
+    counts = {name: sum([part[name] for part in parts]) for name in Totals.model_fields if name != "cost_usd"}
+    return counts | {"cost_usd": round(sum(costs), USD_DIGITS) if costs else None}
+
+
+def as_csv(found: JsonObject, groups: Sequence[Group]) -> bytes:
     """With a BOM, without which Excel would not read it as UTF-8."""
     keys = [name for group in groups for name in (("tenant", "user_id") if group == "user" else (group,))]
     columns = [*dict.fromkeys(keys), *Totals.model_fields]
     writer = csv.writer(out := io.StringIO())
-    writer.writerows([columns, *([_cell(row[name]) for name in columns] for row in found.data)])
+    writer.writerows([columns, *([_cell(row[name]) for name in columns] for row in found["data"])])
     return out.getvalue().encode("utf-8-sig")
 
 

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Response
 
-from ...api.deps import NameFilter, Operator, guarded_router, respond
+from ...api.deps import NameFilter, Operator, guarded_router
+from ...core.encoding import to_json
 from ...core.errors import InvalidRequest
 from ...core.records import now
 from .report import Group, UsageReport, as_csv, report
@@ -44,4 +45,4 @@ async def get_admin_usage(
     if format == "csv" or (not format and me.request.headers.get("accept", "").startswith("text/csv")):
         download = {"Content-Disposition": f'attachment; filename="usage-{since}-{until}.csv"'}
         return Response(as_csv(found, groups), headers=download, media_type="text/csv")
-    return respond(found)
+    return Response(to_json(found), media_type="application/json")

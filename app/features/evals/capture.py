@@ -8,7 +8,7 @@ from ...agent.builtin.history import first_kept
 from ...agent.spec import AgentSpec, is_reserved, member_tool
 from ...core.errors import Conflict
 from ...core.messages import Message
-from ...core.runs import ACTIVE, RunOptions
+from ...core.runs import FOLLOWED, RunOptions
 from ...service.runtime import Runtime
 from ...store import messages
 from ...store.database import Session
@@ -21,7 +21,7 @@ COMPLAINT = "The answer gives no ground for this complaint, which a user made ab
 
 async def case_of(runtime: Runtime, stored: StoredRun, expect: Expect | None) -> Case:
     run, config, progress = stored.run, stored.state.config, stored.state.progress
-    if run.status in ACTIVE or run.kind != "turn" or not run.started_at:
+    if run.status in FOLLOWED or run.kind != "turn" or config.waits_for_deploy or not run.started_at:
         raise Conflict("A case is made from an agent's run that has ended or paused.", code="run_not_finished")
     window = getattr(runtime.agents.get(run.agent), "max_history_messages", AgentSpec.max_history_messages)
     before = progress.first_sequence - 1
