@@ -201,7 +201,13 @@ def _search() -> None:
 
     _add_column("messages", "indexed_at", sa.BigInteger())
     _add_index("messages", "unindexed", "indexed_at", "transcript", "sequence", where="indexed_at IS NULL")
-    add("buckets", _key("bucket", sa.Integer()), _key("block", sa.Integer()), _required("postings", Bytes()))
+    add(
+        "buckets",
+        _key("bucket", sa.Integer()),
+        _key("block", sa.Integer()),
+        _required("filled_to", sa.Integer()),
+        _required("postings", Bytes()),
+    )
     add("vectors", _key("number", sa.Integer()), sa.Column("vector", Bytes()))
     add(
         "passages",

@@ -128,13 +128,19 @@ def test_a_large_index_scores_by_bm25_before_and_after_a_delete(serve, database_
         assert [score / scores[0] for score in scores] == pytest.approx([score / expected[0] for score in expected])
         assert scores[0] == pytest.approx(expected[0] * 1.05, rel=0.01)  # they are new
 
-    check()
-    buckets = wait_until(lambda: rows(database_url, "search_buckets"), "the first block's buckets")
+    def buckets_of_both_blocks():
+        check()
+        buckets = rows(database_url, "search_buckets")
+        return {row.block for row in buckets} == {0, 1} and buckets
+
+    buckets = wait_until(buckets_of_both_blocks, "the buckets")
+    texts["d"] = ["w9 w14", "filler"]  # after the buckets of its block
+    thread(api, "d", *texts["d"])
     check()
     ok(api.delete("/threads/a"), 204)
     del texts["a"]
     check()
-    fewer = wait_until(lambda: rows(database_url, "search_buckets"), "new buckets")
+    fewer = wait_until(buckets_of_both_blocks, "new buckets")
     assert sum(len(row.postings) for row in fewer) < 0.7 * sum(len(row.postings) for row in buckets)
     check()
 

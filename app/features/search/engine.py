@@ -18,7 +18,7 @@ from . import index
 from .collection import Collection, in_collection
 from .embeddings import resolve_embedder
 from .meanings import Meanings
-from .postings import BUCKETS
+from .postings import BLOCK, BUCKETS
 from .tables import blocks, buckets, collections, passages
 from .vector_stores import open_vector_store
 
@@ -29,6 +29,7 @@ QUERY_SCHEMA = {"type": "string", "maxLength": MAX_QUERY_CHARS, "description": "
 ROUND_SECONDS = 2  # what arrives in that time is indexed together, which costs far less than one by one
 CATCH_UP_SECONDS = 5  # that a server's search waits for what is not indexed yet
 FUSED_DEPTH = 100
+LONG_TAIL = 200  # passages outside the buckets, at which a search has those filled again
 _AT_ONCE = 5000  # databases limit the parameters of a statement
 
 Backlog = Callable[[Collection | None], Awaitable[bool]]
@@ -36,7 +37,7 @@ Backlog = Callable[[Collection | None], Awaitable[bool]]
 
 _BLOCKS = (
     select(blocks.c.block, blocks.c.passages, blocks.c.length)
-    .add_columns(collections.c.uid, collections.c.embedded_by, collections.c.embedded_to)
+    .add_columns(*collections.c["uid", "next_number", "embedded_by", "embedded_to"])
     .join_from(blocks, collections, in_collection(collections))
     .where(in_collection(blocks), blocks.c.passages > 0)
 )
@@ -47,7 +48,7 @@ _OF_SOURCE = select(passages.c.number).where(
 
 def _buckets(dialect: str) -> ClauseElement:
     wanted = one_of(dialect, buckets.c.bucket, "buckets")
-    return select(buckets.c.block, buckets.c.postings).where(in_collection(buckets), wanted)
+    return select(buckets.c.block, buckets.c.filled_to, buckets.c.postings).where(in_collection(buckets), wanted)
 
 
 def _places(dialect: str) -> ClauseElement:
@@ -79,6 +80,7 @@ class Engine:
         self._embedding_model = embedding_model
         self._meanings: Meanings | None = None
         self._backlogs: list[Backlog] = []
+        self._slow_blocks: set[tuple[Collection, int]] = set()
         self._one_batch = asyncio.Lock()  # two at once would do the same work
         self._indexing = PeriodicTask(self._index, retry_seconds=ROUND_SECONDS)
         self._embedding = PeriodicTask(self._embed, retry_seconds=ROUND_SECONDS)  # apart, since a model can be slow
@@ -102,9 +104,16 @@ class Engine:
         async with self._one_batch:
             more = [await backlog(None) for backlog in self._backlogs]
         self._embedding.wake()
-        if await index.fill_buckets(self._database) or any(more):
+        if await self._fill_buckets() or any(more):
             return 0
         return ROUND_SECONDS
+
+    async def _fill_buckets(self) -> bool:
+        """For one block. False if none needs it."""
+        due = self._slow_blocks.pop() if self._slow_blocks else await index.block_without_buckets(self._database)
+        if due:
+            await index.fill_buckets(self._database, *due)
+        return bool(due)
 
     async def _embed(self) -> float | None:
         return 0 if self._meanings and await self._meanings.embed_next() else None
@@ -118,7 +127,7 @@ class Engine:
                     if not await backlog(collection):
                         break
             self._embedding.wake()
-            while not self._is_server and await index.fill_buckets(self._database):
+            while not self._is_server and await self._fill_buckets():
                 pass
             while not self._is_server and self._meanings and await self._meanings.embed_next(collection):
                 pass
@@ -143,12 +152,28 @@ class Engine:
             if not sizes or among == []:
                 return []
             terms = query_terms(query)
-            postings = await _postings(db, collection, terms, sizes) if terms else []
+            postings = await self._postings(db, collection, terms, sizes) if terms else []
         depth = max(limit, FUSED_DEPTH) if self._meanings else limit
         scores = await asyncio.to_thread(_by_words, postings, terms, sizes, among, depth)
         if self._meanings:
             scores = await self._meanings.fused(scores, collection, sizes, query, among, depth)
         return await self._hits(collection, dict(list(scores.items())[:limit]))
+
+    async def _postings(
+        self, db: Session, collection: Collection, terms: Many[int], sizes: Sequence[Row]
+    ) -> list[bytes]:
+        """A block has all of its buckets or none. For what they do not cover, the passages' own rows are read."""
+        rows = await db.all(_buckets, **collection.values, buckets=sorted({term % BUCKETS for term in terms}))
+        filled_to = {row.block: row.filled_to for row in rows}
+        for each in sizes:
+            first = filled_to.get(each.block, each.block * BLOCK)
+            if first < min((each.block + 1) * BLOCK, each.next_number):
+                tail = await db.all(index.POSTINGS, **collection.values_of_block(each.block) | {"first": first})
+                rows += tail
+                if len(tail) >= LONG_TAIL:
+                    self._slow_blocks.add((collection, each.block))
+                    self.wake()
+        return [row.postings for row in rows]
 
     async def _hits(self, collection: Collection, scores: dict[int, float]) -> list[Hit]:
         numbers, places = list(scores), dict[int, Row]()
@@ -174,11 +199,3 @@ def _by_words(
 
 async def _numbers(db: Session, within: Mapping[str, int]) -> list[int]:
     return [row.number for source, last in within.items() for row in await db.all(_OF_SOURCE, source=source, last=last)]
-
-
-async def _postings(db: Session, collection: Collection, terms: Many[int], sizes: Sequence[Row]) -> list[bytes]:
-    """A block has all of its buckets or none. Without them, its passages' own rows are read."""
-    rows = await db.all(_buckets, **collection.values, buckets=sorted({term % BUCKETS for term in terms}))
-    for block in {each.block for each in sizes} - {row.block for row in rows}:
-        rows += await db.all(index.POSTINGS_OF_BLOCK, **collection.values_of_block(block))
-    return [row.postings for row in rows]

@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ClauseElement, bindparam, select
+from sqlalchemy import ClauseElement, bindparam, func, select
 
 from ...core.records import new_id
 from ...ranking import Passage, terms
-from ...store.database import Database, Row, Session
+from ...store.database import Database, Session
 from ...store.sql import one_of, upsert
 from . import postings
 from .collection import Collection, in_block, in_collection
@@ -20,7 +20,8 @@ FEW_PASSAGES = 64  # a block with no more left is quicker to read as it is
 MAX_CONTEXT_CHARS = 1000
 
 _RESERVE = upsert(collections, add=["next_number"])
-_LOCK = select(collections.c.next_number).where(in_collection(collections)).with_for_update()
+_STATE = select(collections.c.next_number, collections.c.uid).where(in_collection(collections))
+_LOCK = _STATE.with_for_update()
 _ADD_PASSAGE, _ADD_BUCKET = passages.insert(), buckets.insert()
 _ADD_TO_BLOCK = upsert(blocks, add=["passages", "length"], replace=["needs_buckets"])
 _OF_SOURCE = passages.c.source == bindparam("of_source")
@@ -28,13 +29,12 @@ _SIZES = select(passages.c.number, passages.c.length).where(_OF_SOURCE)
 _DELETE = passages.delete().where(_OF_SOURCE)
 _DUE = select(blocks.c.owner, blocks.c.collection, blocks.c.block).where(blocks.c.needs_buckets == bindparam("due"))
 _NEXT_DUE = _DUE.limit(bindparam("limit"))
-POSTINGS_OF_BLOCK = select(passages.c.postings).where(in_block(passages))
-_SETTLE = blocks.update().where(
-    in_collection(blocks),
-    blocks.c.block == bindparam("of_block"),
-    blocks.c.needs_buckets,
-    blocks.c.passages == bindparam("seen"),
+POSTINGS = select(passages.c.postings).where(in_block(passages))
+_COUNT = select(func.count()).where(in_block(passages))
+_FILLED_TO = select(buckets.c.filled_to).where(
+    in_collection(buckets), buckets.c.bucket == 0, buckets.c.block == bindparam("of_block")
 )
+_UPDATE_BLOCK = blocks.update().where(in_collection(blocks), blocks.c.block == bindparam("of_block"))
 
 
 def _next_numbers(dialect: str) -> ClauseElement:
@@ -127,22 +127,37 @@ async def remove(db: Session, collection: Collection, source: str) -> None:
     await db.run(_DELETE, of_source=source)
     for block, lengths in changed.items():
         await db.run(_delete_vectors, **collection.values, numbers=list(lengths))
-        if block < next_number // BLOCK:
-            await db.run(_delete_buckets, **collection.values, of_block=block, buckets=list(range(BUCKETS)))
+        await _empty_buckets(db, collection, block)
 
 
-async def fill_buckets(database: Database) -> bool:
-    """For one block that needs them. False if there was none."""
+async def _empty_buckets(db: Session, collection: Collection, block: int) -> None:
+    if await db.number(_FILLED_TO, **collection.values, of_block=block):
+        await db.run(_delete_buckets, **collection.values, of_block=block, buckets=list(range(BUCKETS)))
+
+
+async def block_without_buckets(database: Database) -> tuple[Collection, int] | None:
+    """A full one."""
     async with database.read() as db:
-        due: Row | None = await db.first(_NEXT_DUE, due=True, limit=1)
-        if not due:
-            return False
-        collection = Collection(due.owner, due.collection)
-        found = [row.postings for row in await db.all(POSTINGS_OF_BLOCK, **collection.values_of_block(due.block))]
+        due = await db.first(_NEXT_DUE, due=True, limit=1)
+    return (Collection(due.owner, due.collection), due.block) if due else None
+
+
+async def fill_buckets(database: Database, collection: Collection, block: int) -> None:
+    block_end = (block + 1) * BLOCK
+    async with database.read() as db:
+        state = await db.first(_STATE, **collection.values)
+        end = min(block_end, state.next_number if state else 0)
+        covered = collection.values_of_block(block) | {"last": end - 1}
+        found = [row.postings for row in await db.all(POSTINGS, **covered)]
     filled = await asyncio.to_thread(postings.into_buckets, found) if len(found) > FEW_PASSAGES else []
     async with database.transaction() as db:
-        # A full block can only lose passages, so the same count shows that it has not changed.
-        if await db.run(_SETTLE, **collection.values, of_block=due.block, seen=len(found), needs_buckets=False):
-            where = {**collection.columns, "block": due.block}
+        now = await db.first(_LOCK, **collection.values)
+        # Those passages can only become fewer, so the same count shows that they have not changed.
+        if not (state and now and now.uid == state.uid and await db.number(_COUNT, **covered) == len(found)):
+            return
+        if end > await db.number(_FILLED_TO, **collection.values, of_block=block):  # or another replica was quicker
+            await _empty_buckets(db, collection, block)
+            where = {**collection.columns, "block": block, "filled_to": end}
             await db.run_each(_ADD_BUCKET, [{**where, "bucket": n, "postings": each} for n, each in enumerate(filled)])
-    return True
+        if end == block_end:
+            await db.run(_UPDATE_BLOCK, **collection.values, of_block=block, needs_buckets=False)

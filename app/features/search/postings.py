@@ -1,7 +1,8 @@
 """A posting says how often a term stands in a passage. A passage's row and a bucket hold them in the same form.
 
 A collection's passages are numbered, and each `BLOCK` of numbers is a block. A new passage costs one row. Once its
-block is full, the block's postings are copied into `BUCKETS` rows, of which a search reads one for each of its terms.
+block is full, or has grown long enough to slow a search, the block's postings are copied into `BUCKETS` rows, of which
+a search reads one for each of its terms.
 """
 
 import struct

@@ -25,13 +25,14 @@ async def _forget_thread(db: Any, thread: Any) -> None:
     await remove(db, Collection(thread.owner, MESSAGES), thread.uid)
 
 
-# The postings of a full block, sorted into buckets by their terms.
+# The postings of a block, sorted into buckets by their terms.
 buckets = table(
     "search_buckets",
     _OWNED,
     *_collection(),
     key("bucket", Integer),
     key("block", Integer),
+    required("filled_to", Integer),  # the block's passages from this number on came later
     required("postings", Bytes),
 )
 

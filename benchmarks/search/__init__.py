@@ -1,0 +1,1 @@
+"""The quality, speed and cost of search."""
