@@ -2,15 +2,15 @@
 
 from ..core.clock import clock
 from ..core.errors import TreadleError
-from ..core.runs import Wait
+from ..core.runs import RunState, Wait
 from ..durable.execution import Execution
 from ..durable.journal import Claim
 from ..durable.program import Checkpoint, Program, Scope, Suspend
-from ..store import attachments, messages
+from ..store import attachments, messages, threads
 from ..store.database import Session
 from ..store.runs import transcript_of
 from .builtin import pipeline_for
-from .builtin.history import first_kept
+from .builtin.window import first_kept
 from .loop import AgentLoop
 from .services import Services
 from .spec import AgentSpec
@@ -34,13 +34,32 @@ class AgentProgram(Program):
     async def read(self, db: Session, claim: Claim) -> Checkpoint:
         """Only as much of the thread as a model could be sent."""
         checkpoint, progress = Checkpoint(claim.root), claim.root.progress
+        transcript = transcript_of(claim.root.run, claim.thread_uid)
+        if transcript == claim.thread_uid:
+            progress.windows = threads.parse_windows(claim.windows)
         for extension in self.services.extensions:
             await extension.read(db, self.agent, claim, checkpoint)
-        first = first_kept(progress.first_sequence - 1, self.agent.max_history_messages)
-        transcript = transcript_of(claim.root.run, claim.thread_uid)
-        checkpoint.messages = await messages.between(db, transcript, first, progress.last_sequence)
+        first = checkpoint.first_loaded = self._first_needed(claim.root, checkpoint.first_loaded - 1)
+        needed = {*progress.questions, progress.content_sequence or first}
+        for sequence in sorted(each for each in needed if each < first):
+            checkpoint.messages += await messages.between(db, transcript, sequence, sequence)
+        may_refer = (
+            self.agent.strict_dependency_mode and claim.root.run.started_at
+        )  # to a result, which is needed whole
+        abridged = self.agent.max_excerpt_chars < messages.ABRIDGED_CHARS and not may_refer
+        checkpoint.messages += await messages.between(db, transcript, first, progress.last_sequence, abridged=abridged)
         checkpoint.earlier_files += await attachments.in_first_messages(db, claim.thread_uid, first - 1)
         return checkpoint
+
+    def _first_needed(self, state: RunState, summarized: int) -> int:
+        progress, earlier = state.progress, state.progress.first_sequence - 1
+        if progress.questions:  # it has left messages out before
+            return progress.history_floor
+        first = first_kept(earlier, self.agent.max_history_messages, summarized)
+        model = progress.windows and self.agent.model_for(state.config.model, self.services.default_model)
+        if model and (window := progress.windows.get(model.name)):
+            first = max(first, window.start)
+        return max(1, min(first, earlier))
 
     def execution(self, scope: Scope, checkpoint: Checkpoint, parent: Execution | None = None) -> AgentLoop:
         state, team = checkpoint.state, [self.agent]

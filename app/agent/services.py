@@ -12,7 +12,7 @@ from ..core.models import Model
 from ..core.prices import Price
 from ..durable.journal import Claim
 from ..durable.program import Checkpoint
-from ..store.database import Session
+from ..store.database import Database, Session
 from ..tools import ToolSource, close_connections
 from .middleware import Middleware
 
@@ -37,7 +37,10 @@ class Extension:
     """How a feature takes part in agents' runs. It returns no middleware for a run that does not use it."""
 
     async def read(self, db: Session, agent: "AgentSpec", claim: Claim, checkpoint: Checkpoint) -> None:
-        """Add to a root run's checkpoint before its messages are read, in the transaction that claims it."""
+        """Add to a root run's checkpoint before its messages are read, in the transaction that claims it.
+
+        To have the first messages left out, raise its `first_loaded`.
+        """
 
     def outer_middleware(self, execution: "AgentExecution") -> Sequence[Middleware]:
         """It sees the thread's messages as stored, before they are trimmed and their files are put in."""
@@ -50,6 +53,7 @@ class Extension:
 
 @dataclass
 class Services:
+    database: Database
     default_model: Model
     files_of: Callable[[str, str], ThreadFiles]  # by owner and thread uid
     check_budget: Callable[[str], Awaitable[None]]  # raises `TooMany` if that owner has no tokens left

@@ -47,7 +47,7 @@ MAX_MEMBER_DEPTH = 5
 _OWN_NAMES = [
     *("answer", "terminate", "read_result", "read_attachment", "query_table", "member_.*"),
     *("list_tasks", "cancel_task", "schedule", "list_schedules", "cancel_schedule"),
-    *("search_knowledge", "remember", "forget", "search_threads"),
+    *("search_knowledge", "remember", "forget", "search_threads", "search_history", "read_history"),
 ]
 _OWN_WIRE_NAME = re.compile(f"agent_({'|'.join(_OWN_NAMES)})")
 _NAME = re.compile(r"\w([\w .-]{0,62}\w)?")
@@ -127,7 +127,9 @@ class AgentSpec(Runnable):
     max_total_tokens: int | None = None
     max_cost_usd: float | None = None
     max_duration: float | None = None
-    max_history_messages: int = 200
+    max_history_messages: int | None = None
+    summarize: bool = True
+    summary_model: str | Model | None = None
     max_excerpt_chars: int = 40_000
 
     input_schema: SchemaSource | None = None
@@ -272,6 +274,10 @@ class AgentSpec(Runnable):
         return self.mode != "member"
 
     @property
+    def summarizes(self) -> bool:
+        return self.summarize and self.max_history_messages is None
+
+    @property
     def tool_visibility(self) -> ToolVisibility:
         return "none" if not self.stream_tool_events else "all" if self.stream_tool_results else "activity"
 
@@ -288,6 +294,7 @@ class AgentSpec(Runnable):
 
     def named_models(self) -> list[Model]:
         named = [self.model, *self.fallback_models, *self.allowed_models, self.output_model, self.parser_model]
+        named.append(self.summary_model)
         is_function = callable(self.model) and not isinstance(self.model, Model | type)
         return [resolve_model(cast(Model, model)) for model in named[is_function:] if model is not None]
 
@@ -314,6 +321,10 @@ class AgentSpec(Runnable):
         self._require(self.mode in get_args(Mode), f"mode is one of {', '.join(get_args(Mode))}, not {self.mode!r}")
         self._require(not (self.response_type and self.output_schema), "give response_type or output_schema, not both")
         self._require(isinstance(self.retry_config, RetryConfig), "retry_config must be a RetryConfig(max_retries=...)")
+        self._require(
+            self.summarizes or not self.summary_model,
+            "summary_model is never called with summarize=False or max_history_messages. Remove one of them",
+        )
         for option in _TEXTS:
             value = getattr(self, option)
             is_function = option == "instructions" and callable(value)

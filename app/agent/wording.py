@@ -7,6 +7,8 @@ ANSWER = f"{OWN_TOOLS}answer"
 TERMINATE = f"{OWN_TOOLS}terminate"
 READ_RESULT = f"{OWN_TOOLS}read_result"
 READ_ATTACHMENT = f"{OWN_TOOLS}read_attachment"
+SEARCH_HISTORY = f"{OWN_TOOLS}search_history"
+READ_HISTORY = f"{OWN_TOOLS}read_history"
 QUERY_TABLE = f"{OWN_TOOLS}query_table"
 
 RESEARCH = (

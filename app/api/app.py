@@ -17,6 +17,7 @@ from ..features.memory import routes as memory
 from ..features.schedules import routes as schedules
 from ..features.search import routes as search
 from ..features.signals import routes as signals
+from ..features.summaries import routes as summaries
 from ..features.tasks import routes as tasks
 from ..features.webhooks import routes as webhooks
 from ..telemetry.logs import keep_signatures_out_of_access_logs
@@ -58,6 +59,7 @@ class TreadleApp(FastAPI):
             thread_events,
             staff,
             erasure,
+            summaries,
             attachments,
             agents,
             protocols,

@@ -39,6 +39,20 @@ class MediaOmitted(Record):
     attachment_ids: list[str]
 
 
+class HistorySummarized(Record):
+    """From now on the model is sent this summary in place of the thread's first messages."""
+
+    through_sequence: int = Field(description="The last message that it stands for.")
+    text: str | None = Field(description="Null if it draws on tool activity that is hidden.")
+
+
+class HistoryTrimmed(Record):
+    """These messages are in no summary, and the model is not sent them."""
+
+    first_sequence: int
+    last_sequence: int
+
+
 class LLMStreamChunk(Record):
     message_id: str
     content_chunk: str
@@ -244,6 +258,16 @@ class MediaOmittedEvent(_Event):
     data: MediaOmitted
 
 
+class HistorySummarizedEvent(_Event):
+    type: Literal["history_summarized"]
+    data: HistorySummarized
+
+
+class HistoryTrimmedEvent(_Event):
+    type: Literal["history_trimmed"]
+    data: HistoryTrimmed
+
+
 class CustomEvent(_Event):
     type: Literal["custom"]
     data: Custom
@@ -306,6 +330,8 @@ _AnyEvent = (
     | IterationLimitEvent
     | LLMRetryEvent
     | MediaOmittedEvent
+    | HistorySummarizedEvent
+    | HistoryTrimmedEvent
     | CustomEvent
     | StateUpdatedEvent
     | StepStartedEvent

@@ -160,6 +160,7 @@ class Message(Record):
     created_at: datetime = Field(default_factory=now)
     backstage: Internal[PrivateMetadata | None] = None
     pending_files: Internal[tuple[File, ...]] = ()
+    unloaded_chars: Internal[int] = 0  # the end of a long result, where a run has loaded only its start
 
     def add_attachment(
         self,

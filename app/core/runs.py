@@ -197,6 +197,15 @@ class Retry(TypedDict):
     response_preview: str
 
 
+class Window(Record):
+    """How a transcript is shortened for one model. It only moves on, so that requests begin alike."""
+
+    limit: int | None = None  # in estimated tokens, as an overflow has taught it
+    start: int = 1  # the messages before this sequence are left out
+    cleared: int = 0  # and so is the text of tool results before this one
+    summarized: int = 0  # the last message of the summary that clients were told of
+
+
 class Progress(Record):
     """Where a run stands, beyond what its transcript and steps show. An alias is the name that is stored."""
 
@@ -223,8 +232,10 @@ class Progress(Record):
     refused_calls: dict[str, str] = Field(default_factory=dict)  # of the last reply, each with the limit that it met
     final_answer: str | None = Field(default=None, alias="parting_words")  # given through a tool, and still to be said
     retry_at: datetime | None = None  # when the provider said to come back
-    history_floor: int = 0  # raised, and then `excerpt_divisor` too, while the model's context overflows
-    excerpt_divisor: int = 1
+    windows: dict[str, Window] = Field(default_factory=dict)  # by model; a turn takes them from its thread
+    history_floor: int = 0  # the run sends, and so loads, no message before this one
+    questions: list[int] = Field(default_factory=list)  # but for these, which it was asked
+    excerpt_divisor: int = 1  # raised while the model's context overflows
     retry_history: list[Retry] = Field(default_factory=list)
     rejected_answer: str | None = None
     first_token_ms: int | None = None  # since the run was accepted

@@ -34,7 +34,8 @@ class Execution(ABC):
         self.messages = checkpoint.messages
         self.children: dict[str, Execution] = {}  # unfinished ones, by the call or step that each answers
         self.waits_for_roles: Sequence[PendingCall] = ()  # in the state that it last came to rest in
-        self._attachments = [*checkpoint.earlier_files, *(file for each in self.messages for file in each.attachments)]
+        loaded = (each for each in self.messages if each.sequence >= checkpoint.first_loaded)
+        self.own_attachments = [*checkpoint.earlier_files, *(file for each in loaded for file in each.attachments)]
         self._state_in_transcript = scope.thread_state.stored
         self._elapsed_before, self._resumed = self.progress.elapsed_ms, time.monotonic()
         self._early_events: list[tuple[str, object]] = []  # emitted before the run began, so still to be sent
@@ -98,7 +99,7 @@ class Execution(ABC):
 
     @property
     def attachments(self) -> list[Attachment]:
-        return [*(self.parent.attachments if self.parent else ()), *self._attachments]
+        return [*(self.parent.attachments if self.parent else ()), *self.own_attachments]
 
     @property
     def visible_run_id(self) -> str:
@@ -154,7 +155,7 @@ class Execution(ABC):
         if message.role == "user" and not self.run.started_at and message.content == self.state.input_text:
             self.state.input_sequence = message.sequence
         self.messages.append(message)
-        self._attachments += message.attachments
+        self.own_attachments += message.attachments
         self.save(message)
         if announce_first:
             announce_first()

@@ -33,6 +33,7 @@ class Claim:
     epoch: int
     definition: str = ""
     in_process: bool = False
+    windows: str | None = None  # its thread's; see `threads.set_windows`
 
 
 class Journal:

@@ -23,10 +23,11 @@ class Checkpoint:
     """What is stored of a run, as far as its program needs it to go on."""
 
     state: RunState
-    messages: list[Message] = field(default_factory=list)  # without gaps, though a long thread's start is left out
+    messages: list[Message] = field(default_factory=list)
     earlier_files: list[Attachment] = field(default_factory=list)  # of the start that is left out
     steps: dict[str, JsonObject] = field(default_factory=dict)
     extras: dict[str, object] = field(default_factory=dict)  # what features have read, each under its own name
+    first_loaded: int = 1  # `messages` has no gaps from this sequence on, and before it only what the run needs
 
 
 @dataclass

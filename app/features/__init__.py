@@ -11,6 +11,7 @@ from .memory import Memories
 from .schedules import Schedules
 from .search import Search
 from .signals import Signals
+from .summaries import Summaries
 from .tasks import Tasks
 from .webhooks import Webhooks
 
@@ -28,4 +29,5 @@ FEATURES: list[type[Feature]] = [
     Search,
     KnowledgeBases,
     Memories,
+    Summaries,  # last, since it looks at the request that `History` is given
 ]

@@ -210,7 +210,7 @@ class Admission:
         thread, state, given = stored.thread, accepted.state, accepted.input
         await _hold_files(db, stored, accepted)
         state.progress = Progress(first_sequence=thread.message_count + 1, last_sequence=thread.message_count)
-        claim = Claim(state, stored.uid, stored.owner, self.worker.id, 1, **accepted.origin)
+        claim = Claim(state, stored.uid, stored.owner, self.worker.id, 1, **accepted.origin, windows=stored.windows)
         execution = await self.worker.load(db, accepted.program, claim, thread.state)
         if given.change:
             execution.apply(given.change)

@@ -67,6 +67,7 @@ class Runtime:
         self.signal_links = SignalLinks(settings, link_secret)
         self.features: list[Feature] = []
         self.services = Services(
+            database,
             self.default_model,
             self.files.of_thread,
             self.quotas.wait_and_check_tokens,

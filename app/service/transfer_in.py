@@ -169,6 +169,8 @@ class _Arrival:
                 self._inbox_count += 1
             case RecordLine():
                 await records.add(self._db, line.kind, line.data, self._stored.owner, self._stored.uid, self._run_ids)
+                if line.kind == "summary":
+                    await threads.set_windows(self._db, self._stored.uid, {})
             case HoldLine() if _is_id(line.attachment_id):
                 await attachments.hold(self._db, self._stored.owner, self._holder, [line.attachment_id])
             case _:

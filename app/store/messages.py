@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import CTE, ClauseElement, Integer, Select, bindparam, func, literal_column, select
 
-from ..core.encoding import from_json
+from ..core.encoding import from_json, to_json_text
 from ..core.files import Attachment
 from ..core.identity import user_of
 from ..core.messages import Author, Feedback, Message, PrivateMetadata
@@ -25,6 +25,7 @@ from .types import Name
 
 LAST = 2**31 - 1
 PAGE_BYTES = 2**21
+ABRIDGED_CHARS = 50_000  # of a tool's result that is over twice as long
 _AT_ONCE = 5000  # databases limit the parameters of a statement
 _PLACES_AT_ONCE = 30  # each holder is tried with each sequence
 
@@ -44,6 +45,11 @@ _MOVED_TO = select(func.coalesce(runs.c.last_holder, runs.c.thread_uid)).where(
 )
 WHOLE = _row.body, _row.backstage, _row.feedback
 SIZE = (byte_length(_row.body) + func.coalesce(byte_length(_row.backstage), literal_column("0"))).label("size")
+_FORMS = {
+    "whole": WHOLE,
+    "abridged": (func.coalesce(_row.abridged, _row.body).label("body"), *WHOLE[1:]),
+    "size": (SIZE,),
+}
 
 
 def _source(of_run: bool) -> Any:
@@ -68,8 +74,8 @@ def _select(*wanted: Any, shared: bool = True, of_run: bool = False) -> Select[A
 
 
 @cache
-def _range(whole: bool, shared: bool, of_run: bool, backward: bool) -> ClauseElement:
-    query = _select(*(WHOLE if whole else [SIZE]), shared=shared, of_run=of_run)
+def _range(form: str, shared: bool, of_run: bool, backward: bool) -> ClauseElement:
+    query = _select(*_FORMS[form], shared=shared, of_run=of_run)
     return query.order_by(_row.sequence.desc() if backward else _row.sequence).limit(bindparam("limit"))
 
 
@@ -88,6 +94,7 @@ _IDS = _select(_row.id).order_by(_row.sequence)
 _WITH_FILES = _select(*WHOLE).where(_row.body.like('%"attachments":[{%')).order_by(_row.sequence)
 _WITH_FEEDBACK = _select(*WHOLE).where(_row.feedback.is_not(None))
 _AT_PLACE = messages.update().where(_row.transcript == bindparam("holder"), _row.sequence == bindparam("at"))
+_REFUSALS = _select(*WHOLE).where(_row.backstage.like('%"refused_from":%')).order_by(_row.sequence)
 _WITH_STATE = _select(*WHOLE).where(_row.backstage.like('%"state":{%'))
 _WITH_STATE = _WITH_STATE.order_by(_row.sequence.desc()).limit(bindparam("limit"))
 
@@ -103,7 +110,15 @@ def columns(transcript: str, message: Message) -> dict[str, Any]:
         "body": message.model_dump_json(exclude={"feedback"}, exclude_defaults=is_past),
         "feedback": message.feedback and message.feedback.model_dump_json(),
         "backstage": message.backstage.model_dump_json(exclude_defaults=True) if message.backstage else None,
+        "abridged": _abridged(message),
     }
+
+
+def _abridged(message: Message) -> str | None:
+    if message.role != "tool" or (rest := len(message.content) - ABRIDGED_CHARS) <= ABRIDGED_CHARS:
+        return None
+    start = message.model_copy(update={"content": message.content[:ABRIDGED_CHARS]})
+    return to_json_text(start.model_dump(mode="json") | {"unloaded_chars": rest})
 
 
 def load(row: Row) -> Message:
@@ -135,8 +150,11 @@ async def between(
     limit: int = LAST,
     backward: bool = False,
     run_id: str | None = None,
+    abridged: bool = False,
 ) -> list[Message]:
-    found = [load(row) for row in await _rows(db, transcript, first, last, limit, backward, run_id, whole=True)]
+    """With `abridged`, a very long result comes as its start, and with its `unloaded_chars`."""
+    form = "abridged" if abridged else "whole"
+    found = [load(row) for row in await _rows(db, transcript, first, last, limit, backward, run_id, form)]
     if unsigned := [message for message in found if not message.author]:
         await _add_authors(db, transcript, unsigned)
     return found
@@ -153,7 +171,7 @@ async def page(
     max_bytes: int = PAGE_BYTES,
 ) -> list[Message]:
     """Like `between`, but it stops short of `max_bytes`, unless one message is larger."""
-    sizes = await _rows(db, transcript, first, last, limit, backward, run_id, whole=False)
+    sizes = await _rows(db, transcript, first, last, limit, backward, run_id, "size")
     count = how_many_fit(sizes, max_bytes)
     return await between(db, transcript, first, last, limit=count, backward=backward, run_id=run_id) if sizes else []
 
@@ -164,20 +182,20 @@ def how_many_fit(rows: Iterable[Row], max_bytes: int = PAGE_BYTES) -> int:
 
 
 async def _rows(
-    db: Session, transcript: str, first: int, last: int, limit: int, backward: bool, run_id: str | None, *, whole: bool
+    db: Session, transcript: str, first: int, last: int, limit: int, backward: bool, run_id: str | None, form: str
 ) -> list[Row]:
     """One statement, and a second if some of them are shared."""
     last = last if backward else min(last, first + limit - 1)
     if first > last:
         return []
     asked = {"source": transcript, "run_id": run_id, "limit": limit}
-    rows = await db.all(_range(whole, False, bool(run_id), backward), first=first, last=last, **asked)
+    rows = await db.all(_range(form, False, bool(run_id), backward), first=first, last=last, **asked)
     if rows:
         last = rows[-1 if backward else 0].sequence - 1
         first = max(first, rows[0].sequence - limit + 1) if backward else first
     if first > last:
         return rows
-    shared = await db.all(_range(whole, True, bool(run_id), backward), first=first, last=last, **asked)
+    shared = await db.all(_range(form, True, bool(run_id), backward), first=first, last=last, **asked)
     return rows + shared if backward else shared + rows
 
 
@@ -242,6 +260,12 @@ async def state_at(db: Session, thread_uid: str, last: int) -> JsonObject:
             return message.backstage.state
         last = message.sequence - 1
     return {}
+
+
+async def refusals(db: Session, thread_uid: str) -> list[Message]:
+    """The last message of each turn that was refused."""
+    found = map(load, await db.all(_REFUSALS, source=thread_uid, first=1, last=LAST))
+    return [message for message in found if message.backstage and message.backstage.refused_from]
 
 
 async def sequence_of(db: Session, thread_uid: str, message_id: str) -> int:

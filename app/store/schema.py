@@ -23,6 +23,7 @@ threads = table(
     required("created_at", BigInteger),
     required("updated_at", BigInteger),
     Column("state", Document),
+    Column("windows", Document),  # null for as long as models are sent all of it
     required("run_count", Integer),
     required("text_bytes", BigInteger),  # of the messages that it holds, and those of its members and tasks
     required("rewinds", Integer),  # how often its messages from some point on were replaced
@@ -103,6 +104,7 @@ messages = table(
     Column("feedback", Document),  # the one part that changes
     Column("indexed_at", BigInteger),  # for search
     partial_index("treadle_messages_unindexed", "indexed_at IS NULL", "indexed_at", "transcript", "sequence"),
+    Column("abridged", Document),  # of a very long result: the body that a run loads, since it sends only an excerpt
 )
 
 # A fork or a version has rows only for the messages that follow those which it shares.

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from ..core.errors import NotFound
 from ..core.identity import tenant_of, user_of
 from ..core.messages import Thread
 from ..core.records import JsonObject, new_id
+from ..core.runs import Window
 from . import sharing, usage
 from .database import Row, Session
 from .schema import runs, thread_tags, threads
@@ -36,6 +37,7 @@ class StoredThread:
     thread: Thread
     last_place: int = 0
     run_count: int = 0
+    windows: str | None = field(default=None, kw_only=True)
     rewinds: int = 0
 
     @property
@@ -86,7 +88,7 @@ def _load(row: Row) -> StoredThread:
         created_at=moment(row.created_at),
         updated_at=moment(row.updated_at),
     )
-    return StoredThread(row.uid, row.owner, thread, row.last_place, row.run_count, row.rewinds)
+    return StoredThread(row.uid, row.owner, thread, row.last_place, row.run_count, row.rewinds, windows=row.windows)
 
 
 def _fold(text: str) -> str:
@@ -175,6 +177,15 @@ async def change_state(db: Session, thread_uid: str, changed: JsonObject, remove
     if stored := await by_uid(db, thread_uid, lock=True):
         state = {name: value for name, value in (stored.thread.state | changed).items() if name not in removed}
         await db.run(UPDATE, thread_uid=thread_uid, state=to_json_text(state) if state else None)
+
+
+async def set_windows(db: Session, thread_uid: str, windows: Mapping[str, Window]) -> None:
+    """How the thread is shortened for each model. Once this is set, even to none, its runs look for a summary."""
+    await db.run(UPDATE, thread_uid=thread_uid, windows=to_json_text(windows))
+
+
+def parse_windows(stored: str | None) -> dict[str, Window]:
+    return {model: Window.model_validate(each) for model, each in from_json(stored).items()} if stored else {}
 
 
 async def _add_tags(db: Session, stored: StoredThread) -> None:

@@ -283,6 +283,22 @@ def _knowledge_and_memory() -> None:
     )
 
 
+def _summaries() -> None:
+    _add_column("threads", "windows", Document())
+    _add_column("messages", "abridged", Document())
+    _add_table(
+        "summaries",
+        _key("thread_uid", Name(40)),
+        _key("run_id", Name(40)),
+        _key("through", sa.Integer()),
+        _required("text", Document()),
+        _required("agent", Name(255)),
+        _required("is_hidden", sa.Boolean()),
+        _required("last_refusal", sa.Integer()),
+        _required("created_at", sa.BigInteger()),
+    )
+
+
 def upgrade() -> None:
     _programs()
     _erasure()
@@ -295,3 +311,4 @@ def upgrade() -> None:
     _exchanges()
     _knowledge_and_memory()
     _approvals()
+    _summaries()

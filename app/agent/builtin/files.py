@@ -45,6 +45,7 @@ class Files(Builtin):
             messages = await delivery.prepare(list(request.messages))
             if not refused or delivery.media != refused[1]:
                 readers = [tool.spec for tool in self.tools if tool.name in delivery.readers]
+                readers = [spec for spec in readers if spec not in request.tools]
                 delivery.tell_client()
                 try:
                     return await call_next(
@@ -96,7 +97,7 @@ class Delivery:
 
     def _cut_result(self, message: Message) -> str:
         which = f'tool_call_id "{message.tool_call_id}"'
-        rest = self._rest(self._excerpt, len(message.content), wording.READ_RESULT, which)
+        rest = self._rest(self._excerpt, len(message.content) + message.unloaded_chars, wording.READ_RESULT, which)
         return f"{message.content[: self._excerpt]}\n{rest}"
 
     def _rest(self, shown: int, length: int, reader: str, which: str) -> str:

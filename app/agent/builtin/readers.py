@@ -9,6 +9,7 @@ from ...core.messages import ToolCall
 from ...core.models import ToolSpec
 from ...core.records import JsonObject
 from ...ranking import Passage, rank, split
+from ...store import messages
 from ...tools import ToolContext, ToolOutcome
 from .. import wording
 from ..execution import AgentExecution
@@ -93,12 +94,13 @@ class ReadResult(_Reader):
     spec = _spec(wording.READ_RESULT, "Read on in, or search, a long tool result.", "tool_call_id")
 
     async def _text(self, arguments: JsonObject, end: int | None) -> _Text | None:
-        results = (
-            message
-            for message in reversed(self.execution.messages)
-            if message.tool_call_id == arguments["tool_call_id"]
-        )
-        return next((_Text(message.content, len(message.content)) for message in results), None)
+        execution, call_id = self.execution, arguments["tool_call_id"]
+        result = next((each for each in reversed(execution.messages) if each.tool_call_id == call_id), None)
+        if result and result.unloaded_chars:
+            transcript = execution.journal.transcript_of(execution.state)
+            async with execution.services.database.read() as db:
+                [result] = await messages.between(db, transcript, result.sequence, result.sequence)
+        return _Text(result.content, len(result.content)) if result else None
 
 
 class ReadAttachment(_Reader):

@@ -13,8 +13,8 @@ from ..middleware import CallModel
 from ..model_call import call_model
 from ..pipeline import Builtin
 from ..spec import AgentSpec
-from .history import synthetic_message
 from .limits import spent_limit
+from .pairing import synthetic_message
 
 
 def stages(agent: AgentSpec) -> list[tuple[Model, str]]:

@@ -19,7 +19,7 @@ from ..execution import AgentExecution
 from ..middleware import CallModel
 from ..own_tools import OwnTool
 from ..pipeline import Builtin
-from .history import synthetic_message
+from .pairing import synthetic_message
 from .rework import stages
 
 PREVIEW_CHARS = 500

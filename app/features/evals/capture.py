@@ -4,7 +4,7 @@ from base64 import b64encode
 from collections.abc import Sequence
 from itertools import takewhile
 
-from ...agent.builtin.history import first_kept
+from ...agent.builtin.window import first_kept
 from ...agent.spec import AgentSpec, is_reserved, member_tool
 from ...core.errors import Conflict
 from ...core.messages import Message
