@@ -34,7 +34,7 @@ from .sizes import check_text
 from .threads import page_of_messages
 
 CANCEL_SECONDS = 3  # that a cancel waits to see the run end; a dead worker's lease may take longer
-RESULT_BYTES = 2**22  # of a run's messages that a client is sent with its result, and again of its events
+MESSAGE_BYTES, EVENT_BYTES = 2**23, 2**22  # that a client is sent with a result
 
 
 class Continued(NamedTuple):
@@ -129,13 +129,13 @@ class Runs:
             stored = await _visible(db, owner, run_id)
             run, progress = stored.run, stored.state.progress
             thread = (await threads.get(db, owner, run.thread_id)).thread
-            own, content, next_cursor = await _own_messages(db, stored, RESULT_BYTES if for_clients else None)
-            entries, more_events = await events.lasting(
-                db, stored.root_id, RESULT_BYTES if for_clients else sys.maxsize
-            )
+            own, content, next_cursor = await _own_messages(db, stored, MESSAGE_BYTES if for_clients else None)
+            entries, more_events = await events.lasting(db, stored.root_id, EVENT_BYTES if for_clients else sys.maxsize)
         told = [entry.event() for entry in entries if entry.is_known]
         if for_clients:
             own = [shown for message in own if (shown := message.for_clients())]
+        answered = {message.tool_call_id for message in own}
+        calls = [each for each in summarize_calls(own) if each.tool_call_id in answered or not next_cursor]
         gave_up = run.error is not None and run.error.code == StructuredOutputError.code
         return AgentResult(
             run=run,
@@ -150,7 +150,7 @@ class Runs:
             execution=ExecutionDetails(
                 duration_ms=progress.elapsed_ms,
                 total_tokens=run.usage.total_tokens,
-                tool_calls=summarize_calls(own),
+                tool_calls=calls,
                 events=[event for event in told if not run.parent_run_id or event.run_id == run.id],
                 more_events_after=event_id(entries[-1].position) if more_events else None,
             ),

@@ -26,24 +26,24 @@ def test_pages_and_results_are_bounded_in_bytes(serve, database_url):
         """Fetch."""
         return f"{number} ".ljust(MB // 2, "é")
 
-    api = serve(Agent(model=ScriptedModel([call("fetch", number=n) for n in range(8)], "Done."), tools=[fetch]))
+    api = serve(Agent(model=ScriptedModel([call("fetch", number=n) for n in range(10)], "Done."), tools=[fetch]))
     result = api.run("Fetch.", "chat")
     run_id = result["run"]["id"]
     for path, order in ("/threads/chat", {}), ("/threads/chat", {"order": "desc"}), (f"/runs/{run_id}", {}):
         found = list(pages(api, f"{path}/messages", **order))
         sequences = [message["sequence"] for page in found for message in page.json()["data"]]
-        assert sequences == sorted(range(1, 12), reverse=bool(order))
+        assert sequences == sorted(range(1, 14), reverse=bool(order))
         assert max(len(page.content) for page in found) < 2.1 * MB
 
     assert result["content"] == "Done."
-    assert 3 < len(result["new_messages"]) < 7
+    assert [each["success"] for each in result["execution"]["tool_calls"]] == [True] * 7
     rest = pages(api, f"/runs/{run_id}/messages", cursor=result["next_cursor"])
     whole = result["new_messages"] + [message for page in rest for message in page.json()["data"]]
-    assert [message["sequence"] for message in whole] == list(range(2, 12))
+    assert [message["sequence"] for message in whole] == list(range(2, 14))
     details = result["execution"]
     later = api.events(run_id, details["more_events_after"])
-    assert [*(event["type"] for event in details["events"]), *types(later)].count("tool_result") == 8
-    assert len(api.get(f"/runs/{run_id}/result").content) < 14 * MB
+    assert [*(event["type"] for event in details["events"]), *types(later)].count("tool_result") == 10
+    assert len(api.get(f"/runs/{run_id}/result").content) < 22 * MB
 
 
 def test_a_page_of_runs_is_bounded_in_bytes(serve, database_url):
