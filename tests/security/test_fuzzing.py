@@ -33,6 +33,8 @@ def test_every_answer_is_in_the_document(api, operation):
     with acting_as(api, user) as client:
         run = client.run("refund" if "continue" in operation.path else "Hi")["run"]
         real = {"agent": "desk", "thread_id": run["thread_id"], "run_id": run["id"]}
+        if "schedule_id" in operation.path:
+            real["schedule_id"] = client.post("/schedules", json={"message": "Hi", "cron": "@yearly"}).json()["id"]
         if "attachment_id" in operation.path:
             real["attachment_id"] = upload_picture(client)["id"]
 
@@ -40,7 +42,7 @@ def test_every_answer_is_in_the_document(api, operation):
     @given(st.one_of([operation.as_strategy(generation_mode=mode) for mode in GenerationMode]), st.integers(0, 3))
     def check(case, dice):
         if dice < 3:  # made-up ids would never get past a 404
-            case.path_parameters = {name: real[name] for name in case.path_parameters}
+            case.path_parameters = {name: real.get(name, made_up) for name, made_up in case.path_parameters.items()}
         case.call_and_validate(base_url=api.url, headers=bearer(KEY) | {"X-User-Id": user}, checks=CHECKS)
 
     check()

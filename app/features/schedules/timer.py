@@ -52,6 +52,12 @@ class Timer(Job):
                     await start_run(self._runtime, stored, partial(_take_occurrence, execution))
             except (TooMany, Unavailable) as error:
                 execution.journal.also_store(partial(_put_off, execution, error))
+            except TreadleError:
+                raise
+            except Exception as error:  # nobody has said no, so the occurrence must not be lost
+                log.exception("Schedule %s could not start its run, and will try again.", stored.schedule.id)
+                fault = TreadleError(f"Starting the run failed with {type(error).__name__}.")
+                execution.journal.also_store(partial(_put_off, execution, fault))
 
 
 async def start_run(
