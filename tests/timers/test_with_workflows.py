@@ -3,7 +3,7 @@
 from tests.api.test_thread_events import following, told, without_ids
 from tests.durability.scene import until
 from tests.support.receiver import SECRET
-from tests.support.service import ok, refused
+from tests.support.service import ok, refused, types
 from tests.timers.test_schedules import add, occur, runs
 from tests.workflows.helpers import signal
 from tests.workflows.test_tasks import desk, export, task_of
@@ -35,11 +35,15 @@ def test_a_task_is_followed_beside_the_turns_and_causes_a_webhook(deploy, databa
     api.run("Thanks", "t")
     with following(api, last=seen[-1].id) as events:
         ok(signal(other, task["id"], "ready", 7), 202)
-        seen += until(events, "execution_complete", 4 - sum(each.type == "execution_complete" for each in seen))
+        # Three turns, the task, and the workflow that is its child
+        seen += until(events, "execution_complete", 5 - types(seen).count("execution_complete"))
 
     turns = ok(api.get("/threads/t/runs"))["data"]
     for run in task, *turns:
-        assert without_ids(each for each in seen if each.run_id == run["id"]) == without_ids(api.events(run["id"]))
-    assert [message for message in told(seen) if message["run_id"] != task["id"]] == api.messages("t")
+        own = api.events(run["id"])
+        assert without_ids(each for each in seen if each.run_id in {event.run_id for event in own}) == without_ids(own)
+    assert [message for message in told(seen) if message["run_id"] in {turn["id"] for turn in turns}] == api.messages(
+        "t"
+    )
     assert "exported 7" in api.messages("t")[-1]["content"]
     assert {event["data"]["run"]["id"] for event in receiver.wait_for(4)} == {run["id"] for run in (task, *turns)}
