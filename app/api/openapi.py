@@ -64,6 +64,8 @@ def event_content(event: str | None = None) -> JsonObject:
 def complete(document: dict[str, Any]) -> dict[str, Any]:
     """Changes the document in place."""
     text = re.sub(r"\bPage_(\w+)_\b", r"\1Page", json.dumps(document)).replace("Body_upload_attachment", "Upload")
+    # A model that is both sent and received has two schemas, whose names must be identifiers too.
+    text = re.sub(r'(?<=\w)-(?:Input|(Output))(?=")', r"\1", text)
     document.update(json.loads(text))
     document["info"]["description"] = DESCRIPTION
     document["components"]["securitySchemes"] = SECURITY_SCHEMES
