@@ -1,10 +1,11 @@
 """Tokens, cost and runs by user, day, agent and model."""
 
 from datetime import date
+from operator import attrgetter
 from typing import Any
 
 from pydantic import Field
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import BigInteger, bindparam, cast, func, select
 
 from ..core.identity import tenant_of
 from ..core.messages import USD_DIGITS, Usage
@@ -35,9 +36,13 @@ class DailyUsage(Totals):
 
 _TOKENS = [name for name in Totals.model_fields if name.endswith("_tokens") and name in usage.c]
 _COUNTERS = ["runs", *_TOKENS, "priced_tokens", "cost_usd"]
-SUMS = [func.sum(usage.c[name]).label(name) for name in _COUNTERS]
+SUMS = [
+    *(cast(func.sum(usage.c[name]), BigInteger).label(name) for name in _COUNTERS[:-1]),
+    func.sum(usage.c.cost_usd).label("cost_usd"),
+]
 """The columns that `totals` takes."""
 
+_counters_of = attrgetter(*_COUNTERS)
 _GROUPS = usage.c.day, usage.c.agent, usage.c.model
 _SINCE = usage.c.owner == bindparam("owner"), usage.c.day >= bindparam("since")
 
@@ -60,10 +65,11 @@ def columns(
 
 def totals(row: Row) -> dict[str, Any]:
     """The fields of `Totals`."""
-    return {name: int(getattr(row, name)) for name in ("runs", *_TOKENS)} | {
-        "cost_usd": round(row.cost_usd, USD_DIGITS) if row.priced_tokens or row.cost_usd else None,
-        "unpriced_tokens": int(row.total_tokens - row.priced_tokens),
-    }
+    *counts, priced_tokens, cost_usd = _counters_of(row)
+    fields = dict(zip(_COUNTERS, counts, strict=False))
+    fields["cost_usd"] = round(cost_usd, USD_DIGITS) if priced_tokens or cost_usd else None
+    fields["unpriced_tokens"] = fields["total_tokens"] - priced_tokens
+    return fields
 
 
 def daily(row: Row) -> DailyUsage:

@@ -8,9 +8,10 @@ from sqlalchemy import ClauseElement, ColumnElement, bindparam, case, literal_co
 
 from ...core.errors import NotFound
 from ...core.identity import Principal
+from ...core.runs import UNFINISHED
 from ...store.database import Row, Session
 from ...store.messages import how_many_fit
-from ...store.runs import BY_ID, IS_ROOT, RUN_SIZE, SELECT, StoredRun, load
+from ...store.runs import BY_ID, IS_ROOT, RUN_SIZE, SELECT, StoredRun, has_status, load
 from ...store.schema import runs
 from ...store.sql import one_of
 
@@ -22,6 +23,10 @@ Condition = ColumnElement[bool]
 ROOTS_ONLY: Condition = case((IS_ROOT, runs.c.id)).is_not(None)
 """PostgreSQL takes a plain `IS_ROOT` to be rarely true, and would then read every match to find the newest few."""
 
+# Most runs are completed, so the newest are found soonest by id. Put like this, no index of statuses can be chosen.
+_IS_COMPLETED = ~has_status(*UNFINISHED, "failed", "cancelled")
+# A partial index is used only by a query that spells out its condition.
+_IS_NOT_COMPLETED = runs.c.status != literal_column("'completed'")
 _IS_USERS = runs.c.kind != "system"
 _OF_USERS = SELECT.where(_IS_USERS)
 _GET = _OF_USERS.where(BY_ID)
@@ -48,13 +53,11 @@ async def overseen_run(
 
 
 @cache
-def _newest(columns: tuple[str, ...], by_status_index: bool, conditions: tuple[Condition, ...]) -> ClauseElement:
+def _newest(columns: tuple[str, ...], conditions: tuple[Condition, ...]) -> ClauseElement:
     query = select(runs.c.id, RUN_SIZE).where(
         _IS_USERS, *conditions, *(runs.c[name] == bindparam(name) for name in columns)
     )
     query = query.where(runs.c.id >= bindparam("first"), runs.c.id < bindparam("before"))
-    if by_status_index:  # a partial index is used only by a query that spells out its condition
-        query = query.where(runs.c.status != literal_column("'completed'"))
     return query.order_by(runs.c.id.desc()).limit(bindparam("limit"))
 
 
@@ -66,7 +69,12 @@ async def newest(
     `filters` are columns, and one that is `None` is left out.
     """
     given = {name: value for name, value in filters.items() if value is not None}
-    query = _newest(tuple(given), given.get("status", "completed") != "completed", conditions)
+    if given.get("status") == "completed":
+        del given["status"]
+        conditions += (_IS_COMPLETED,)
+    elif "status" in given:
+        conditions += (_IS_NOT_COMPLETED,)
+    query = _newest(tuple(given), conditions)
     return await db.all(query, first=first, before=before, limit=limit + 1, **given)
 
 

@@ -1,5 +1,6 @@
 """What was spent, by tenant, user, agent, model or day."""
 
+import asyncio
 import csv
 import io
 from collections.abc import Mapping, Sequence
@@ -19,6 +20,7 @@ from ...store.usage import SUMS, Totals, totals
 
 Group = Literal["tenant", "user", "agent", "model", "day"]
 
+ROWS_AT_ONCE = 500
 _UNGROUPED = dict.fromkeys(("tenant", "user_id", "agent", "model", "day"))
 
 
@@ -57,11 +59,16 @@ async def report(
     given = {name: value for name, value in filters.items() if value is not None}
     query = _query(tuple(groups), tuple(given))
     rows = await db.all(query, since=since.isoformat(), until=until.isoformat(), **given)
-    data = []
+    data: list[JsonObject] = []
     for row in sorted(rows):
-        key = {name: value or None for name, value in zip(groups, row, strict=False) if name != "user"}
-        user = {"tenant": tenant_of(row.owner), "user_id": user_of(row.owner)} if "user" in groups else {}
-        data.append(totals(row) | _UNGROUPED | key | user)
+        data.append(fields := totals(row) | _UNGROUPED)
+        for group, key in zip(groups, row, strict=False):
+            if group == "user":
+                fields["tenant"], fields["user_id"] = tenant_of(key), user_of(key)
+            else:
+                fields[group] = key or None
+        if len(data) % ROWS_AT_ONCE == 0:
+            await asyncio.sleep(0)  # so that streams go on
     return {"since": since, "until": until, "data": data, "total": _total(data)}
 
 
