@@ -180,6 +180,8 @@ class AgentSpec(Runnable):
         self.input = self._schema(self.input_schema, "input_schema")
         self.output = self._schema(self.response_type or self.output_schema, "output schema")
         self.named_models()  # resolving a name checks it
+        allowed = [resolve_model(each).name for each in self.allowed_models]
+        self._require(len(set(allowed)) == len(allowed), f"a run chooses by name, but its allowed_models are {allowed}")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(name={self.name!r})"

@@ -1,6 +1,7 @@
 import pytest
 
 from treadle import Agent, ConfigurationError, RetryConfig, tool
+from treadle.testing import ScriptedModel
 
 
 def add(a: int, b: int) -> int:
@@ -56,3 +57,8 @@ def test_a_refused_tool_leaves_the_others():
     with pytest.raises(ConfigurationError):
         agent.add_tool(add)
     assert [each.name for each in agent.tools] == ["add"]
+
+
+def test_two_allowed_models_of_one_name_are_refused():
+    with pytest.raises(ConfigurationError, match="allowed_models"):
+        Agent(model=ScriptedModel(), allowed_models=[ScriptedModel(name="twin"), ScriptedModel(name="twin")])

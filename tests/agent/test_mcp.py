@@ -43,3 +43,10 @@ def test_a_served_agent_uses_a_server(serve, tmp_path):
     events = client.streamed("Count.")
     assert [event.data["message"] for event in events if event.type == "tool_progress"] == ["step 1", "step 2"]
     assert events[-1].data["content"] == "Counted."
+
+
+def test_a_policy_that_names_no_tool_of_a_server_fails_the_run_before_any_call(use, tmp_path):
+    model = ScriptedModel(call("add", a=1, b=2), "Done.")
+    result = use(model=model, tools=[child(tmp_path, risk={"add": "read_only"})], tool_policy={"add_all": "ask"}).run()
+    assert (result["success"], (tmp_path / "calls").exists()) == (False, False)
+    assert "add_all" in result["run"]["error"]["message"]

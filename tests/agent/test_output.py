@@ -135,3 +135,13 @@ def test_input_is_checked_before_any_model_call(use, schema):
     assert driver.run(GOOD)["run"]["input"] == json.loads(model.requests[0].messages[0].content) == GOOD
     assert driver.run(json.dumps(GOOD))["success"]
     assert len(driver.messages()) == 4
+
+
+def test_with_an_output_model_text_beside_a_call_is_not_shown(use):
+    def look() -> str:
+        return "seen"
+
+    model = ScriptedModel(Reply("A rough thought. ", tool_calls=[call("look")]), "A draft.")
+    driver = use(model=model, tools=[look], output_model=ScriptedModel("Polished."))
+    assert "".join(chunks(driver.stream())) == "Polished."
+    assert "rough" not in str(driver.messages())

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import re
+import socket
 import wave
 
 import pytest
@@ -247,3 +248,15 @@ def test_excerpts_shrink_until_the_context_holds_them(api, mock):
 
     assert ok(api.post_run(about(inline(LONG.encode())), agent="chat"))["content"] == "Seen."
     assert "Zeile 100 " in told(mock)
+
+
+def test_a_silent_store_does_not_keep_a_thread_with_old_files_from_answering(serve, s3, mock):
+    agent = Agent(model=mock.model("chat", capabilities=Capabilities(media=frozenset({"image"}))))
+    bucket = s3.new_bucket()
+    sound = serve(agent, s3_bucket=bucket, s3_endpoint_url=s3.endpoint)
+    sound.run(about(upload(sound, PICTURE, "one.png"), upload(sound, MEMO, "two.pdf")), "files")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        api = serve(agent, s3_bucket=bucket, s3_endpoint_url=f"http://127.0.0.1:{silent.getsockname()[1]}")
+        with api.streaming("hi", "files") as events:  # which gives up after a minute
+            assert list(events)[-1].data["content"] == "Seen."
+    assert str(mock.requests[-1].messages[0].content).count("cannot be fetched") == 2

@@ -56,6 +56,7 @@ def _steps(script, folder):
         "search": [[call("search", **here)]],
         "approve": [[call("refund", **here), call("erase", **here)]],
         "delegate": [[call("agent.member.helper", task=f"search {folder}")]],
+        "entrust": [[call("agent.member.helper", task=f"charge {folder}")]],
         "errand": [[call("email", **here)]],
         "everything": [
             [call("look", **here), call("book", **here)],

@@ -238,3 +238,14 @@ def test_the_model_always_gets_the_history_that_the_user_sees(api, protocol, mov
         answer = chat.ask(*(chat.message(text, id=id) for id, text in seen), again=move == "regenerate")
         assert answer == "Heard " + "|*|".join(text for _, text in seen)
         assert chat.stored() == [text for _, text in seen]
+
+
+def test_an_approval_sent_to_a_fork_leaves_the_originals_run_paused(serve):
+    api = serve(support())
+    for protocol in (AgUi, AiSdk):
+        chat = protocol(api)
+        chat.send(asked := chat.message("refund"))
+        fork = protocol(api, ok(api.post(f"/threads/{chat.thread}/fork", json={}), 201)["id"])
+        reply, fields = fork.approve(waiting := pending_call(chat))
+        fork.post(asked, reply, **fields)
+        assert (refunds[chat.thread], refunds[fork.thread], pending_call(chat)) == (0, 0, waiting)

@@ -103,7 +103,9 @@ class MariaDB:
 def mariadb_server():
     program, install, port = require("mariadbd"), require("mariadb-install-db"), free_port()
     with scratch_folder() as folder:
-        common = ["--no-defaults", f"--datadir={folder / 'data'}", *(["--user=root"] if IS_ROOT else [])]
+        # A server that starts clears its `tmpdir`, so it cannot share one.
+        folders = [f"--datadir={folder / 'data'}", f"--tmpdir={folder}"]
+        common = ["--no-defaults", *folders, *(["--user=root"] if IS_ROOT else [])]
         _run(install, *common, "--auth-root-authentication-method=normal", "--skip-test-db")
         address = ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder / 'socket'}"]
         with running([program, *common, *address, "--innodb-flush-log-at-trx-commit=0"], port, folder / "log"):
