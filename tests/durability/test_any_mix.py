@@ -11,7 +11,7 @@ from tests.durability.scene import approval
 from tests.security.people import KEY, acting_as
 from tests.support.servers import wait_until
 from tests.support.service import ok
-from treadle import Agent, Conflict, Settings, ThreadStore, ToolContext, TooMany, tool
+from treadle import Agent, Conflict, Settings, ThreadStore, ToolContext, tool
 from treadle.embedded.loops import wait_for
 from treadle.testing import ScriptedModel, call
 
@@ -23,7 +23,7 @@ refunds = Counter()  # by call
 
 @tool(risk="destructive")
 async def refund(ctx: ToolContext) -> str:
-    refunds[ctx.tool_call_id] += 1
+    refunds[ctx.idempotency_key] += 1
     return "refunded"
 
 
@@ -76,7 +76,7 @@ class Mix:
             self.threads[user].append(fork["id"])
 
     def run_in_process(self, user, thread):
-        with suppress(Conflict, TooMany):
+        with suppress(Conflict):
             result = self.script.run_sync("refund", session_id=thread, user_id=user)
             if result.run.status == "paused":
                 pending = result.run.pause.pending
@@ -100,7 +100,7 @@ class Mix:
             result = self.clients[user][0].result(run_id)
             [told] = [each for each in result["new_messages"] if each["tool_call_id"] == call_id]
             if told["is_error"]:
-                assert result["run"]["status"] == "cancelled", told
+                assert result["run"]["status"] == "cancelled", told["content"]
                 assert refunds[call_id] <= ("unknown" in told["content"]), told
             else:
                 assert refunds[call_id] == 1
