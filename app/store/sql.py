@@ -6,7 +6,21 @@ from datetime import UTC, datetime, timedelta
 from importlib import import_module
 from typing import Any, cast
 
-from sqlalchemy import ARRAY, BigInteger, ClauseElement, ColumnElement, String, Table, any_, bindparam, literal_column
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    ClauseElement,
+    ColumnElement,
+    Select,
+    String,
+    Table,
+    any_,
+    bindparam,
+    func,
+    literal_column,
+    select,
+    true,
+)
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.expression import FunctionElement
 
@@ -62,6 +76,19 @@ def tenant_range(tenant: str) -> dict[str, str]:
 def containing(text: str) -> str:
     """A pattern for LIKE with `escape="!"`."""
     return "%" + text.replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%"
+
+
+def for_each(dialect: str, query: Select[Any], column: ColumnElement[Any], parameter: str) -> Select[Any]:
+    """The query, narrowed by `one_of` on a later column of an index, with one look-up for each value.
+
+    PostgreSQL would otherwise read all rows that match the earlier columns, whenever it takes them for few.
+    """
+    if dialect != "postgresql":
+        return query.where(one_of(dialect, column, parameter))
+    kind = ARRAY(String if isinstance(column.type, String) else column.type)
+    wanted = func.unnest(bindparam(parameter, type_=kind)).table_valued("value").render_derived("wanted")
+    found = query.where(column == wanted.c.value).offset(literal_column("0")).lateral()  # the offset keeps this plan
+    return select(found).select_from(wanted.join(found, true()))
 
 
 def upsert(

@@ -8,7 +8,7 @@ from sqlalchemy import ClauseElement, bindparam, case, func, select
 from ...core.encoding import clean_text, to_json
 from ...core.records import JsonObject
 from ...store.database import Row, Session
-from ...store.sql import micros, moment, one_of, upsert
+from ...store.sql import for_each, micros, moment, upsert
 from .. import search
 from ..search import Collection
 from .records import Content, Details, Document
@@ -34,7 +34,7 @@ _COUNTS = select(
 
 
 def _details(dialect: str) -> ClauseElement:
-    return select(_row.id, _row.details).where(*IN_BASE, one_of(dialect, _row.id, "ids"))
+    return for_each(dialect, select(_row.id, _row.details).where(*IN_BASE), _row.id, "ids")
 
 
 def source_of(base: Collection, document_id: str) -> str:

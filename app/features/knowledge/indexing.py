@@ -8,7 +8,7 @@ from sqlalchemy import ClauseElement, bindparam, select
 
 from ...ranking import split
 from ...store.database import Database, Row, Session
-from ...store.sql import one_of
+from ...store.sql import for_each
 from .. import search
 from ..search import Collection, Entry, Origin
 from .documents import IN_BASE, UPDATE, source_of
@@ -25,12 +25,12 @@ _UNMARK = documents.update().where(_row.owner == bindparam("of_owner"))
 
 
 def _whole(dialect: str) -> ClauseElement:
-    return select(documents).where(*IN_BASE, one_of(dialect, _row.id, "ids"))
+    return for_each(dialect, select(documents).where(*IN_BASE), _row.id, "ids")
 
 
 def _lock(dialect: str) -> ClauseElement:
-    waiting = select(_row.id, _row.digest, _row.indexed_to).where(*IN_BASE, one_of(dialect, _row.id, "ids"))
-    return waiting.order_by(_row.id).with_for_update()
+    waiting = select(_row.id, _row.digest, _row.indexed_to).where(*IN_BASE)
+    return for_each(dialect, waiting.order_by(_row.id).with_for_update(), _row.id, "ids")
 
 
 async def index_documents(database: Database, only: Collection | None) -> bool:
@@ -42,7 +42,7 @@ async def index_documents(database: Database, only: Collection | None) -> bool:
         if not (waiting := await db.all(_WAITING, **base.values, limit=BATCH)):
             return not only
         count = max(1, bisect(list(accumulate(row.characters for row in waiting)), BATCH_CHARS))
-        ids = [row.id for row in waiting[:count]]
+        ids = sorted(row.id for row in waiting[:count])
         rows = await db.all(_whole, **base.values, ids=ids)
     entries = await asyncio.to_thread(lambda: {(row.id, row.digest): _entries(base, row) for row in rows})
     async with database.transaction() as db:

@@ -13,7 +13,7 @@ from ...core.errors import InvalidRequest, Unavailable
 from ...durable.periodic import PeriodicTask
 from ...ranking import query_terms
 from ...store.database import Database, Row, Session
-from ...store.sql import one_of
+from ...store.sql import for_each
 from . import index
 from .collection import Collection, in_collection
 from .embeddings import resolve_embedder
@@ -47,18 +47,18 @@ _OF_SOURCE = select(passages.c.number).where(
 
 
 def _buckets(dialect: str) -> ClauseElement:
-    wanted = one_of(dialect, buckets.c.bucket, "buckets")
-    return select(buckets.c.block, buckets.c.filled_to, buckets.c.postings).where(in_collection(buckets), wanted)
+    query = select(*buckets.c["block", "filled_to", "postings"]).where(in_collection(buckets))
+    return for_each(dialect, query, buckets.c.bucket, "buckets")
 
 
 def _places(dialect: str) -> ClauseElement:
-    columns = passages.c["number", "source", "label", "position", "page", "written_at"]
-    return select(*columns).where(in_collection(passages), one_of(dialect, passages.c.number, "numbers"))
+    query = select(*passages.c["number", "source", "label", "position", "page", "written_at"])
+    return for_each(dialect, query.where(in_collection(passages)), passages.c.number, "numbers")
 
 
 def _texts(dialect: str) -> ClauseElement:
-    wanted = one_of(dialect, passages.c.number, "numbers")
-    return select(passages.c.number, passages.c.text).where(in_collection(passages), wanted)
+    query = select(passages.c.number, passages.c.text).where(in_collection(passages))
+    return for_each(dialect, query, passages.c.number, "numbers")
 
 
 @dataclass
