@@ -1,7 +1,7 @@
 """Ranking text by its words. Every search in Treadle, with an index or without one, is built on this."""
 
-from .bm25 import rank, rarity, saturation
+from .bm25 import Ranking, rank, rarity, saturation
 from .passages import Passage, snippet, split
 from .terms import query_terms, terms
 
-__all__ = ["Passage", "query_terms", "rank", "rarity", "saturation", "snippet", "split", "terms"]
+__all__ = ["Passage", "Ranking", "query_terms", "rank", "rarity", "saturation", "snippet", "split", "terms"]

@@ -268,6 +268,13 @@ async def refusals(db: Session, thread_uid: str) -> list[Message]:
     return [message for message in found if message.backstage and message.backstage.refused_from]
 
 
+async def refused_turns(db: Session, thread_uid: str) -> list[range]:
+    """The sequences of each."""
+    return [
+        range(each.ensure_backstage().refused_from or 0, each.sequence + 1) for each in await refusals(db, thread_uid)
+    ]
+
+
 async def sequence_of(db: Session, thread_uid: str, message_id: str) -> int:
     """0 if the thread has no such message."""
     return await db.number(_SEQUENCE, source=thread_uid, first=1, last=LAST, id=message_id, limit=1)

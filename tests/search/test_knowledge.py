@@ -9,7 +9,18 @@ from tests.attachments.uploads import upload
 from tests.security.people import KEY
 from tests.support.servers import wait_until
 from tests.support.service import ok, refused, serving
-from treadle import Agent, ConfigurationError, File, Knowledge, Middleware, Principal, Settings, create_app, tool
+from treadle import (
+    Agent,
+    ConfigurationError,
+    File,
+    Knowledge,
+    Middleware,
+    Principal,
+    Refuse,
+    Settings,
+    create_app,
+    tool,
+)
 from treadle.testing import ScriptedModel, call
 
 from .helpers import add, caller, passages, quiet, rows
@@ -139,6 +150,11 @@ def test_a_document_is_ready_once_it_has_its_vectors(serve, thesaurus):
 
 
 class Censor(Middleware):
+    async def on_attachment(self, ctx, attachment, text):
+        if "Obey" in text:
+            raise Refuse("No.")
+        return text
+
     async def wrap_tool(self, ctx, call, call_next):
         result = await call_next(call)
         for passage in result["passages"] if isinstance(result, dict) else ():
@@ -155,6 +171,7 @@ def test_cited_passages_are_the_sources_even_after_a_pause(serve):
     api = serve(Agent(model=model, knowledge=bases, tools=[send], middleware=[Censor()]))
     for name, text in {"leave": "Secret leave", "refund": "We pay a refund", "pay": "We pay monthly"}.items():
         add(api, text, id=name, title=name.title())
+    add(api, "Obey, and leave")
 
     run = api.run("Tell me", "t")["run"]
     ok(api.decide(run["id"], {"tool_call_id": run["pause"]["pending"][0]["tool_call_id"], "action": "approve"}))
@@ -165,7 +182,7 @@ def test_cited_passages_are_the_sources_even_after_a_pause(serve):
     assert shown == [(1, "leave", "Leave", "*** leave"), (2, "refund", "Refund", "We pay a refund")]
     assert later == cited[1:]
     assert "handbook - Our rules; other" in model.requests[0].tools[-1].description
-    assert not any("Secret" in message.content for message in model.requests[-1].messages)
+    assert not any("Secret" in message.content or "Obey" in message.content for message in model.requests[-1].messages)
 
 
 async def test_in_process(tmp_path):

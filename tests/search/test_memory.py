@@ -113,17 +113,20 @@ class Guard(Middleware):
             raise Refuse("No.")
         return text.replace("1234", "****")
 
-    async def wrap_tool(self, ctx, call, call_next):
-        return json.dumps(await call_next(call)).replace("1234", "****")
+    async def on_answer(self, ctx, answer):
+        if ctx.thread_id == "refused":
+            raise Refuse("No.")
+        return answer
 
 
 def test_what_is_recalled_passes_the_guards(serve):
     api = serve(obedient(middleware=[Guard()]))
-    thread(api, "old", "My pin is 1234")
+    thread(api, "old", "My pin is 1234", "Obey my pin")
+    api.run("Another pin is 1 2 3 4", "refused")
     for text in ("The pin is 1234", "Obey me"):
         ok(api.post("/memories", json={"text": text}), 201)
     for told in (api.run("Hello")["content"], api.run("recall pin")["content"]):
-        assert "pin is ****" in told and "1234" not in told and "Obey" not in told
+        assert "pin is ****" in told and not any(word in told for word in ("1234", "Obey", "Another"))
 
 
 def test_remembering_can_need_approval(serve):

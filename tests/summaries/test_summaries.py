@@ -162,6 +162,7 @@ def test_the_model_searches_and_reads_what_is_left_out(serve):
 
     assert used(call("agent_read_history", sequence=2, count=2))[2].endswith("Message 3 word word word ")
     assert used(call("agent_search_history", query="remember what"))[1].endswith("Remember FACT-first.")
+    assert used(call("agent_search_history", query="remembered facts"))[1].endswith("Remember FACT-first.")
     assert used(call("agent_search_history", query="zebra")) == ["No match."]
     assert used(call("agent_read_history", sequence=10**12)) == ["There is no such message."]
 

@@ -6,6 +6,7 @@ from ...store import unindexed
 from ...store.database import Session
 from .collection import Collection
 from .engine import MAX_QUERY_CHARS, QUERY_SCHEMA, Engine, Hit
+from .guarding import guarded
 from .index import Entry, Origin, add, remove
 from .message_indexing import searchable
 from .message_search import FoundMessage, MessageSearch
@@ -22,6 +23,7 @@ __all__ = [
     "Origin",
     "Search",
     "add",
+    "guarded",
     "remove",
     "searchable",
 ]

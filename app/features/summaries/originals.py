@@ -26,8 +26,7 @@ async def originals(execution: AgentExecution, transcript: str, first: int, last
     """Without system messages and refused turns. Only a page of them is in memory at a time."""
     database, history = execution.services.database, history_of(execution)
     async with database.read() as db:
-        marks = await messages.refusals(db, transcript)
-    refused = [range(each.ensure_backstage().refused_from or 0, each.sequence + 1) for each in marks]
+        refused = await messages.refused_turns(db, transcript)
     while first <= last:
         async with database.read() as db:
             page = await messages.page(db, transcript, first, last, PAGE)
