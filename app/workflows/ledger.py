@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any, Literal
 
 from ..core import events
-from ..core.encoding import to_json_text
+from ..core.encoding import from_json, to_json_text
 from ..core.errors import StepError
 from ..core.records import JsonObject, is_name
 from ..durable.execution import Execution
@@ -40,7 +40,7 @@ class Ledger:
             detail = f"The step name {name!r} is used twice. In a loop, put the item's number or id in the name."
             raise StepError(detail, code="step_name_reused")
         self._used.add(name)
-        record = self._stored.pop(name, {})
+        record = self._stored.get(name, {})
         if record and record["kind"] != kind:
             detail = f"The step {name!r} was stored as a {record['kind']}, and is now a {kind}. Give it a new name."
             raise StepError(detail, code="step_changed")
@@ -70,8 +70,10 @@ class Ledger:
         return record
 
     def note(self, name: str, kind: Kind, **record: Any) -> None:
+        body = to_json_text({"kind": kind, **record})
+        self._stored[name] = from_json(body)  # the code may run again before the checkpoint is next read
         self._execution.save()
-        self._execution.journal.save_step(self._execution.state, name, to_json_text({"kind": kind, **record}))
+        self._execution.journal.save_step(self._execution.state, name, body)
 
     def end(self, name: str, kind: Kind, **outcome: Any) -> JsonObject:
         """Store the outcome, along with what has changed in the thread's state."""

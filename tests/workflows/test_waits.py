@@ -1,6 +1,7 @@
 """Served workflows: waiting, signals, deploys and exports."""
 
 import asyncio
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -9,6 +10,7 @@ import pytest
 
 from tests.durability.scene import assert_whole, replica_in_thread, until
 from tests.security.people import SECRET, bearer, token
+from tests.support.servers import wait_until
 from tests.support.service import Client, ok, refused, types
 from tests.transfer.commands import treadle
 from treadle import Agent, WorkflowContext, workflow
@@ -195,3 +197,47 @@ def test_a_waiting_run_moves_in_an_export_is_not_forked_and_goes_with_its_thread
 @pytest.mark.parametrize("body", [{"input": {"number": "x"}}, {"input": {}}, {"input": {"number": 1}, "model": "m"}])
 def test_a_request_that_does_not_fit_is_refused(serve, body):
     refused(serve(order).post_run(**body), 422)
+
+
+def test_a_signal_that_comes_during_a_step_repeats_no_step(serve):
+    """The signal keeps the run from being set aside at its first wait, so its code runs again in the same process."""
+    charges, signalled = [], threading.Event()
+
+    def charge() -> None:
+        charges.append(True)
+        signalled.wait()
+
+    @workflow
+    async def order(ctx: WorkflowContext) -> int:
+        await ctx.step("charge", charge)
+        return await ctx.wait_for("packed") + await ctx.wait_for("paid")
+
+    api = serve(order)
+    run = api.start(input={})
+    wait_until(lambda: charges, "the charge")
+    ok(signal(api, run["id"], "paid", 1), 202)
+    signalled.set()
+    reaches(api, run["id"], "waiting", "packed")
+    ok(signal(api, run["id"], "packed", 2), 202)
+    assert (api.result(run["id"])["structured_data"], charges) == (3, [True])
+
+
+def test_a_child_that_waits_beside_a_busy_branch_repeats_no_step(serve):
+    charges, is_paid = [], threading.Event()
+
+    @workflow
+    async def pay(ctx: WorkflowContext) -> None:
+        await ctx.step("charge", charges.append, ctx.run_id)
+        await ctx.wait_for("paid")
+        await ctx.step("tell", is_paid.set)
+
+    @workflow
+    async def order(ctx: WorkflowContext) -> None:
+        await asyncio.gather(ctx.run("pay", pay), ctx.step("pack", is_paid.wait))
+
+    api = serve(order)
+    run = api.start(input={})
+    [child] = wait_until(lambda: list(charges), "the charge")
+    reaches(api, child, "waiting")
+    ok(signal(api, child, "paid"), 202)
+    assert (api.result(run["id"])["success"], charges) == (True, [child])

@@ -2,9 +2,10 @@
 
 import asyncio
 import os
+from contextlib import suppress
 from pathlib import Path
 
-from treadle import Agent, tool
+from treadle import Agent, OutcomeUnknown, WorkflowContext, tool, workflow
 
 # With --sabotage the tools falsely claim to be safe to repeat, and are slow enough for a fault to find one running.
 IDEMPOTENT = bool(os.environ.get("CHAOS_SABOTAGE"))
@@ -34,4 +35,20 @@ async def linger(token: str) -> str:
 
 tools = [look, linger, side_effect("book", "write"), side_effect("refund", "destructive")]
 helper = Agent(name="helper", mode="member", tools=tools)
-clerk = Agent(name="clerk", mode="delegator", tools=tools, members={"helper": helper})
+
+
+@workflow(background=True)
+async def fulfil(ctx: WorkflowContext, token: str) -> str:
+    async def do(name):
+        with suppress(OutcomeUnknown):
+            await ctx.step(name, side_effect(name, "write"), token)
+
+    await asyncio.gather(do("reserve"), do("invoice"))
+    await ctx.sleep("cool-off", 1)
+    payer = await ctx.wait_for("paid")
+    await ctx.run("ship", helper, f"book {token}")
+    await do("thank")
+    return f"paid by {payer}"
+
+
+clerk = Agent(name="clerk", mode="delegator", tools=[*tools, fulfil], members={"helper": helper})

@@ -1,0 +1,68 @@
+"""Faults in a seeded order while clients work, and then the reckoning."""
+
+import itertools
+import random
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, wait
+
+from . import chats, orders
+
+CLIENTS = 16
+SURVIVED = ("workflows", "webhooks", "runs recovered or handed over", "reconnects", "calls with an unknown outcome")
+BROKEN = (
+    "accepted messages lost",
+    "side effects repeated",
+    "stuck threads",
+    "clients with wrong text",
+    "results without their side effect",
+    "requests that the model refused",
+    *orders.BROKEN,
+)
+
+
+def storm(cluster, runs, seed, sabotage):
+    dice, faults, kinds = random.Random(seed), Counter(), list(cluster.faults)
+    schedule = itertools.chain.from_iterable(dice.sample(kinds, len(kinds)) for _ in itertools.count())
+    started, pool, chatting, ordering = time.monotonic(), ThreadPoolExecutor(CLIENTS), {}, {}
+    try:
+        for n in range(-(-runs // chats.TURNS)):
+            chatting[f"t{n}"] = pool.submit(chats.converse, cluster, f"t{n}", seed)
+            if n % 2 == 0:
+                ordering[f"o{n}"] = pool.submit(orders.order, cluster, f"o{n}", seed)
+        clients = [*chatting.values(), *ordering.values()]
+        while wait(clients, timeout=dice.uniform(1, 2)).not_done:
+            cluster.faults[fault := next(schedule)](dice)
+            faults[fault] += 1
+            done = sum(each.done() for each in clients)
+            print(f"{time.monotonic() - started:4.0f} s, {done} of {len(clients)} threads: {fault}", file=sys.stderr)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    seconds, api, found = time.monotonic() - started, cluster.clients[0], Counter()
+    if sabotage:
+        _sabotage(cluster)
+
+    for thread, future in ordering.items():
+        future.result()
+        found += orders.judge(api, thread)
+    found += orders.judge_webhooks(api, [*ordering, *chatting], cluster.receiver, sabotage)
+    ledger = Counter((cluster.folder / "ledger").read_text().split())
+    found["side effects repeated"] = sum(times - 1 for times in ledger.values())
+    print(*(f"{effect}: {times} times\n" for effect, times in ledger.items() if times > 1), sep="", end="", file=sys.stderr)
+    for thread, future in chatting.items():
+        found += chats.judge(api, thread, *future.result(), ledger, sabotage)
+    found["requests that the model refused"] = len(cluster.model.rejections)
+
+    print(f"seed {seed}, lease {cluster.lease:g} s: {found['runs']} chat runs in {seconds:.0f} s")
+    print("  faults:", ", ".join(f"{faults[kind]} {kind}" for kind in kinds))
+    print(f"  {ledger.total()} side effects,", ", ".join(f"{found[name]} {name}" for name in SURVIVED))
+    for name in BROKEN:
+        print(f"  {name}: {found[name]}")
+    return not any(found[name] for name in BROKEN)
+
+
+def _sabotage(cluster):
+    for content in ("% t0-0", "chat o0", "paid by o0"):
+        cluster.postgres.sql(f"""DELETE FROM treadle_messages WHERE body LIKE '%"content":"{content}"%'""", cluster.url)
+    cluster.postgres.sql("UPDATE treadle_threads SET active_run_id = 'run_0' WHERE id = 't1'", cluster.url)
