@@ -32,8 +32,8 @@ from .answer import Answer, Details, Pace, exchange_named
 from .ask import Ask
 from .errors import invalid
 from .importing import THREAD_METADATA, Import
+from .pauses import decisions_in
 from .places import History, Place, digest
-from .retelling import APPROVE, DENY
 
 RETRY_WINDOW = timedelta(minutes=1)  # after a run's end, in which an SDK's own retry can be for it
 CUT_WINDOW = timedelta(hours=1)  # and in which a person may ask again for an answer that was cut off
@@ -177,18 +177,19 @@ class _Answering:
 
     async def _continue(self, place: Place, stored: StoredRun) -> Answer | None:
         """`None` if what the client sent is not for that run, but for a new one that knows what it did."""
-        assert place.told and place.told.run and place.told.ending
-        me, told, position = self.me, place.told, place.told.ending.position
+        told = place.told
+        assert told and told.run and told.run.pause and told.ending
+        me, pause, position = self.me, told.run.pause, told.ending.position
         results = [item for item in place.rest if item.role == "tool"]
         others = place.rest[len(results) :]
-        is_asking = bool(place.pending) and not told.calls
-        verdict = _verdict(others[0].text) if is_asking and len(others) == 1 and not others[0].files else None
-        details = self._details(place).model_copy(update={"spent": place.told.run.usage})
+        is_reply = not (told.calls or results) and len(others) == 1 and not others[0].files
+        answered = decisions_in(others[0].text, pause) if is_reply else None
+        details = self._details(place).model_copy(update={"spent": told.run.usage})
         record = partial(self._record, details, None)
 
         if not place.is_current:
-            if verdict and stored.run.agent == self.agent.name:  # it has been decided, here or through another route
-                async with me.runtime.database.transaction() as db:
+            if answered and stored.run.agent == self.agent.name:
+                async with me.runtime.database.transaction() as db:  # it is decided, so tell what came of that
                     await record(db, stored.run, position)
                 return Answer(stored.run.id, position, details)
             if not told.calls:
@@ -200,25 +201,26 @@ class _Answering:
             return None
 
         importing = Import(me, self.agent, self.ask.field_name)
-        waiting = {call.tool_call_id: call for call in place.pending}
-        decisions = []
+        waiting = {call.tool_call_id: call for call in pause.pending}
+        decisions, message = answered or [], None
         for item in results:
             if not (call := waiting.pop(item.call_id, None)) or call.kind != "client_tool":
                 raise importing.unknown_call(item)
             decisions.append(Decision(tool_call_id=item.call_id, action="result", output=item.text))
-        if others:
-            action = "approve" if verdict == APPROVE else "deny"
-            decisions += [Decision(tool_call_id=call_id, action=action) for call_id in waiting]
-        message = await importing.message(others[0]) if others and not verdict else None
+        if others and not answered:  # the user has moved on
+            reads_messages = isinstance(self.agent, AgentSpec)
+            reason = None if reads_messages else others[0].text
+            decisions += [Decision(tool_call_id=call_id, action="deny", reason=reason) for call_id in waiting]
+            message = await importing.message(others[0]) if reads_messages else None
         continuation = Continuation(decisions, message, me.is_trusted, also_store=record)
         _, position = await me.runtime.runs.resume(me.principal, stored.run.id, continuation)
         return Answer(stored.run.id, position, details)
 
     def _fits(self, place: Place, stored: StoredRun) -> bool:
-        """A run keeps its settings. A request with others gets a new run, unless that would lose an approval."""
+        """A run keeps its settings. A request with others gets a new run, unless that would lose a decision."""
         if stored.run.agent != self.agent.name:
             return False
-        if not isinstance(self.agent, AgentSpec) or any(call.kind == "approval" for call in place.pending):
+        if not isinstance(self.agent, AgentSpec) or any(call.kind != "client_tool" for call in place.pending):
             return True
         config, ask = stored.state.config, self.ask
         has_same_options = all(config[name] == ask.options[name] for name in RunOptions.model_fields)
@@ -275,8 +277,3 @@ class _Answering:
 def _has_acted(stored: StoredRun) -> bool:
     progress = stored.state.progress
     return bool(progress.started_calls or stored.run.total_tool_calls)
-
-
-def _verdict(text: str) -> str | None:
-    word = text.strip().strip("\"'.!").casefold()
-    return word if word in (APPROVE, DENY) else None

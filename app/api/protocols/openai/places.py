@@ -19,6 +19,7 @@ from .errors import invalid
 from .retelling import Retelling
 
 ANSWERS_BACK = 3  # how far a history may have moved on, or been rewritten, since it was last seen
+PAGE = 20
 CANDIDATES = 8  # of the conversations that went the same way up to there
 
 
@@ -150,6 +151,7 @@ class History:
         progress = stored.state.progress
         place = Place(rest, thread, progress.last_sequence, is_plain=False)
         if not told.run.pause:
+            place.count = await self._before_next_question(thread, place.count)
             return place
         place.run, place.told = stored, told
         place.is_current = told.ending.position == last_position and stored.run.status == "paused"
@@ -160,6 +162,20 @@ class History:
             paused_at = told.ending.event().timestamp
             place.count = max((each.sequence for each in own if each.created_at <= paused_at), default=place.count)
         return place
+
+    async def _before_next_question(self, thread: StoredThread, count: int) -> int:
+        """What a task, a schedule or the staff added after an answer is kept, though the client has not seen it."""
+        total = thread.thread.message_count
+        while count < total and (later := await self.me.runtime.threads.between(thread, count + 1, count + PAGE)):
+            for message in later:
+                if message.role == "user" and (not message.author or message.author.type == "user"):
+                    return count
+                if message.role == "assistant" and not (
+                    message.run_id or (message.author and message.author.type == "staff")
+                ):
+                    return count  # it came with another history
+                count = message.sequence
+        return count
 
 
 def _parsed(arguments: str) -> object:

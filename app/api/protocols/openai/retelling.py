@@ -1,5 +1,6 @@
 """Retelling a run's events to a client that can take nothing back, and knows no pause but a tool call."""
 
+import re
 from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -20,16 +21,17 @@ from ...deps import Caller
 from ..translator import CHUNKS, Kind
 from .answer import Answer
 from .errors import AnswerFailed
+from .pauses import notice
 
 Finish = Literal["stop", "tool_calls", "length", "content_filter"]
 
-APPROVE, DENY = "approve", "deny"
 _FINISHES: dict[str | None, Finish] = {
     **dict.fromkeys(["length", "token_limit", "time_limit"], "length"),
     "refusal": "content_filter",
 }
 _READ = {"message_created", "message_discarded", "execution_resumed", "execution_paused", "execution_complete"}
-_PASSED_ON = ("custom", "task_", "step_")  # the types of event that these begin
+_PASSED_ON = {"custom", "step_started", "step_completed", "execution_waiting"}
+_STARTS_TASK = re.compile(r'\{"task_id":"(run_\w+)","status":"started"')  # a tool's result
 
 
 @dataclass
@@ -58,6 +60,7 @@ class Retelling:
         self.parts: list[Part] = []
         self.calls: list[PendingCall] = []
         self.events: list[JsonObject] = []
+        self.tasks: list[JsonObject] = []
         self.files: list[JsonObject] = []
         self.run: Run | None = None  # as it paused or ended
         self.ending: Entry | None = None
@@ -121,6 +124,7 @@ class Retelling:
             "pause": run and run.pause,
             "sources": [source for part in self.parts for source in part.sources],
             "files": self.files,
+            "tasks": self.tasks,
             "events": self.events,
         }
 
@@ -164,7 +168,7 @@ class Retelling:
                     self._read_event(entry)
                     if self.is_over:
                         return
-                elif entry.type.startswith(_PASSED_ON):
+                elif entry.type in _PASSED_ON:
                     self.events.append(orjson.loads(entry.json))
                     self.passed_on(self.events[-1])
         except _Diverged:
@@ -192,6 +196,8 @@ class Retelling:
         for file in message.attachments if message.role != "user" else ():
             url = urljoin(str(self.me.request.base_url), self.me.links.attachment(file).url)
             self.files.append({"id": file.id, "filename": file.filename, "mime_type": file.mime_type, "url": url})
+        if message.role == "tool" and (started := _STARTS_TASK.match(message.content)):
+            self.tasks.append({"id": started[1], "tool_name": message.name})
         if message.role != "assistant":
             return
         self._sources = message.sources
@@ -253,18 +259,9 @@ class Retelling:
         if run.pause:
             calls = [call for call in run.pause.pending if call.kind == "client_tool"]
             self.calls = calls[:1] if self.details.one_call else calls
-            self._say("text", "" if calls else _notice(run))
+            self._say("text", "" if calls else notice(run.id, run.pause))
         elif self.details.must_call and self.finish == "stop":
             return self.fail("tool_choice_unmet", "tool_choice: the agent answered without calling a tool.")
         elif not self.joined("text"):
             self._say("text", content or ("" if data is None else to_json_text(data)))
         return self._close()
-
-
-def _notice(run: Run) -> str:
-    """A pause as a question to the user. It names the run, so that the reply can count for no other."""
-    assert run.pause
-    if not run.pause.pending:
-        return f"{run.pause.reason}\n\nRun {run.id} is paused. Your next message continues it."
-    calls = "\n".join(f"    {call.tool_name}({to_json_text(call.arguments)})" for call in run.pause.pending)
-    return f'Run {run.id} needs approval for:\n\n{calls}\n\nReply "{APPROVE}" to allow this. Any other reply denies it.'
