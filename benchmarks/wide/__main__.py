@@ -6,11 +6,12 @@ Needs Linux, the development dependencies, PostgreSQL and MariaDB.
 import argparse
 import time
 
-from . import auth, runs, scale, tenants, threads
+from . import auth, clients, runs, scale, tenants, threads
 from .stage import stage
 
 SECTIONS = {
     "interfaces": runs.by_interface,
+    "clients": clients.beside_native,
     "backends": runs.by_store_and_format,
     "autoresearch": runs.autoresearch,
     "threads": threads.by_store,
