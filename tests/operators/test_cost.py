@@ -8,13 +8,16 @@ import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import genai_prices
+import httpx
 import pytest
 
+from tests.security.people import KEY, bearer
 from tests.support.mock_provider import MockProvider, Raw
 from tests.support.servers import wait_until
-from tests.support.service import ok, refused
+from tests.support.service import Replica, ok, refused
 from treadle import Agent, ConfigurationError, Price, Reply, Usage, tool
 from treadle.providers.pricing import Pricing
 from treadle.testing import ScriptedModel, call
@@ -245,3 +248,56 @@ async def test_real_responses_cost_what_their_own_counts_come_to(corpus):
     assert len(costs) > 25
     assert costs["anthropic-cached"] == pytest.approx((3 * 3 + 5343 * 0.3 + 6 * 15) / 1e6)
     assert writing.run.usage.cost_usd == pytest.approx((3 * 3 + 5343 * 3.75 + 6 * 15) / 1e6)
+
+
+def test_a_summary_is_priced_and_is_shown_in_the_calls_that_had_it(serve):
+    class Small(ScriptedModel):
+        async def context_window(self):
+            return 2000
+
+    model, prices = Small.answering(lambda _request: "Noted."), {**PRICES, "brief": PRICES["scripted"]}
+    writer = answers("They counted sheep.", name="brief")
+    api = serve(Agent(model=model, summary_model=writer, prices=prices), user_daily_usd=100)
+
+    def is_summarised():
+        run_id = api.run("One more sheep. " * 60, "long")["run"]["id"]
+        shown = ok(api.get(f"/admin/runs/{run_id}/model-calls/1"))
+        assert [each["content"] for each in shown["messages"]] == [each.content for each in model.requests[-1].messages]
+        assert shown["system"] == model.requests[-1].system
+        return "They counted sheep." in json.dumps(shown)
+
+    wait_until(is_summarised, "a summary")
+    (summaries,) = ok(api.get("/admin/usage?model=brief"))["data"]
+    assert summaries["cost_usd"] == pytest.approx(0.01 * summaries["total_tokens"] / CENT.total_tokens) != 0
+
+
+def test_erasing_a_user_gives_their_tenant_nothing_back(serve):
+    api = serve(Agent(model=answers(), prices=PRICES), tenant_daily_usd=0.01, api_keys=[KEY])
+    api.headers.update(bearer(KEY))
+    api.run("Hi", headers={"X-User-Id": "ann", "X-Tenant-Id": "acme"})
+    assert api.delete("/admin/users/ann?tenant=acme").is_success
+    refused(api.post_run("Hi", headers={"X-User-Id": "bob", "X-Tenant-Id": "acme"}), 429, "budget_spent")
+    wait_until(lambda: "ann" not in api.get("/admin/usage?group_by=user").text, "the erasure")
+    assert ok(api.get("/admin/usage?tenant=acme"))["total"]["cost_usd"] == 0.01
+
+
+CRASHING = """
+import os
+from treadle import Agent, Price
+from treadle.testing import ScriptedModel
+
+model = ScriptedModel.answering(lambda request: os._exit(1) if "CRASH" in os.environ else "Hi.")
+agent = Agent(model=model, prices={"scripted": Price(input=1, output=10)})
+"""
+
+
+@pytest.mark.slow
+def test_a_crash_frees_what_was_set_aside(tmp_path):
+    (tmp_path / "agents.py").write_text(CRASHING)
+    with Replica(tmp_path, "agents.py", TREADLE_USER_DAILY_USD=0.01, CRASH=1) as first:
+        with suppress(httpx.TransportError):
+            first.client.post_run("Hi")
+        first.process.wait()
+    with Replica(tmp_path, "agents.py", TREADLE_USER_DAILY_USD=0.01) as second:
+        (run,) = ok(second.client.get("/admin/runs"))["data"]
+        assert second.client.result(run["id"])["content"] == "Hi."
