@@ -7,8 +7,23 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.agent.drivers import decide
+from tests.summaries.talk import history as long_history
+from tests.summaries.talk import settled, summary_of, thread_of
 from tests.support.mock_provider import FORMATS, Cut, Fail, MockProvider
-from treadle import Agent, Reply, RetryAgentRun, StopAgentRun, StructuredOutputError, ToolCall, tool
+from tests.support.service import ok, serving
+from treadle import (
+    Agent,
+    Reply,
+    RetryAgentRun,
+    Settings,
+    StopAgentRun,
+    StructuredOutputError,
+    ThreadStore,
+    ToolCall,
+    create_app,
+    tool,
+)
+from treadle.embedded.loops import wait_for
 from treadle.testing import call
 
 
@@ -127,3 +142,79 @@ def test_the_next_request_is_always_accepted(in_process, mock, format, history, 
     stored = driver.messages()
     made = [each["id"] for message in stored for each in message["tool_calls"]]
     assert sorted(made) == sorted(message["tool_call_id"] for message in stored if message["role"] == "tool")
+
+
+# With summaries, forks and crashes
+
+
+summary_steps = st.sampled_from(["All is well.", "All is well.", " ", Fail(400), Cut(), Reply("Half", finish="length")])
+long_turns = st.fixed_dictionaries(
+    {
+        "steps": st.lists(replies, max_size=3),
+        "summary": summary_steps,
+        "crash_at": st.none() | st.integers(1, 20),
+        "fork_at": st.none() | st.floats(0, 1),
+    }
+)
+
+
+def until_crash(agent, thread_id, crash_at):
+    """The program's loop ends under the run and under any summary that is being made."""
+
+    async def follow(seen):
+        async for _ in agent.stream("Do it. " * 40, session_id=thread_id):
+            seen.put_nowait(True)
+
+    async def program():
+        run = asyncio.create_task(follow(seen := asyncio.Queue()))
+        run.add_done_callback(lambda _: seen.put_nowait(False))
+        for _ in range(crash_at):
+            if not await seen.get():
+                break
+
+    asyncio.run(program())
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@settings(max_examples=4)
+@given(history=st.lists(long_turns, min_size=2, max_size=4), context_chars=st.sampled_from([2000, 5000]))
+def test_it_is_accepted_after_summaries_forks_and_crashes(served_and_stored, mock, format, history, context_chars):
+    api, store = served_and_stored
+    options = {"tools": TOOLS[:3], "model_retries": 0, "max_iterations": 3, "session_store": store}
+    agent = Agent(model=mock.model(format), **options)
+    mock.context_chars = context_chars
+    mock.rejections.clear()
+
+    def answering(steps, summary):
+        return lambda request: summary if request.system.startswith("Write a summary") else next(steps, "Hello.")
+
+    thread = thread_of(api, long_history(100, words=10))
+    for turn in history:
+        mock.default = answering(iter(turn["steps"]), turn["summary"])
+        if turn["crash_at"]:
+            until_crash(agent, thread, turn["crash_at"])
+        else:
+            agent.run_sync("Do it. " * 40, session_id=thread)
+        if turn["fork_at"] is not None:
+            stored = api.messages(thread)
+            before = stored[int(turn["fork_at"] ** 0.1 * (len(stored) - 1))]["id"]
+            thread = ok(api.post(f"/threads/{thread}/fork", json={"before_message_id": before}), 201)["id"]
+        mock.default = answering(iter(()), "All is well.")
+        assert agent.run_sync("hi", session_id=thread).content == "Hello."
+        settled(api, thread)
+        assert not mock.rejections
+
+    stored = api.messages(thread)
+    made = [each["id"] for message in stored for each in message["tool_calls"]]
+    assert sorted(made) == sorted(message["tool_call_id"] for message in stored if message["role"] == "tool")
+    assert summary_of(api, thread)["text"] in (None, "All is well.")
+
+
+@pytest.fixture(scope="module")
+def served_and_stored(tmp_path_factory):
+    """A server that forks the threads on which a Python program runs its agent."""
+    chosen = Settings(data_dir=tmp_path_factory.mktemp("shared"), _env_file=None)
+    store = ThreadStore(settings=chosen)
+    with serving(create_app([Agent(name="other", model="openai-chat:unused")], settings=chosen)) as api:
+        yield api, store
+    wait_for(store.aclose())

@@ -1,0 +1,63 @@
+"""A run loads what it sends, however much its thread holds."""
+
+import tracemalloc
+from itertools import count
+
+from tests.summaries.talk import Keeper
+from tests.support.servers import wait_until
+from tests.support.service import ok
+from treadle import Agent, Middleware, tool
+from treadle.testing import ScriptedModel, call
+
+MB = 2**20
+
+
+def test_long_results_are_loaded_as_their_excerpts(serve, database_url):
+    model = ScriptedModel([call("dump") for _ in range(10)], "Seen.", "Hello.")
+    api = serve(Agent(model=model, tools=[tool(lambda: "é" * MB + "The end.", name="dump")]))
+    run = api.start("Dump.", "t")
+    wait_until(lambda: ok(api.get(f"/runs/{run['id']}"))["status"] == "completed", "the run")
+
+    tracemalloc.start()
+    try:
+        assert api.run("hi", "t")["content"] == "Hello."
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * MB  # the results have 20
+    first, later = ([each.content for each in request.messages] for request in model.requests[1:])
+    assert later[: len(first)] == first
+
+
+def test_a_later_turn_reads_the_end_of_a_long_result(serve):
+    def read_on(request):
+        return call("agent_read_result", tool_call_id=request.messages[2].tool_call_id, offset=200_000)
+
+    model = ScriptedModel(call("dump"), "Seen.", read_on, lambda request: request.messages[-1].content)
+    api = serve(Agent(model=model, tools=[tool(lambda: "x" * 200_000 + "The end.", name="dump")]))
+    api.run("Dump.", "t")
+    assert api.run("And then?", "t")["content"].endswith("]\nThe end.")
+
+
+def test_a_run_that_pauses_again_and_again_keeps_its_task_and_its_files(serve):
+    steps, seen = count(), []
+
+    class Files(Middleware):
+        async def check_call(self, ctx, call):
+            seen.append([file.filename for file in ctx.attachments])
+            return call
+
+    model = Keeper(lambda _: call("erase") if next(steps) < 12 else "Done.")
+    erase = tool(lambda: "Gone.", name="erase", risk="destructive")
+    api = serve(Agent(model=model, tools=[erase], middleware=[Files()], max_iterations=20, max_history_messages=6))
+    file = ok(api.post("/attachments", files={"file": ("list.txt", b"One, two.")}), 201)
+    result = api.run({"content": "Erase all.", "attachments": [{"id": file["id"]}]})
+    while pause := result["run"]["pause"]:
+        approval = {"tool_call_id": pause["pending"][0]["tool_call_id"], "action": "approve"}
+        result = ok(api.decide(result["run"]["id"], approval))
+    assert result["content"] == "Done."
+    assert all(names == ["list.txt"] for names in seen)
+    for request in model.turns:
+        sent = [message for message in request.messages if message.sequence]
+        assert sent[0].content.endswith("Erase all.")
+        assert len(sent) <= 6
