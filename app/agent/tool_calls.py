@@ -9,7 +9,7 @@ from ..core.errors import RetryAgentRun, StopAgentRun, ToolError
 from ..core.files import Attachment
 from ..core.messages import Outcome, ToolCall, last_exchange
 from ..core.records import ms_since
-from ..core.runs import Pause
+from ..core.runs import Pause, PendingCall, StoredDecision
 from ..durable.program import Suspend
 from ..tools import ToolContext, ToolOutcome
 from ..tools.definition import BaseTool
@@ -36,7 +36,11 @@ class NotYet(BaseException):
 async def settle_calls(execution: AgentExecution) -> None:
     """Raises `Suspend` if any must wait. Calls after a waiting one wait behind it, to keep the model's order."""
     progress, waiting = execution.progress, list[Suspend]()
+    undecided = _still_undecided(execution)
     for group in _groups(execution):
+        if progress.pause_reason is None and all(call.id in undecided for call in group):
+            waiting.append(Suspend(Pause(reason=undecided[group[0].id].kind, pending=[undecided[c.id] for c in group])))
+            continue
         while group and progress.pause_reason is None:
             outcomes = await _settle_together(execution, group, is_held=bool(waiting))
             waiting += [each for each in outcomes if isinstance(each, Suspend)]
@@ -46,6 +50,18 @@ async def settle_calls(execution: AgentExecution) -> None:
         waiting.insert(0, Suspend(Pause(reason=progress.pause_reason)))
     if waiting:
         raise Suspend.of_all(waiting)
+
+
+def _still_undecided(execution: AgentExecution) -> dict[str, PendingCall]:
+    """Calls that wait as they did at the last pause. They are checked again once decided, and not at each decision."""
+    journal = execution.journal
+    decided = {item.tool_call_id for item in journal.inbox if isinstance(item, StoredDecision)}
+    return {
+        call.tool_call_id: call
+        for call in journal.claim.undecided
+        if call.tool_call_id not in decided and call.tool_name in execution.tools
+        if not (call.by or call.expires_at or execution.has_child(call.tool_call_id))
+    }
 
 
 def _groups(execution: AgentExecution) -> Iterator[list[ToolCall]]:

@@ -221,6 +221,8 @@ class Progress(Record):
     deadlines: dict[str, datetime] = Field(default_factory=dict)  # of the decisions that its open calls wait for
     has_asked_roles: bool = False
     events_emitted: int = 0  # by a workflow's own code, which must not send them again when it is replayed
+    call_lists: int = 0  # how many lists of pending calls it has stored; see `quote_pending`
+    listed_calls: list[str] = Field(default_factory=list)  # a digest of each call in the last one
     content: str | None = None
     content_sequence: int | None = None  # the message whose text `content` is, which is then not stored again
     structured_data: Any = None

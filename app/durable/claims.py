@@ -157,7 +157,16 @@ class ClaimLoop:
             for child in (await runs.unfinished_members(db, stored) if run.started_at and thread else ())
         ]
         origin, windows = (stored.definition, stored.in_process), thread.windows if thread else None
-        claim = Claim(stored.state, stored.thread_uid, stored.owner, self._worker.id, stored.epoch, *origin, windows)
+        claim = Claim(
+            stored.state,
+            stored.thread_uid,
+            stored.owner,
+            self._worker.id,
+            stored.epoch,
+            *origin,
+            windows,
+            undecided=stored.undecided,
+        )
         program = self._programs.find(row) or self._programs.stand_in
         return await self._worker.load(db, program, claim, thread.thread.state if thread else {}, unread, children)
 

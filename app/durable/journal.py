@@ -4,14 +4,14 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ..core.events import ToolProgress
 from ..core.log import ChunkType, Entry, chunk_encoder, encode_event
 from ..core.messages import Message, Usage
 from ..core.records import Record, now
-from ..core.runs import InboxItem, RunState
+from ..core.runs import InboxItem, PendingCall, RunState
 from ..store import events, messages, quotes, runs, steps, usage
 from ..store.quotes import Quote
 from ..store.writes import Effect, Receipt, Release, Write
@@ -33,6 +33,7 @@ class Claim:
     epoch: int
     definition: str = ""
     in_process: bool = False
+    undecided: Sequence[PendingCall] = field(default=(), kw_only=True)  # as the run was claimed
     windows: str | None = None  # its thread's; see `threads.set_windows`
 
 

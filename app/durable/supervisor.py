@@ -11,6 +11,7 @@ from ..store.sql import SECOND, micros
 from ..store.writes import Effect, Release
 from ..telemetry import operations
 from .execution import Execution
+from .pauses import quote_pending
 from .program import Suspend
 
 UNWIND_SECONDS = 1  # for a tool that ignores its cancel; after that its result is dropped
@@ -40,7 +41,8 @@ async def supervise(execution: Execution, observers: Sequence[Observer], chunk_r
         release = _release(status, suspension, inbox_seen, chunk_retention_seconds)
         effects = [effect for observer in observers if (effect := observer(execution, ending))]
         event = None if execution.config.hidden else execution.last_event(ending)
-        if await journal.release(ending, release, event, execution.quotes(), effects):
+        quoted = [*quote_pending(journal, ending), *execution.quotes()]
+        if await journal.release(ending, release, event, quoted, effects):
             if not journal.lost and ending.run.kind != "system":
                 operations.came_to_rest(ending.run, ending.progress.elapsed_ms)
             return

@@ -175,9 +175,12 @@ def until_crash(agent, thread_id, crash_at):
     asyncio.run(program())
 
 
-@pytest.mark.parametrize("format", FORMATS)
-@settings(max_examples=4)
-@given(history=st.lists(long_turns, min_size=2, max_size=4), context_chars=st.sampled_from([2000, 5000]))
+@settings(max_examples=6)
+@given(
+    format=st.sampled_from(FORMATS),
+    history=st.lists(long_turns, min_size=2, max_size=4),
+    context_chars=st.sampled_from([2000, 5000]),
+)
 def test_it_is_accepted_after_summaries_forks_and_crashes(served_and_stored, mock, format, history, context_chars):
     api, store = served_and_stored
     options = {"tools": TOOLS[:3], "model_retries": 0, "max_iterations": 3, "session_store": store}

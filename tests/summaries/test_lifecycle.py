@@ -9,7 +9,8 @@ from tests.summaries.talk import Keeper, facts, history, settled, summarized, su
 from tests.support.servers import wait_until
 from tests.support.service import ok
 from tests.transfer.commands import treadle
-from treadle import Agent
+from treadle import Agent, Settings, ThreadStore
+from treadle.embedded.loops import wait_for
 
 
 def with_late_fact():
@@ -73,3 +74,23 @@ def test_a_summary_is_exported_imported_and_deleted(serve, tmp_path):
     [path] = (tmp_path / "other").glob("*.db")
     with closing(sqlite3.connect(path)) as db:
         assert "FACT-first" not in "".join(db.iterdump())
+
+
+def test_a_summary_is_erased_with_its_user(serve, tmp_path):
+    api = serve(Agent(model=Keeper()), authenticate=lambda _request: "ann")
+    summarized(api)
+    store = ThreadStore(settings=Settings(data_dir=tmp_path / "data", _env_file=None))
+    with closing(sqlite3.connect(next((tmp_path / "data").glob("*.db")))) as db:
+        assert db.execute("SELECT text FROM treadle_summaries").fetchall() == [("FACT-first",)]
+        wait_for(store.erase_user("ann"))
+        wait_until(lambda: "FACT-first" not in "".join(db.iterdump()), "the erasure")
+    wait_for(store.aclose())
+
+
+def test_a_thread_that_needs_no_summary_never_looks_for_one(serve, tmp_path):
+    api = serve(Agent(model=Keeper(window=100_000)))
+    with closing(sqlite3.connect(next((tmp_path / "data").glob("*.db")))) as db:
+        db.execute("DROP TABLE treadle_summaries")
+    thread = thread_of(api, history(140))
+    assert api.run("Hi.", thread)["content"] == "Noted."
+    ok(api.post(f"/threads/{thread}/fork"), 201)

@@ -1,7 +1,10 @@
 """A run loads what it sends, however much its thread holds."""
 
+import sqlite3
 import tracemalloc
+from contextlib import closing
 from itertools import count
+from secrets import token_hex
 
 from tests.summaries.talk import Keeper
 from tests.support.servers import wait_until
@@ -61,3 +64,39 @@ def test_a_run_that_pauses_again_and_again_keeps_its_task_and_its_files(serve):
         sent = [message for message in request.messages if message.sequence]
         assert sent[0].content.endswith("Erase all.")
         assert len(sent) <= 6
+
+
+def test_calls_that_are_decided_singly_are_checked_and_stored_once_each(serve, tmp_path):
+    checked = []
+
+    class Counting(Middleware):
+        async def check_call(self, ctx, call):
+            checked.append(call.id)
+            return call
+
+    def erase(name: str) -> str:
+        return "Gone."
+
+    def stored_bytes():
+        with closing(sqlite3.connect(next((tmp_path / "data").glob("*.db")))) as db:
+            rows = db.execute("SELECT * FROM treadle_events").fetchall()
+        return sum(len(value) for row in rows for value in row if isinstance(value, str | bytes))
+
+    def decide_singly(calls):
+        before = stored_bytes()
+        model.answer = lambda request: (
+            [call("erase", name=token_hex(50)) for _ in range(calls)] if len(request.messages) == 1 else "Done."
+        )
+        run, pauses = api.run("Erase.")["run"], []
+        while run["pause"]:
+            pauses.append(run["pause"])
+            approval = {"tool_call_id": run["pause"]["pending"][0]["tool_call_id"], "action": "approve"}
+            run = ok(api.decide(run["id"], approval))["run"]
+        told = [event.data["run"]["pause"] for event in api.events(run["id"]) if event.type == "execution_paused"]
+        assert told == pauses
+        return stored_bytes() - before
+
+    model = Keeper()
+    api = serve(Agent(model=model, tools=[tool(erase, risk="destructive")], middleware=[Counting()]))
+    assert decide_singly(40) < 5 * decide_singly(10)
+    assert len(checked) == 2 * 50

@@ -21,7 +21,7 @@ from ...store.runs import transcript_of
 from ...store.sql import moment
 from ...store.threads import StoredThread
 from . import tables
-from .job import NAME, SummaryJob, cancel, is_under_way, last_job
+from .job import NAME, SummaryJob, cancel, is_pending, is_under_way, last_job
 from .middleware import Summarizing
 from .tables import OF_THREAD
 
@@ -73,10 +73,11 @@ class Summaries(Feature):
             stored = await threads.get(db, owner, thread_id)
             job = await last_job(db, stored.uid)  # first, since it ends only after its summary is stored
             summary = await tables.latest(db, stored.uid, OF_THREAD, messages.LAST)
-        job = job if job and job.run.input["run_id"] == OF_THREAD else None
+            job = job if job and job.run.input["run_id"] == OF_THREAD else None
+            pending = job and await is_pending(db, job)
         settled = "failed" if job and job.run.error else "ready" if summary else "none"
         return ThreadSummary(
-            status="pending" if job and is_under_way(job) else settled,
+            status="pending" if pending else settled,
             through_sequence=summary.through if summary else 0,
             text=summary.text if summary and not summary.is_hidden else None,
             created_at=moment(summary.created_at) if summary else None,
