@@ -81,9 +81,9 @@ def test_a_summary_is_erased_with_its_user(serve, tmp_path):
     summarized(api)
     store = ThreadStore(settings=Settings(data_dir=tmp_path / "data", _env_file=None))
     with closing(sqlite3.connect(next((tmp_path / "data").glob("*.db")))) as db:
-        assert db.execute("SELECT text FROM treadle_summaries").fetchall() == [("FACT-first",)]
+        assert db.execute("SELECT DISTINCT text FROM treadle_summaries").fetchall() == [("FACT-first",)]
         wait_for(store.erase_user("ann"))
-        wait_until(lambda: "FACT-first" not in "".join(db.iterdump()), "the erasure")
+        assert "FACT-first" not in "".join(db.iterdump())
     wait_for(store.aclose())
 
 

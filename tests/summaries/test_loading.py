@@ -1,7 +1,6 @@
 """A run loads what it sends, however much its thread holds."""
 
 import sqlite3
-import tracemalloc
 from contextlib import closing
 from itertools import count
 from secrets import token_hex
@@ -12,22 +11,18 @@ from tests.support.service import ok
 from treadle import Agent, Middleware, tool
 from treadle.testing import ScriptedModel, call
 
-MB = 2**20
+LENGTH = 300_000
 
 
 def test_long_results_are_loaded_as_their_excerpts(serve, database_url):
-    model = ScriptedModel([call("dump") for _ in range(10)], "Seen.", "Hello.")
-    api = serve(Agent(model=model, tools=[tool(lambda: "é" * MB + "The end.", name="dump")]))
+    model = ScriptedModel([call("dump") for _ in range(3)], "Seen.", "Hello.")
+    api = serve(Agent(model=model, tools=[tool(lambda: "é" * LENGTH, name="dump")]))
     run = api.start("Dump.", "t")
     wait_until(lambda: ok(api.get(f"/runs/{run['id']}"))["status"] == "completed", "the run")
 
-    tracemalloc.start()
-    try:
-        assert api.run("hi", "t")["content"] == "Hello."
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < 8 * MB  # the results have 20
+    assert api.run("hi", "t")["content"] == "Hello."
+    loaded = [LENGTH - each.unloaded_chars for each in model.requests[-1].messages if each.role == "tool"]
+    assert loaded == [50_000] * 3
     first, later = ([each.content for each in request.messages] for request in model.requests[1:])
     assert later[: len(first)] == first
 

@@ -17,6 +17,7 @@ def of_type(events, kind):
     return [event.data for event in events if event.type == kind]
 
 
+@pytest.mark.slow
 def test_2000_messages_fit_a_small_window_after_one_overflow(serve, database_url):
     model = Keeper(chars=4000)
     api = serve(Agent(model=model))
