@@ -283,6 +283,7 @@ def test_those_in_code_follow_the_code(deploy, database_url):
     ok(api.delete(f"/schedules/{schedule['id']}"), 204)
 
 
+@pytest.mark.slow
 def test_serve_finds_them_in_the_agents_file(sqlite_url, tmp_path):
     (tmp_path / "agents.py").write_text(
         "from treadle import Agent, Schedule\n"

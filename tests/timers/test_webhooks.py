@@ -140,6 +140,7 @@ async def test_a_run_in_process_is_sent_with_each_secret(receiver, sqlite_url, m
     assert (event["data"]["run"]["id"], receiver.events(newer)) == (result.run.id, [event])
 
 
+@pytest.mark.slow
 def test_serve_finds_it_in_the_agents_file(receiver, sqlite_url, tmp_path):
     (tmp_path / "agents.py").write_text(
         "from treadle import Agent, Webhook\n"
