@@ -15,8 +15,9 @@ _UNSPACED = f"\u0e00-\u0eff\u1000-\u109f\u1780-\u17d3\u3005\u3041-\u30fa\u30fc-\
 _ACCENTS = "\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u064b-\u065f"  # with the vowel points of Hebrew and Arabic
 _INDIC = "\u0900-\u0963\u0966-\u0dff"  # whose vowel signs are no letters to `\w`
 
-_ASCII_WORD = re.compile("[a-z0-9]+")
-_WORD = f"([{_UNSPACED}]+)|(?:[^\\W_{_UNSPACED}]|[{_ACCENTS}{_INDIC}])+"
+# An endless "word", such as encoded bytes, is taken in pieces of 100 characters, so that it cannot swell the cache.
+_ASCII_WORD = re.compile("[a-z0-9]{1,100}")
+_WORD = f"([{_UNSPACED}]+)|(?:[^\\W_{_UNSPACED}]|[{_ACCENTS}{_INDIC}]){{1,100}}"
 _PLAIN_LETTERS = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ı": "i"})
 _STEMMED_AS = {"CYRILLIC": "russian", "GREEK": "greek", "ARABIC": "arabic", "DEVANAGARI": "hindi"}
 

@@ -12,7 +12,7 @@ import pytest
 
 from tests.security.people import KEY
 from tests.support.servers import wait_until
-from tests.support.service import ok, refused
+from tests.support.service import Replica, ok, refused
 from tests.transfer.commands import treadle
 from tests.transfer.make_fixtures import FIXTURES
 from treadle import Agent, Message, Settings, Thread, ThreadStore, tool
@@ -111,6 +111,7 @@ def test_after_any_history_search_finds_what_the_threads_show(serve, seed):
         assert {match["message_id"] for match in search(api, "word", limit=100, thread_id=each)} == ids
 
 
+@pytest.mark.slow
 def test_a_large_index_scores_by_bm25_before_and_after_a_delete(serve, database_url):
     api, chance = serve(quiet()), random.Random(0)
 
@@ -174,6 +175,30 @@ def test_data_of_the_last_release_and_imports_are_indexed_unasked(serve, tmp_pat
         passages = wait_until(lambda: rows(f"sqlite:///{folder}/treadle.db", "search_passages"), "the index")  # noqa: B023
         indexed.append(sorted((row.owner, row.text) for row in passages))
     assert indexed[0] == indexed[1]
+
+
+def test_a_damaged_row_holds_up_no_other(serve, tmp_path):
+    api = serve(quiet())
+    thread(api, "t", "word one", "word two")
+    assert len(search(api, "word")) == 2
+    with closing(sqlite3.connect(tmp_path / "data/treadle.db", timeout=30)) as database, database:
+        columns = "transcript, sequence, id, body"
+        database.execute(f"INSERT INTO treadle_messages ({columns}) SELECT uid, 3, 'bad', '{{' FROM treadle_threads")
+    thread(api, "u", "word three")
+    assert len(search(api, "word")) == 3
+
+
+@pytest.mark.slow
+def test_a_crash_in_the_midst_of_indexing_loses_and_doubles_nothing(database_url, tmp_path):
+    settings = {"TREADLE_DATABASE_URL": database_url, "TREADLE_MODEL": "openai:unused", "OPENAI_API_KEY": "none"}
+    with Replica(tmp_path, **settings) as first:
+        for n in range(8):
+            ok(first.client.post("/threads", json={"messages": [{"content": f"{n} {m}"} for m in range(500)]}), 201)
+        wait_until(lambda: rows(database_url, "search_blocks"), "the indexing to begin")
+    with Replica(tmp_path, **settings):
+        wait_until(lambda: all(row.indexed_at for row in rows(database_url, "messages")), "the indexing to end")
+    texts = [row.text for row in rows(database_url, "search_passages")]
+    assert len(texts) == len(set(texts)) == sum(row.passages for row in rows(database_url, "search_blocks")) == 4000
 
 
 def test_replicas_index_each_message_once(serve, database_url):

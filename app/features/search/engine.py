@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from collections.abc import Collection as Many
 from dataclasses import dataclass
+from weakref import WeakValueDictionary
 
 from sqlalchemy import ClauseElement, bindparam, select
 
@@ -81,7 +82,7 @@ class Engine:
         self._meanings: Meanings | None = None
         self._backlogs: list[Backlog] = []
         self._slow_blocks: set[tuple[Collection, int]] = set()
-        self._one_batch = asyncio.Lock()  # two at once would do the same work
+        self._catching_up = WeakValueDictionary[Collection, asyncio.Lock]()  # two searches would do the same work
         self._indexing = PeriodicTask(self._index, retry_seconds=ROUND_SECONDS)
         self._embedding = PeriodicTask(self._embed, retry_seconds=ROUND_SECONDS)  # apart, since a model can be slow
         self.periodic = [self._indexing, *([self._embedding] if embedding_model else [])] if is_server else []
@@ -101,8 +102,7 @@ class Engine:
         self._indexing.wake()
 
     async def _index(self) -> float:
-        async with self._one_batch:
-            more = [await backlog(None) for backlog in self._backlogs]
+        more = [await backlog(None) for backlog in self._backlogs]
         self._embedding.wake()
         if await self._fill_buckets() or any(more):
             return 0
@@ -122,10 +122,9 @@ class Engine:
         """So that a search finds what was stored just before it."""
         deadline = time.monotonic() + CATCH_UP_SECONDS
         try:
-            while not self._is_server or time.monotonic() < deadline:
-                async with self._one_batch:
-                    if not await backlog(collection):
-                        break
+            async with self._catching_up.setdefault(collection, asyncio.Lock()):
+                while (not self._is_server or time.monotonic() < deadline) and await backlog(collection):
+                    pass
             self._embedding.wake()
             while not self._is_server and await self._fill_buckets():
                 pass

@@ -1,6 +1,7 @@
 """Indexing messages. A message's row says whether that is done, so a run does nothing for it and a crash loses none."""
 
 import asyncio
+import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -16,6 +17,8 @@ from .collection import Collection
 from .index import Entry, Origin
 from .tables import MESSAGES
 
+log = logging.getLogger("treadle.search")
+
 BATCH = 500
 MAX_RESULT_CHARS = 100_000  # a tool's result can be of any length
 LOCKED_SECONDS = 0.05
@@ -27,7 +30,7 @@ async def index_messages(database: Database, only: Collection | None) -> bool:
         batch, has_more = await unindexed.read(db, only.owner if only else None, BATCH)
     if not batch:
         return False
-    entries = await asyncio.to_thread(lambda: [list(_entries(each)) for each in batch])
+    entries = await asyncio.to_thread(lambda: list(map(_entries_if_readable, batch)))
     async with database.transaction() as db:
         taken, by_owner = await unindexed.take(db, batch), defaultdict[str, list[Entry]](list)
         for each, its_entries, is_taken in zip(batch, entries, taken, strict=True):
@@ -39,8 +42,17 @@ async def index_messages(database: Database, only: Collection | None) -> bool:
     return has_more or not all(taken)
 
 
+def _entries_if_readable(row: Unindexed) -> list[Entry]:
+    """One damaged row must not hold up everyone's messages."""
+    try:
+        return list(_entries(row))
+    except (ValueError, OverflowError) as error:
+        log.warning("Message %s cannot be read (%s), so no search will find it.", row.id, type(error).__name__)
+        return []
+
+
 def _entries(row: Unindexed) -> Iterator[Entry]:
-    if row.owner is not None and (message := searchable(row.message)):
+    if row.owner is not None and (message := searchable(row.message())):
         origin = Origin(row.transcript, message.id, message.sequence, micros(message.created_at))
         filenames = " ".join(file.filename for file in message.attachments)
         passages: Sequence[Passage] = list(split(message.content))
