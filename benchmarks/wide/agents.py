@@ -42,6 +42,7 @@ def agents(format: str, **options: Any) -> dict[str, Agent]:
     model = MODEL_NAMES[format]
     kinds: dict[str, dict[str, Any]] = {
         "plain": {},
+        "windowed": {"max_history_messages": 100},
         "unwindowed": {"max_history_messages": 10_000},
         "lead": {"mode": "orchestration", "members": {"clerk": Agent(name="clerk", mode="member", model=model)}},
         "structured": {"response_type": Order},

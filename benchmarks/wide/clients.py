@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from typing import Any
 from uuid import uuid4
 
 from tests.support.service import ok
@@ -10,7 +9,7 @@ from treadle import Client
 
 from .interfaces import Ask, Blocking, Job, Json, OverHttp, Streamed
 from .runs import FEATURES, compared
-from .stage import Stage
+from .stage import Service, Stage
 
 
 class OverOpenAI(OverHttp):
@@ -72,7 +71,7 @@ class PythonClient(OverHttp):
             return lambda: list(client.stream(job.text, **fields))[-1].data.content
         return lambda: client.run(job.text, **fields).content
 
-    def __init__(self, service: Any, client: Client, *, is_streamed: bool) -> None:
+    def __init__(self, service: Service, client: Client, *, is_streamed: bool) -> None:
         super().__init__(service)
         self.client, self.is_streamed = client, is_streamed
 
@@ -80,7 +79,8 @@ class PythonClient(OverHttp):
 def beside_native(on: Stage) -> str:
     service = on.service()
     client = on.stack.enter_context(Client(service.api.url))
-    features = [FEATURES[0]._replace(size=2), FEATURES[0], FEATURES[1], FEATURES[4]]
+    thread = FEATURES[1]._replace(job=lambda n: Job("do chat 0", "windowed", history=n))  # with no summary to write
+    features = [FEATURES[0], thread, FEATURES[4]]
     streamed = {
         "Native": Streamed(service),
         "Chat Completions": StreamedChat(service),

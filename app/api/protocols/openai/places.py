@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import orjson
+
 from ....core.encoding import from_json, to_json
 from ....core.errors import Conflict, NotFound
 from ....core.runs import PendingCall
@@ -54,7 +56,8 @@ class History:
         ask, done = self.ask, 0
         running = hashlib.sha256(to_json([self.me.owner, ask.model, ask.previous_id, ask.compacted]))
         for count in sorted({*(count for turn in self._turns() for count in turn), len(ask.items)}):
-            running.update(to_json(ask.items[done:count])[1:-1] + b"," * (count > done))
+            # The same bytes wherever the history is cut into pieces
+            running.update(orjson.dumps(ask.items[done:count], default=tuple)[1:-1] + b"," * (count > done))
             self._digests[count], done = running.hexdigest()[:32], count
 
     def _turns(self) -> Iterator[tuple[int, int]]:
