@@ -49,7 +49,8 @@ def storm(cluster, runs, seed, sabotage):
     found += orders.judge_webhooks(api, [*ordering, *chatting], cluster.receiver, sabotage)
     ledger = Counter((cluster.folder / "ledger").read_text().split())
     found["side effects repeated"] = sum(times - 1 for times in ledger.values())
-    print(*(f"{effect}: {times} times\n" for effect, times in ledger.items() if times > 1), sep="", end="", file=sys.stderr)
+    for effect in ledger - Counter(ledger.keys()):
+        print(f"{effect} was repeated", file=sys.stderr)
     for thread, future in chatting.items():
         found += chats.judge(api, thread, *future.result(), ledger, sabotage)
     found["requests that the model refused"] = len(cluster.model.rejections)

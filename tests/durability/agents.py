@@ -7,7 +7,7 @@ import asyncio
 import time
 from pathlib import Path
 
-from treadle import Agent, Reply, tool
+from treadle import Agent, Middleware, Reply, tool
 from treadle.testing import ScriptedModel, call
 
 FIRST_HALF = "".join(f"word{n} " for n in range(20))
@@ -84,11 +84,30 @@ class Actor(ScriptedModel):
         return await ScriptedModel(reply).respond(request, deltas)
 
 
-def clerk_named(name):
+class Dawdler(Middleware):
+    """Awaits in every hook, so that a commit can fall in each."""
+
+    async def _pass(self, ctx, value):
+        await asyncio.sleep(0.01)
+        return value
+
+    async def _wrap(self, ctx, asked, call_next):
+        return await self._pass(ctx, await call_next(await self._pass(ctx, asked)))
+
+    async def wrap_tool(self, ctx, call, call_next):
+        result = await self._wrap(ctx, call, call_next)
+        return await self._wrap(ctx, call, call_next) if call.name == "email" else result  # as a retry would
+
+    on_input = select_tools = check_call = on_answer = on_pause = on_end = on_output = _pass
+    wrap_model, output_window = _wrap, 4
+
+
+def clerk_named(name, *middleware):
     tools = [charge, search, _brief("look", risk="read_only"), _brief("book"), _brief("email")]
     approved = [_brief("refund", risk="destructive"), _brief("erase", risk="destructive")]
     helper = Agent(name="helper", mode="member", model=Actor(), tools=tools)
-    return Agent(name=name, mode="delegator", model=Actor(), tools=tools + approved, members={"helper": helper})
+    options = {"members": {"helper": helper}, "middleware": middleware}
+    return Agent(name=name, mode="delegator", model=Actor(), tools=tools + approved, **options)
 
 
 clerk = clerk_named("clerk")

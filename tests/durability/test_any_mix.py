@@ -38,7 +38,7 @@ def agent_with(*tools, **options):
 
 class Mix:
     def __init__(self, seed, replicas, script):
-        self.random, self.script, self.approved = random.Random(seed), script, set()  # noqa: S311
+        self.random, self.script, self.approved = random.Random(seed), script, set()
         self.users = [f"{name}-{seed}" for name in USERS]
         self.clients = {user: [acting_as(each, user) for each in replicas] for user in self.users}
         self.threads = {user: ["one", "two"] for user in self.users}
@@ -64,7 +64,9 @@ class Mix:
     def approve(self, user, thread):
         for run in filter(lambda each: each["status"] == "paused", self.runs(user, thread)):
             chosen = run["pause"]["pending"][: self.random.choice([1, 2])]
-            if self.send(user, f"/runs/{run['id']}/continue", {"decisions": [*map(approval, chosen)], "background": True}):
+            if self.send(
+                user, f"/runs/{run['id']}/continue", {"decisions": [*map(approval, chosen)], "background": True}
+            ):
                 self.approved |= {(user, run["id"], each["tool_call_id"]) for each in chosen}
 
     def cancel(self, user, thread):

@@ -5,7 +5,7 @@ from itertools import count
 
 import pytest
 
-from tests.durability.agents import clerk_named
+from tests.durability.agents import Dawdler, clerk_named
 from tests.durability.scene import LEASE, assert_whole
 from tests.support.persistent import Conversation
 from tests.support.servers import wait_until
@@ -44,13 +44,17 @@ def check(api, case, conversation):
 
 
 @pytest.mark.timeout(SWEEP_SECONDS)
-def test_another_replica_finishes_the_run(server, proxies, replica, scene, pool):
+@pytest.mark.parametrize(
+    "middleware", [[], pytest.param([Dawdler()], marks=pytest.mark.slow)], ids=["plain", "wrapped"]
+)
+def test_another_replica_finishes_the_run(server, proxies, replica, scene, pool, middleware):
     url, cases, survivor_is_up = server.new_database(), [], threading.Event()
 
     def interrupt(number, stored):
         """On a replica of its own, which stays cut off. False if the run has fewer commits."""
         case, proxy = scene(), proxies(url)
-        victim = replica(proxy.url, agent := clerk_named(case.thread), lease_seconds=LEASE, database_pool_size=1)
+        agent = clerk_named(case.thread, *middleware)
+        victim = replica(proxy.url, agent, lease_seconds=LEASE, database_pool_size=1)
         proxy.cut_at_commit(number, stored=stored)
 
         def choose():

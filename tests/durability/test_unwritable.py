@@ -50,5 +50,7 @@ def test_a_full_disk_loses_no_result(tmp_path, process, scene):
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
     # The log is still small enough to be written to, and SQLite's is not.
-    ride_out(server.client, scene(), lambda: let_files_grow_to(2**14), lambda: let_files_grow_to(resource.RLIM_INFINITY))
+    ride_out(
+        server.client, scene(), lambda: let_files_grow_to(2**14), lambda: let_files_grow_to(resource.RLIM_INFINITY)
+    )
     assert "disk" in server.log.read_text()
