@@ -2,6 +2,6 @@
 
 from .bm25 import Ranking, rank, rarity, saturation
 from .passages import Passage, snippet, split
-from .terms import query_terms, terms
+from .terms import fold, query_terms, terms
 
-__all__ = ["Passage", "Ranking", "query_terms", "rank", "rarity", "saturation", "snippet", "split", "terms"]
+__all__ = ["Passage", "Ranking", "fold", "query_terms", "rank", "rarity", "saturation", "snippet", "split", "terms"]

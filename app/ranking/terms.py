@@ -75,6 +75,11 @@ def _term(word: str) -> int:
     return int.from_bytes(blake2b(stem.encode(), digest_size=8).digest())
 
 
+def fold(text: str) -> str:
+    """The text without case or accents, for matching letter by letter."""
+    return text.lower() if text.isascii() else unicodedata.normalize("NFC", _without_accents(text.casefold()))
+
+
 def _without_accents(word: str) -> str:
     return _compiled(f"[{_ACCENTS}]").sub("", unicodedata.normalize("NFD", word)).translate(_PLAIN_LETTERS)
 

@@ -14,6 +14,7 @@ from ..core.identity import tenant_of, user_of
 from ..core.messages import Thread
 from ..core.records import JsonObject, new_id
 from ..core.runs import Window
+from ..ranking import fold
 from . import sharing, usage
 from .database import Row, Session
 from .schema import runs, thread_tags, threads
@@ -92,7 +93,7 @@ def _load(row: Row) -> StoredThread:
 
 
 def _fold(text: str) -> str:
-    return text.casefold().replace("\0", " ")
+    return fold(text).replace("\0", " ")
 
 
 def _columns(thread: Thread) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
+from treadle.ranking import fold
 from treadle.store.types import Bytes, Document, Name
 
 revision = "0002"
@@ -299,6 +300,16 @@ def _summaries() -> None:
     )
 
 
+def _titles_without_accents() -> None:
+    threads = sa.table("treadle_threads", sa.column("uid"), sa.column("folded_title"))
+    database, after = op.get_bind(), ""
+    while rows := database.execute(sa.select(threads).where(threads.c.uid > after).order_by("uid").limit(5000)).all():
+        for uid, title in rows:
+            if (plain := fold(title)) != title:
+                database.execute(threads.update().where(threads.c.uid == uid).values(folded_title=plain))
+        after = rows[-1].uid
+
+
 def upgrade() -> None:
     _programs()
     _erasure()
@@ -312,3 +323,4 @@ def upgrade() -> None:
     _knowledge_and_memory()
     _approvals()
     _summaries()
+    _titles_without_accents()

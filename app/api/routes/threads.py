@@ -48,7 +48,7 @@ async def list_threads(
     me: Me,
     limit: Limit = 50,
     cursor: Cursor = None,
-    q: Annotated[str, Query(max_length=1000, description="Text in the title, in any letter case.")] = "",
+    q: Annotated[str, Query(max_length=1000, description="Text in the title, whatever its case and accents.")] = "",
 ) -> Page[Thread]:
     """Most recently active first."""
     asked = [(name, value) for name, value in me.request.query_params.multi_items() if name.startswith("metadata.")]
