@@ -74,6 +74,13 @@ class Extractor:
             raise InvalidRequest(report.reason, code="query_failed")
         return await asyncio.to_thread((path.parent / "text").read_text, "utf-8")
 
+    async def draw_page(self, path: Path, filename: str, page: int, owner: str = "") -> bytes:
+        """A JPEG of one page of a PDF. It passes through the file's folder."""
+        report = await self._submit(owner, replace(self._job(path, filename, path.parent, None), page=page))
+        if report.reason:
+            raise InvalidRequest(report.reason)
+        return await asyncio.to_thread((path.parent / "preview").read_bytes)
+
     def _job(self, path: Path, filename: str, out: Path, encoding: str | None) -> Job:
         return Job(
             path=str(path.absolute()),

@@ -15,7 +15,10 @@ class Query(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    """Read the file at `path` into the folder `out`. With a `query`, the text is that query's result."""
+    """Read the file at `path` into the folder `out`. With a `query`, the text is that query's result.
+
+    With a `page`, the only part is `preview`: a picture of that page of a PDF.
+    """
 
     path: str
     filename: str
@@ -26,6 +29,7 @@ class Job:
     ocr: bool
     encoding: str | None = None
     query: Query | None = None
+    page: int | None = None
 
     @property
     def memory(self) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..attachments import Extractor, Query, open_blobs
 from ..core.charsets import known_encoding
 from ..core.encoding import clean_text
-from ..core.errors import Conflict, InvalidRequest, TooLarge, Unavailable
+from ..core.errors import Conflict, InvalidRequest, NotFound, TooLarge, Unavailable
 from ..core.files import ORIGINAL, Attachment, File
 from ..core.messages import Message
 from ..core.records import new_id
@@ -48,6 +48,19 @@ class Files:
 
     async def query_table(self, owner: str, attachment: Attachment, sql: str, max_chars: int) -> str:
         """The result of read-only SQL over a CSV file or a workbook. A query that fails is an `InvalidRequest`."""
+        async with self._on_disk(attachment) as original:
+            query = Query(sql, max_chars)
+            return await self.extractor.query(original, attachment.filename, query, owner, attachment.known_encoding)
+
+    async def draw_page(self, owner: str, attachment: Attachment, page: int) -> bytes:
+        """A JPEG of one page of a PDF, large enough to read."""
+        if attachment.mime_type != "application/pdf" or page > attachment.attributes.get("pages", 0):
+            raise NotFound(f"This attachment is no PDF with a page {page}.", code="preview_not_found")
+        async with self._on_disk(attachment) as original:
+            return await self.extractor.draw_page(original, attachment.filename, page, owner)
+
+    @asynccontextmanager
+    async def _on_disk(self, attachment: Attachment) -> AsyncIterator[Path]:
         with tempfile.TemporaryDirectory(prefix="treadle-") as folder:
             original = Path(folder, ORIGINAL)
             try:
@@ -56,8 +69,7 @@ class Files:
                         await asyncio.to_thread(copy.write, chunk)
             except OSError as error:
                 raise Unavailable(f"The file could not be set aside to be read: {error.strerror}.") from error
-            query = Query(sql, max_chars)
-            return await self.extractor.query(original, attachment.filename, query, owner, attachment.known_encoding)
+            yield original
 
     def of_thread(self, owner: str, thread_uid: str) -> "FilesOfThread":
         return FilesOfThread(self, self._database, owner, thread_uid)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import Form, Header, Response, UploadFile
+from fastapi import Form, Header, Query, Response, UploadFile
 from fastapi.responses import StreamingResponse
 
 from ...core.charsets import charset_of
@@ -124,8 +124,16 @@ async def get_attachment_text(attachment_id: str, me: Me) -> Response:
 
 
 @router.get("/attachments/{attachment_id}/preview", responses={200: _BYTES}, **_DOWNLOAD)
-async def get_attachment_preview(attachment_id: str, me: Me) -> Response:
+async def get_attachment_preview(
+    attachment_id: str,
+    me: Me,
+    page: Annotated[int | None, Query(ge=1, description="This page of a PDF instead, large enough to read.")] = None,
+) -> Response:
     """A small JPEG of an image, or of a PDF's first page."""
+    if page:
+        file = await me.runtime.files.get(me.owner, attachment_id)
+        jpeg = await me.runtime.files.draw_page(me.owner, file, page)
+        return Response(jpeg, headers=SAFE_HEADERS, media_type="image/jpeg")
     return await _part(me, attachment_id, "preview", "image/jpeg")
 
 

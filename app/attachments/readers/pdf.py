@@ -20,6 +20,10 @@ PICTURE_NOTE = "(This page has pictures, which are left out of this text.)"
 
 
 def read(source: Source) -> Reading:
+    if source.job.page:
+        with closing(_open(source.data)) as document:
+            document.init_forms()
+            return Reading(None, {}, {"preview": _render(document[source.job.page - 1], MODEL_SIDE)})
     pages: list[str] = []
     pictures: dict[str, bytes] = {}
     ocr = Recogniser(source)

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from ...agent.knowledge import KnowledgeSpec
+from ...attachments import split_pages
 from ...core.errors import Conflict, InvalidRequest, NotFound, TooLarge
 from ...core.files import ORIGINAL, File
 from ...core.identity import OPERATOR, Principal, owner_of
@@ -19,7 +20,7 @@ from . import documents
 from .folder import Folder
 from .indexing import index_documents
 from .reading import MAX_TEXT_BYTES, TOO_LONG, read_path
-from .records import Content, Document, PassageMatch
+from .records import Content, Document, DocumentText, PassageMatch
 
 FIRST_SYNC_SECONDS = 10  # that a server's search waits for a folder
 
@@ -76,6 +77,17 @@ class Base:
         if not (row := await documents.find(db, self.collection, document_id)):
             raise NotFound.of("document", document_id)
         return documents.shown(row, await self._engine.complete_to(db, self.collection))
+
+    async def text(self, document_id: str, page: int) -> DocumentText:
+        """Of that page; or of the whole document, if it has no pages."""
+        async with self._database.read() as db:
+            if not (row := await documents.text_of(db, self.collection, document_id)):
+                raise NotFound.of("document", document_id)
+        parts = await asyncio.to_thread(split_pages, row.text, row.has_pages)
+        pages = {number: text for number, text in parts if number}
+        if pages and page not in pages:
+            raise NotFound(f"This document has no page {page}.", code="text_not_found")
+        return DocumentText(text=pages.get(page, row.text), pages=len(pages))
 
     async def page(self, limit: int, cursor: str | None) -> Page[Document]:
         """In the order of their ids."""

@@ -22,6 +22,7 @@ _SHOWN = select(*_row["id", "digest", "from_folder", "details", "characters", "u
 _GET = _SHOWN.where(*BY_ID)
 _LOCK = _GET.with_for_update()
 _PAGE = _SHOWN.where(*IN_BASE, _row.id > bindparam("after")).order_by(_row.id).limit(bindparam("limit"))
+_TEXT = select(_row.text, _row.has_pages).where(*BY_ID)
 _PUT = upsert(documents, replace=[column.name for column in _row if not column.primary_key])
 _DELETE = documents.delete().where(*BY_ID)
 _OF_FOLDER = select(_row.id, _row.digest).where(*IN_BASE, _row.from_folder)
@@ -56,6 +57,10 @@ def shown(row: Row, complete_to: int) -> Document:
 
 async def find(db: Session, base: Collection, document_id: str, *, lock: bool = False) -> Row | None:
     return await db.first(_LOCK if lock else _GET, **base.values, of_id=document_id)
+
+
+async def text_of(db: Session, base: Collection, document_id: str) -> Row | None:
+    return await db.first(_TEXT, **base.values, of_id=document_id)
 
 
 async def page(db: Session, base: Collection, after: str, limit: int) -> list[Row]:

@@ -24,6 +24,11 @@ class Document(Details):
     updated_at: datetime
 
 
+class DocumentText(Record):
+    text: str
+    pages: int = Field(description="How many the document has; 0 if it has none.")
+
+
 class PassageMatch(Record):
     document_id: str
     title: str

@@ -17,7 +17,7 @@ from ..search import MAX_QUERY_CHARS
 from . import KnowledgeBases
 from .base import Base
 from .reading import read_attachment
-from .records import Content, Document, PassageMatch
+from .records import Content, Document, DocumentText, PassageMatch
 
 router = guarded_router("knowledge")
 
@@ -101,6 +101,14 @@ async def search_knowledge(
 ) -> PassageMatches:
     """The passages that match best. Several may be of one document."""
     return PassageMatches(data=await (await _readable(me, name)).search(q, limit))
+
+
+@router.get("/knowledge/{name}/text")
+async def get_document_text(
+    name: str, me: Me, document_id: ObjectId, page: Annotated[int, Query(ge=1)] = 1
+) -> DocumentText:
+    """What stands around a passage: its page, or the whole of a document that has no pages."""
+    return await (await _readable(me, name)).text(document_id, page)
 
 
 @router.post("/knowledge/{name}/documents", status_code=201, responses=documented(Conflict))
