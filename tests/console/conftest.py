@@ -2,13 +2,15 @@ import re
 import uuid
 
 import pytest
+from fastapi import FastAPI, Request, Response
 from playwright.sync_api import expect, sync_playwright
 
 from tests.console import agents
 from tests.console.driver import Console
+from tests.security.people import KEY, SECRET
 from tests.support.servers import require
 from tests.support.service import serving
-from treadle import Settings, create_app
+from treadle import Settings, Webhook, create_app
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--no-first-run"]
 OFFLINE_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -17,11 +19,15 @@ POLICY_BREACH = re.compile("Content Security Policy|Trusted")
 expect.set_options(timeout=30_000)
 
 
+def launch(playwright):
+    return playwright.chromium.launch(executable_path=require("chromium"), args=FLAGS + OFFLINE_FLAGS)
+
+
 # Not for the session: while Playwright's synchronous API is open, no other test can run an event loop.
 @pytest.fixture(scope="package")
 def browser():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=require("chromium"), args=FLAGS + OFFLINE_FLAGS)
+        browser = launch(playwright)
         yield browser
         browser.close()
 
@@ -34,7 +40,38 @@ def client(tmp_path_factory):
         max_message_bytes=50_000,
         _env_file=None,
     )
-    with serving(create_app([agents.shop, agents.story, agents.form], settings=settings)) as client:
+    with serving(create_app(agents.SERVED, settings=settings)) as client:
+        yield client
+
+
+@pytest.fixture(scope="package")
+def receiver():
+    """A webhook's address, and the ids of what it was sent. It refuses each delivery's first try, for good."""
+    app, received = FastAPI(), []
+
+    @app.post("/")
+    async def receive(request: Request):
+        received.append(sent := request.headers["webhook-id"])
+        return Response(status_code=200) if received.count(sent) > 1 else Response("", 503, {"Retry-After": "3000"})
+
+    with serving(app) as client:
+        yield client.url, received
+
+
+@pytest.fixture(scope="package")
+def guarded(tmp_path_factory, receiver):
+    """A service with authentication, and a client that has its key."""
+    settings = Settings(
+        data_dir=tmp_path_factory.mktemp("guarded"),
+        api_keys=[KEY],
+        jwt_secret=SECRET,
+        jwt_roles_claim="roles",
+        jwt_tenant_claim="tenant",
+        _env_file=None,
+    )
+    webhook = Webhook(receiver[0], secret="whsec_" + "a" * 32, events=["run.failed"], name="alerts")
+    with serving(create_app(agents.SERVED, settings=settings, webhooks=[webhook])) as client:
+        client.headers["Authorization"] = f"Bearer {KEY}"
         yield client
 
 
@@ -44,16 +81,27 @@ def context(browser):
 
 
 @pytest.fixture
-def page(context):
-    """A tab. Any uncaught error or breach of the content security policy fails the test."""
-    page, faults = context.new_page(), []
-    page.on("pageerror", lambda error: faults.append(error.stack))
-    page.on("console", lambda line: POLICY_BREACH.search(line.text) and faults.append(line.text))
-    yield page
-    if page.url.startswith("http"):
-        page.evaluate("localStorage.clear()")
-    page.close()
+def new_page(context):
+    """Opens a tab. Any uncaught error or breach of the content security policy fails the test."""
+    pages, faults = [], []
+
+    def new_page():
+        pages.append(page := context.new_page())
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("console", lambda line: POLICY_BREACH.search(line.text) and faults.append(line.text))
+        return page
+
+    yield new_page
+    for page in pages:
+        if page.url.startswith("http") and not page.is_closed():
+            page.evaluate("localStorage.clear()")
+        page.close()
     assert not faults
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()
 
 
 @pytest.fixture

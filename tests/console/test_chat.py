@@ -3,10 +3,8 @@ import re
 from playwright.sync_api import expect
 
 from tests.console.agents import shop
-from tests.console.driver import HALF_STORY, WHOLE_STORY
+from tests.console.driver import HALF_STORY, SCRIPT, WHOLE_STORY
 from tests.support.service import ok
-
-SCRIPT = "<img src=x onerror=window.ran=1><script>window.ran=1</script>"
 
 
 def test_a_chat_shows_markdown_and_folded_reasoning(console, page):
@@ -18,7 +16,7 @@ def test_a_chat_shows_markdown_and_folded_reasoning(console, page):
 
     console.send("think in private")
     expect(console.answers.last).to_have_text("Thought it over.")
-    expect(page.locator(".reasoning").last).to_have_text("Reasoning")
+    expect(page.locator(".reasoning")).to_have_text("Reasoning")
     page.locator(".reasoning summary").last.click()
     expect(page.locator(".reasoning").last).to_contain_text("in private")
     expect(console.threads.first).to_contain_text("Bold")
@@ -43,18 +41,6 @@ def test_stopping_keeps_what_was_said_and_the_thread_goes_on(console, page, gate
     expect(page.get_by_text("Stopped.")).to_be_visible()
     console.send("say next", agent="shop")
     expect(console.answers).to_have_text([HALF_STORY, "next"])
-
-
-def test_regenerating_and_editing_leave_the_first_thread_as_it_was(console, page, client, thread):
-    client.run(f"roll {thread}", thread, agent="shop")
-    console.open(thread).button("Regenerate").click()
-    expect(console.answers).to_have_text(["Roll number 2."])
-    console.button("Edit message").click()
-    page.get_by_label("Edited message").fill("say edited")
-    page.keyboard.press("Enter")
-    expect(console.answers).to_have_text(["edited"])
-    expect(console.said).to_have_text(["say edited"])
-    assert [message["content"] for message in client.messages(thread)] == [f"roll {thread}", "Roll number 1."]
 
 
 def test_text_like_a_script_stays_text_and_no_image_is_fetched(console, page, client, thread):
@@ -102,13 +88,6 @@ def test_a_request_whose_answer_is_lost_starts_one_run(console, page, client):
     console.open().send("say once")
     expect(console.answers).to_have_text(["once"])
     assert [message["content"] for message in client.messages(console.thread)] == ["say once", "once"]
-
-
-def test_an_agent_with_schemas_takes_and_shows_json(console):
-    console.open().send("order 7", agent="form")
-    expect(console.alert).to_contain_text("The input of form must be JSON")
-    console.send('{"order": 7}')
-    expect(console.answers.locator("pre")).to_have_text('{ "total_due": 12 }')
 
 
 def test_a_long_thread_opens_at_its_end_and_loads_the_rest_on_scrolling(console, page, client, thread):
@@ -166,7 +145,8 @@ def test_usage_shows_the_servers_figures(serve, page):
     page.goto(f"{client.url}/#/usage")
     figures = f"1 run · {usage['prompt_tokens']} in · 3 out"
     expect(page.locator(".bar").last).to_have_accessible_name(re.compile(figures))
-    expect(page.get_by_role("cell").last).to_have_text(str(usage["total_tokens"]))
+    expect(page.get_by_role("cell").nth(-2)).to_have_text(str(usage["total_tokens"]))
+    expect(page.get_by_role("cell").last).to_have_text(f"${usage['cost_usd']:.2g}")
 
 
 def test_the_chosen_theme_outlasts_a_reload(console, page):

@@ -162,7 +162,7 @@ def test_the_console_and_a_native_event_source_carry_on_across_a_restart(page, c
 
 def test_a_sign_in_that_outlived_authentication_can_be_left(page, client):
     console = Console(page, client.url).open()
-    page.evaluate("import('./console/storage.js').then((s) => s.deviceStore.set('credentials', { userId: 'ann' }))")
+    page.evaluate("""localStorage.setItem("treadle:/:credentials", '{"userId": "ann"}')""")
     page.reload()
     expect(console.alert.first).to_contain_text("Authentication is off")
     console.button("Sign out").click()

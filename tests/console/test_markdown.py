@@ -1,3 +1,4 @@
+import re
 from html.parser import HTMLParser
 
 import pytest
@@ -5,9 +6,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.support.service import ok, refused
+from treadle.api.console.maths import ATTRIBUTES
 
 BLOCKS = ["\n", "\n\n", "word", "# ", "- ", "1. ", "2", ". ", "> ", "```", "    ", "---", "===", "|a|b|", "|-|-:", "x"]
 INLINES = [
+    *("$", "$$", "\\[", "\\]", "\\(", "\\)", "\\text{", "\\style{a}", "}", "[x] ", "<br>", "http://h/"),
     "*",
     "`",
     "[a]",
@@ -19,6 +22,7 @@ INLINES = [
     '"',
     "<http://h>",
 ]
+HARMLESS = {"class", "href", "target", "rel", "start", "value", "type", "checked", "disabled"}
 PIECES = st.lists(st.sampled_from(BLOCKS + INLINES), max_size=25).map("".join)
 
 
@@ -49,10 +53,28 @@ def test_what_is_settled_never_changes_as_the_text_grows(client, start, more):
 
 @given(PIECES)
 @example("![a](http://h/) [a](javascript:x) <b onclick=x>\n\n|a|\n|-:|")
+@example(r"$\text{<img src=x onerror=y>} \style{color:red}{a} \class{b}{c}$ $\href{javascript:x}{a}$")
 def test_no_text_yields_an_attribute_that_loads_runs_or_styles(client, text):
     for tag, name, value in attributes(html(*render(client, text))):
-        assert name in ("class", "href", "target", "rel", "start"), (tag, name)
+        assert name in HARMLESS | ATTRIBUTES, (tag, name)
         assert name != "href" or value.startswith("http")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2*3*4 and x**2 + y**2",
+        "$5 or $6, US$7 and $HOME/$USER",
+        "__init__ in setup.py",
+    ],
+)
+def test_what_only_looks_like_markup_stays_as_written(client, text):
+    assert html(*render(client, text)) == f"<p>{text}</p>\n"
+
+
+@pytest.mark.parametrize("tex", [r"$\frac{1$", r"$\newcommand{\a}{bb}\a$"])
+def test_tex_that_is_not_typeset_is_shown_as_written(client, tex):
+    assert html(*render(client, tex)) == f'<p><code class="verbatim">{tex}</code></p>\n'
 
 
 def test_finished_blocks_settle(client):
@@ -80,3 +102,9 @@ def test_files_carry_the_policy_and_are_revalidated(client, path):
 @pytest.mark.parametrize("path", ["missing.js", "styles", "..%2f..%2fmarkdown.py", "a%00b"])
 def test_only_the_consoles_own_files_are_served(client, path):
     refused(client.get(f"/console/{path}"), 404)
+
+
+def test_a_browser_may_keep_only_the_files_that_this_release_names(client):
+    [path] = re.findall(r'src="(.*?)"', client.get("/").text)
+    assert "immutable" in client.get(path).headers["cache-control"]
+    assert client.get(re.sub("[0-9a-f]{16}", "0" * 16, path)).headers["cache-control"] == "no-cache"

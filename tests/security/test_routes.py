@@ -54,6 +54,7 @@ UNADDRESSED = {
     "GET /usage": None,
     "POST /threads": {"id": "<thread>"},
     "POST /attachments": None,
+    "GET /console/me": None,
     "POST /console/markdown": {"texts": ["Hi"]},
     "GET /v1/models": None,
     "GET /v1/models/{model}": None,
@@ -127,6 +128,7 @@ class Ann:
         method, path = self.fill(re.sub(r"\{\w+\}", "desk", named)).split()
         if route == "POST /attachments":
             return client.post(path, files={"file": b"text"})
+        path += f"?document_id={self.ids['document']}" if route == "GET /knowledge/{name}/text" else ""
         path += "?q=refund" if path.endswith("/search") else ""
         return client.request(method, path, json=json.loads(self.fill(json.dumps(body))))
 
@@ -184,6 +186,8 @@ def test_as_another_owner(stranger, ann, route):
         assert ann.request(stranger, route).status_code == (FOR_SERVICE_KEYS[route] if has_key else 403)
     elif route == "GET /agents/{agent}/ai-sdk/{thread_id}/stream":  # which answers so for any chat that is new
         ok(ann.request(stranger, route), 204)
+    elif route == "GET /knowledge/{name}/text":
+        refused(ann.request(stranger, route), 404, "document_not_found")
     elif route == "POST /approvals/{tool_call_id}":
         refused(stranger.post(f"/approvals/{ann.ids['call']}", json={"action": "approve"}), 404)
     elif OWNED_ID.search(route) and route not in UNADDRESSED:

@@ -1,5 +1,6 @@
 """Markdown as HTML that is safe to put in a page: no raw HTML, no images, and links only to the web and to mail."""
 
+import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,12 +15,17 @@ from markdown_it.token import Token
 from pygments.formatters.html import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
+from .maths import maths_plugin
+
 CPU_SECONDS = 1.5
 MAX_HIGHLIGHTED = 8000
 LANGUAGES = {
     *("bash", "c", "cpp", "css", "diff", "go", "html", "java", "javascript", "js", "json", "py", "python"),
     *("ruby", "rust", "sh", "shell", "sql", "toml", "ts", "typescript", "xml", "yaml"),
 }
+LINE_BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
+# Stars and underscores that belong to a sum or a name, as in 2*3*4, x**2 and __init__, and mark no emphasis.
+NO_EMPHASIS = re.compile(r"(?<=[a-zA-Z0-9)])(\*(?=[a-zA-Z0-9(])|\*\*(?=[0-9]))|__[a-z]{1,30}__")
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,42 @@ def _check_time(state: StateBlock | StateInline, *_: object) -> bool:
     return False
 
 
+def _line_break(state: StateInline, silent: bool) -> bool:
+    """`<br>` is the only way to break a line in a table's cell, and the only tag that is not shown as text."""
+    if not (found := LINE_BREAK.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.push("hardbreak", "br", 0)
+    state.pos = found.end()
+    return True
+
+
+def _no_emphasis(state: StateInline, silent: bool) -> bool:
+    if not (found := NO_EMPHASIS.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.pending += found[0]
+    state.pos = found.end()
+    return True
+
+
+def _keep_numbers(state: StateCore) -> None:
+    """Show an item's number as it is written, which may be a year, unless it only repeats the one above."""
+    lists: list[tuple[Token, list[str]]] = []
+    for token in state.tokens:
+        if token.type == "ordered_list_open":
+            lists.append((token, []))
+        elif token.type == "list_item_open" and token.info:
+            numbers = lists[-1][1]
+            if numbers and not (token.info == numbers[-1] == "1"):
+                token.attrs["value"] = int(token.info)
+            numbers.append(token.info)
+        elif token.type == "ordered_list_close":
+            opening, numbers = lists.pop()
+            if (digits := max(map(len, numbers))) > 2:
+                opening.attrJoin("class", "long-numbers" if digits > 4 else "wide-numbers")
+
+
 def _fit_policy(state: StateCore) -> None:
     """Replace what the page's content security policy would refuse, and open links in a new tab."""
     for block in state.tokens:
@@ -96,7 +138,13 @@ class _Parser(MarkdownIt):
 
 _formatter = HtmlFormatter(nowrap=True, classprefix="t-")
 # A reference repeats its address at every use, so a small text could make gigabytes of HTML.
-_parser = _Parser("js-default", {"breaks": True, "highlight": _highlight}).disable("reference")
+_options = {"breaks": True, "linkify": True, "tasklists": True, "highlight": _highlight}
+_parser = _Parser("js-default", _options).disable("reference").use(maths_plugin)
+assert _parser.linkify
+_parser.linkify.set({"fuzzy_link": False, "fuzzy_email": False})  # or setup.py would be a link to Paraguay
 _parser.block.ruler.before("table", "time", _check_time)
 _parser.inline.ruler.after("text", "time", _check_time)
+_parser.inline.ruler.before("emphasis", "no_emphasis", _no_emphasis)
+_parser.inline.ruler.before("autolink", "line_break", _line_break)
+_parser.core.ruler.push("numbers", _keep_numbers)
 _parser.core.ruler.push("policy", _fit_policy)

@@ -1,0 +1,102 @@
+/** What follows a run's last message: that it is working, what it waits for, or how it ended; and the answer's actions. */
+
+import { cost, count, joined, plural, runTime } from "../core/format.js";
+import { runLink } from "../core/router.js";
+import { session } from "../core/session.js";
+import { Component, h } from "../core/view.js";
+import { button, CopyButton, iconButton } from "../ui/controls.js";
+import { icon } from "../ui/icons.js";
+import { errorNotice, notice } from "../ui/notices.js";
+import { loaded } from "../ui/page.js";
+import { Decisions } from "./approval.js";
+import { isUnfinished } from "./conversation.js";
+import { feedbackNote, Thumbs } from "./feedback.js";
+import { Status, waitText } from "./status.js";
+import { timeline } from "./timeline.js";
+import { VersionSwitch } from "./versions.js";
+
+const EARLY_ENDS = {
+  iteration_limit: "The run reached its limit of steps.",
+  tool_call_limit: "The run reached its limit of tool calls.",
+  token_limit: "The run reached its limit of tokens.",
+  cost_limit: "The run reached its limit of cost.",
+  time_limit: "The run reached its time limit.",
+  length: "The answer was cut off at the model's limit of length.",
+  refusal: "The model declined to answer.",
+};
+
+/** `run`, its `question` and its `answer` may each be missing. */
+export class RunFooter extends Component {
+  showsTimeline = false;
+
+  render() {
+    const { run, answer, branch, chat, conversation } = this.props;
+    const isOver = !run || !isUnfinished(run);
+    const { trimmed } = conversation.activityOf(run?.id);
+    const loadTimeline = () => chat.loadEvents(run);
+    return h(
+      "div.run-footer",
+      trimmed &&
+        note(
+          `Messages ${count(trimmed.first_sequence)} to ${count(trimmed.last_sequence)} were too many to send to the model.`,
+        ),
+      isOver ? this.#ending() : this.#state(),
+      isOver &&
+        !chat.isReadOnly &&
+        h("div.foot", branch && h(VersionSwitch, { branch, chat }), answer && this.#actions(), run && this.#summary()),
+      answer && feedbackNote(answer.feedback),
+      this.showsTimeline &&
+        loaded(run.id, loadTimeline, (events) => timeline(run, events, session.me.is_operator && runLink(run.id))),
+      errorNotice(this.failure),
+    );
+  }
+
+  #state() {
+    const { run, conversation, chat, revision } = this.props;
+    if (run.wait) return notice("clock", waitText(run.wait));
+    if (!run.pause) return h(Status, { run, conversation, revision });
+    return chat.isReadOnly
+      ? notice("pause", `Paused: ${run.pause.reason}`)
+      : h(Decisions, { run, conversation, chat, revision });
+  }
+
+  #ending() {
+    const { run, question, answer, isLast, chat } = this.props;
+    const again = () => this.attempt(() => chat.retry(run, question));
+    const retry =
+      isLast && !answer && !chat.isReadOnly && button("Try again", again, "plain", { ariaBusy: this.isBusy });
+    if (run?.status === "failed") return errorNotice(run.error, retry);
+    if (run?.status === "cancelled" || (!run && answer?.status === "incomplete")) return note("Stopped.", retry);
+    const reason = EARLY_ENDS[run?.stop_reason] ?? run?.termination_reason;
+    if (reason) return note(reason);
+    return answer && !answer.content.trim() && answer.attachments.length === 0 && note("The answer is empty.");
+  }
+
+  #actions() {
+    const { run, answer, chat } = this.props;
+    const isWorkflow = chat.agents.some(({ name, kind }) => name === run?.agent && kind === "workflow");
+    const regenerate = () => this.attempt(() => chat.regenerate(answer));
+    return h(
+      "div.actions",
+      h(CopyButton, { label: "Copy answer", text: answer.content }),
+      h(Thumbs, { message: answer, chat }),
+      // A workflow would take all its steps again.
+      !isWorkflow &&
+        answer.author?.type !== "staff" &&
+        iconButton("retry", "Regenerate", regenerate, { ariaBusy: this.isBusy }),
+    );
+  }
+
+  #summary() {
+    const { run } = this.props;
+    const { usage } = run;
+    const tokens = usage.total_tokens > 0 && `${usage.estimated ? "about " : ""}${plural(usage.total_tokens, "token")}`;
+    const onclick = () => this.update({ showsTimeline: !this.showsTimeline });
+    const props = { type: "button", title: "Show the timeline", ariaExpanded: this.showsTimeline, onclick };
+    return h("button.run-summary", props, icon("timeline"), joined(run.agent, runTime(run), tokens, cost(usage)));
+  }
+}
+
+function note(text, action) {
+  return h("div.run-note", h("p", text), action);
+}

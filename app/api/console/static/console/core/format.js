@@ -1,0 +1,74 @@
+/** Numbers, times and names, as people read them. */
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const DAY_MS = 86_400_000;
+
+export const count = (number) => number.toLocaleString("en");
+export const shortCount = (number) => compact.format(number);
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const joined = (...parts) => parts.filter(Boolean).join(" · ");
+
+/** A delegation goes by its member's name. */
+export const toolLabel = (name) => name.replace(/^agent\.member\./, "");
+
+export const capitalized = (text) => text[0].toUpperCase() + text.slice(1);
+export const inWords = (name) => capitalized(name.replaceAll("_", " "));
+export const percent = (part, whole) => `${Number(((100 * part) / (whole || 1)).toFixed(part < whole / 10 ? 1 : 0))}%`;
+export const titleOf = (thread) => thread.title?.trim() || "Untitled thread";
+
+/** A user's id is null for whoever holds the service key, or sits at the machine. */
+export const userName = (id) => id ?? "the operator";
+
+export function dollars(amount) {
+  const digits = amount > 0 && amount < 0.1 ? { maximumSignificantDigits: 2 } : {};
+  return amount.toLocaleString("en", { style: "currency", currency: "USD", ...digits });
+}
+
+/** Nothing where no price is known, which is not the same as free. */
+export function cost({ cost_usd, unpriced_tokens }) {
+  return cost_usd === null ? undefined : `${unpriced_tokens ? "at least " : ""}${dollars(cost_usd)}`;
+}
+
+export function moment(timestamp) {
+  const date = new Date(timestamp);
+  const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  return date.toLocaleString("en", { year, month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+}
+
+/** To the second, for a clock that the user watches. */
+export function wait(ms) {
+  return ms < 59_500 ? `${Math.max(0, Math.round(ms / 1000))} s` : duration(Math.round(ms / 1000) * 1000);
+}
+
+export function runTime({ started_at, finished_at }) {
+  return started_at && finished_at && duration(Date.parse(finished_at) - Date.parse(started_at));
+}
+
+export function duration(ms) {
+  if (ms < 1000) return `${Math.round(ms)} ms`;
+  if (ms < 60_000) return `${(ms / 1000).toFixed(1)} s`;
+  const minutes = Math.floor(ms / 60_000);
+  if (minutes < 60) return `${minutes} min ${Math.floor(ms / 1000) % 60} s`;
+  const hours = Math.floor(minutes / 60);
+  return hours < 48 ? `${hours} h ${minutes % 60} min` : `${Math.floor(hours / 24)} d ${hours % 24} h`;
+}
+
+export function size(bytes) {
+  if (bytes < 1024) return `${bytes} B`;
+  return bytes < 2 ** 20 ? `${Math.round(bytes / 1024)} KB` : `${(bytes / 2 ** 20).toFixed(1)} MB`;
+}
+
+export function period(timestamp) {
+  const daysAgo = Math.ceil((new Date().setHours(0, 0, 0, 0) - Date.parse(timestamp)) / DAY_MS);
+  if (daysAgo <= 0) return "Today";
+  if (daysAgo === 1) return "Yesterday";
+  return daysAgo <= 7 ? "Past week" : "Older";
+}
+
+/** As a `datetime-local` field takes it. */
+export function localTime(timestamp) {
+  const date = new Date(timestamp ?? NaN);
+  return Number.isNaN(date.getTime())
+    ? ""
+    : new Date(date - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+}
