@@ -1,4 +1,4 @@
-"""The docs' examples run, and their links lead somewhere."""
+"""The docs' examples run and pass the type checker, and their links lead somewhere."""
 
 import os
 import re
@@ -39,6 +39,30 @@ def test_examples_run(page, tmp_path):
         )
     assert done.returncode == 0, done.stderr
     assert not mock.rejections
+
+
+def as_module(page):
+    """The page's Python on its own line numbers. A block marked `py` is not run, since it needs a server or a file."""
+    lines, is_python = [], False
+    for line in page.read_text().splitlines():
+        if is_fence := line.startswith("```"):
+            is_python = line in ("```python", "```py")
+        lines.append(line if is_python and not is_fence else "")
+    return "\n".join(lines)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_examples_pass_the_type_checker(tmp_path):
+    (tmp_path / "treadle").symlink_to(ROOT / "app")  # mypy cannot follow an editable install that renames its folder
+    (tmp_path / "pages").mkdir()
+    for page in PAGES:
+        (tmp_path / "pages" / f"{page.parent.name}_{page.stem}.py".replace("-", "_")).write_text(as_module(page))
+    options = ["--check-untyped-defs", "--follow-imports=silent", "--allow-redefinition"]
+    options += [f"--disable-error-code={code}" for code in ("top-level-await", "await-not-async")]
+    command = [sys.executable, "-m", "mypy", f"--cache-dir={ROOT / '.mypy_cache/docs'}", *options, "pages"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
