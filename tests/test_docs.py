@@ -20,6 +20,17 @@ pending = eval(compile(sys.stdin.read(), "page", "exec", flags=ast.PyCF_ALLOW_TO
 pending and asyncio.run(pending)
 """
 
+MYPY_SETTINGS = """
+[mypy]
+check_untyped_defs = true
+allow_redefinition = true
+follow_imports = silent
+
+# The reader generates this package.
+[mypy-treadle_client.*]
+ignore_missing_imports = true
+"""
+
 
 def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
@@ -42,25 +53,27 @@ def test_examples_run(page, tmp_path):
 
 
 def as_module(page):
-    """The page's Python on its own line numbers. A block marked `py` is not run, since it needs a server or a file."""
-    lines, is_python = [], False
-    for line in page.read_text().splitlines():
+    """The page's Python in one async function, on the page's own line numbers.
+
+    That includes the blocks marked `py`, which are not run because they need a server or a file.
+    """
+    lines, is_python = ["async def page() -> None:"], False
+    for line in page.read_text().splitlines()[1:]:
         if is_fence := line.startswith("```"):
             is_python = line in ("```python", "```py")
-        lines.append(line if is_python and not is_fence else "")
-    return "\n".join(lines)
+        lines.append(f"    {line}" if is_python and not is_fence else "")
+    return "\n".join([*lines, "    pass"])
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_examples_pass_the_type_checker(tmp_path):
     (tmp_path / "treadle").symlink_to(ROOT / "app")  # mypy cannot follow an editable install that renames its folder
+    (tmp_path / "mypy.ini").write_text(MYPY_SETTINGS)
     (tmp_path / "pages").mkdir()
     for page in PAGES:
-        (tmp_path / "pages" / f"{page.parent.name}_{page.stem}.py".replace("-", "_")).write_text(as_module(page))
-    options = ["--check-untyped-defs", "--follow-imports=silent", "--allow-redefinition"]
-    options += [f"--disable-error-code={code}" for code in ("top-level-await", "await-not-async")]
-    command = [sys.executable, "-m", "mypy", f"--cache-dir={ROOT / '.mypy_cache/docs'}", *options, "pages"]
+        (tmp_path / f"pages/{page.parent.name}_{page.stem}.py".replace("-", "_")).write_text(as_module(page))
+    command = [sys.executable, "-m", "mypy", f"--cache-dir={ROOT / '.mypy_cache/docs'}", "pages"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
 
