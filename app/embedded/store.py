@@ -1,6 +1,6 @@
 """The service's database, for a program that has no server."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +10,9 @@ from ..agent.runnable import Runnable
 from ..core.conversation import Thread
 from ..core.errors import InvalidRequest, NotFound
 from ..core.files import Attachment
+from ..core.identity import Principal
+from ..core.runs import Decision
+from ..features.approvals import ApprovalRequest, Approvals
 from ..features.erasure import Erasure
 from ..settings import Settings
 from ..store.threads import StoredThread
@@ -98,6 +101,14 @@ class ThreadStore:
     async def _erase(self, user_id: str | None, tenant: str | None) -> None:
         erasure = (await self._host()).runtime.feature(Erasure)
         await erasure.wait(await erasure.begin(user_id, tenant))
+
+    async def approvals(self, decider: Principal, *, limit: int = 100) -> Sequence[ApprovalRequest]:
+        """The calls that others in the decider's tenant have asked one of their roles to decide, oldest first."""
+        return (await (await self._host()).runtime.feature(Approvals).waiting_for(decider, "pending", limit, None)).data
+
+    async def decide(self, decider: Principal, decision: Decision) -> ApprovalRequest:
+        """The outcome arrives in the thread of the user who asked."""
+        return await (await self._host()).runtime.feature(Approvals).decide(decider, decision, is_trusted=True)
 
     async def aclose(self) -> None:
         """Close this loop's connections now, and not when the loop ends. The store may be used again."""

@@ -1,1 +1,1 @@
-"""Owns runs: start, queue, lease, recover, cancel, and the event feed."""
+"""The one door through which runs are started, continued and cancelled, and threads are changed."""

@@ -1,1 +1,1 @@
-"""All the SQL, written once in SQLAlchemy Core."""
+"""The core's SQL, written once in SQLAlchemy Core."""

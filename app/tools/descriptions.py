@@ -90,8 +90,8 @@ def attribute_docstrings(cls: type) -> dict[str, str]:
     """The strings that stand under a class's fields or members, where its source can be read."""
     found = {}
     for owner in reversed(cls.__mro__):
-        if owner.__module__.partition(".")[0] in ("builtins", "enum", "pydantic", "typing"):
-            continue
+        if owner.__module__.partition(".")[0] in ("builtins", "enum", "pydantic", "treadle", "typing"):
+            continue  # to find a class's source means to parse its whole module
         try:
             definition = ast.parse(textwrap.dedent(inspect.getsource(owner))).body[0]
         except (OSError, TypeError, SyntaxError):

@@ -98,7 +98,7 @@ def test_another_replica_carries_on(server, proxies, pool, tmp_path, stored):
         def start(address, **settings):
             return stack.enter_context(replica_in_thread(address, tmp_path, case.agent, shutdown_seconds=0, **settings))
 
-        case, proxy = Case(f"case-{number}-"), proxies(url)
+        case, proxy = Case(f"case{number:03}"), proxies(url)
         victim = start(proxy.url, lease_seconds=LEASE, database_pool_size=2)
         stack.callback(proxy.restore)
         proxy.cut_at_commit(number, stored=stored)

@@ -1,7 +1,8 @@
 """Approval by someone else."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, aclosing
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -10,7 +11,18 @@ import pytest
 from tests.security.people import SECRET, bearer, token
 from tests.support.servers import wait_until
 from tests.support.service import Client, ok, refused
-from treadle import Agent, Approval, ConfigurationError, WorkflowContext, tool, workflow
+from treadle import (
+    Agent,
+    Approval,
+    ConfigurationError,
+    Decision,
+    Principal,
+    Settings,
+    ThreadStore,
+    WorkflowContext,
+    tool,
+    workflow,
+)
 from treadle.testing import ScriptedModel, call
 
 from .helpers import KEY, as_user, reaches, settled
@@ -155,3 +167,19 @@ def test_a_workflow_asks_a_role(office, clock):
 def test_an_approval_that_is_set_up_wrongly_is_refused(wrong):
     with pytest.raises(ConfigurationError, match="approval"):
         tool(lambda: None, name="refund", approval=wrong)
+
+
+async def test_a_program_lists_and_decides_in_process(tmp_path):
+    @tool(approval=Approval(by="manager"))
+    def refund() -> str:
+        return "Refunded."
+
+    manager = Principal("max", roles=["manager"])
+    async with aclosing(ThreadStore(settings=Settings(data_dir=tmp_path, _env_file=None))) as store:
+        agent = Agent(model=ScriptedModel(call("refund"), "Asked.", "Done."), tools=[refund], session_store=store)
+        result = await agent.run("Refund me", user_id="ann", session_id="t")
+        while not (requests := await store.approvals(manager)):
+            await asyncio.sleep(0.01)
+        await store.decide(manager, Decision(tool_call_id=requests[0].tool_call_id, action="approve"))
+        thread = await agent.wait_for_tasks(result)
+    assert [message.content for message in thread.messages[-2:]] == ["Refunded.", "Done."]
