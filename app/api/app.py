@@ -26,7 +26,7 @@ from .gate import Gate
 from .openapi import complete
 from .origins import Cors
 from .problems import handle_errors
-from .protocols import openai
+from .protocols import a2a, mcp, openai
 from .request_log import RequestLog
 from .routes import agents, attachments, health, metrics, runs, staff, thread_events, threads, usage
 from .send_buffers import SendBuffers
@@ -70,6 +70,8 @@ class TreadleApp(FastAPI):
             evals,
             feedback,
             openai,
+            mcp,
+            a2a,
             usage,
             health,
             metrics,

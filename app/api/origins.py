@@ -23,6 +23,7 @@ EXPOSED_HEADERS = [
     "Content-Range",
     "Accept-Ranges",
     "ETag",
+    "Mcp-Session-Id",
     "X-Vercel-AI-UI-Message-Stream",
 ]
 

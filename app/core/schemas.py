@@ -80,10 +80,16 @@ class Schema:
         """A valid value as the Pydantic instance, or as it is if there is no model."""
         return self.model.model_validate_json(to_json(value)) if self.model else value
 
-    def as_tool_parameters(self) -> tuple[JsonObject, bool]:
-        """A form that providers take as a tool's parameters, and whether it wraps the value as `{"value": ...}`."""
-        if self.json.get("type") == "object" and self.json.keys().isdisjoint(
-            ("$ref", "allOf", "anyOf", "oneOf", "not", "enum")
+    def as_tool_parameters(self, reserved: Iterable[str] = ()) -> tuple[JsonObject, bool]:
+        """A form that providers take as a tool's parameters, and whether it wraps the value as `{"value": ...}`.
+
+        It does so too if the value has a property with one of the `reserved` names.
+        """
+        is_free = self.json.get("properties", {}).keys().isdisjoint(reserved)
+        if (
+            is_free
+            and self.json.get("type") == "object"
+            and self.json.keys().isdisjoint(("$ref", "allOf", "anyOf", "oneOf", "not", "enum"))
         ):
             return self.json, False
         inner = copy.deepcopy(self.json)

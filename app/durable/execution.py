@@ -146,7 +146,17 @@ class Execution(ABC):
             for checkpoint in self.scope.children.values():
                 checkpoint.state.progress.pause_reason = None
                 self.journal.save(checkpoint.state)
+            self._read_state_changes()
         self.save()
+
+    def _read_state_changes(self) -> None:
+        """Those that came with a continuation, ahead of the calls that it lets run. A turn must keep its decisions."""
+        for item in [] if self.parent else self.journal.inbox[self.progress.inbox_read - self.journal.inbox_start :]:
+            if isinstance(item, StateChange):
+                self.apply(item)
+            elif isinstance(item, Message) or not self.config.waits_for_deploy:
+                return
+            self.progress.inbox_read += 1
 
     def add(self, message: Message, announce_first: Callable[[], None] | None = None) -> None:
         """Append to the run's transcript, along with what has changed in the thread's state."""

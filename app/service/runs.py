@@ -15,6 +15,7 @@ from ..core.identity import Principal
 from ..core.log import Entry, event_id
 from ..core.messages import Message
 from ..core.pages import Page, read_cursor
+from ..core.records import JsonObject
 from ..core.results import AgentResult, ExecutionDetails, summarize_calls
 from ..core.runs import FINISHED, FOLLOWED, Decision, InboxItem, Run, RunKind, Wait
 from ..durable.feed import Feed
@@ -51,6 +52,7 @@ class Continuation:
     agent: Runnable | None = None  # a Python caller's own, which is to carry the run on
     deps: Any = None  # that caller's
     also_store: Callable[[Session, Run, int], Awaitable[object]] | None = None  # given the cursor; it may refuse
+    state: JsonObject | None = None  # replaces the thread's
 
 
 @dataclass
@@ -186,7 +188,7 @@ class Runs:
             await attachments.hold(
                 db, owner, stored.thread_uid, [file.id for each in said for file in each.attachments]
             )
-            items: list[InboxItem] = [*decided, *filter(None, [given.change]), *said]
+            items: list[InboxItem] = [*filter(None, [given.change]), *decided, *said]
             await inbox.post(db, stored.root_id, stored.inbox_count, items)
             # A Python caller carries the run on, unless its agent differs from the run's and a server has that one.
             is_ours = program and (
@@ -214,16 +216,18 @@ class Runs:
 
     async def _said(self, owner: str, run_id: str, request: Continuation, inputs: Inputs) -> Input:
         """A continuation's message, after it has passed the run's own agent."""
-        if not request.message:
+        if not request.message and request.state is None:
             return Input(None, None)
         async with self.database.read() as db:
             root = await runs.get(db, owner, (await runs.get(db, owner, run_id)).root_id)
+        if not request.message:
+            return await inputs.for_run(None, root.state, None, thread_state=request.state)
         if root.state.config.waits_for_deploy or root.run.kind != "turn":
             raise InvalidRequest("message: this run is a workflow or a task, which reads no messages.")
         if not (agent := request.agent or self.agents.get(root.run.agent)):
             detail = f"This replica does not serve the agent {root.run.agent!r}, so it cannot check the message."
             raise Unavailable(detail, code="agent_not_found", retry_after=1)
-        return await inputs.for_run(agent, root.state, request.message)
+        return await inputs.for_run(agent, root.state, request.message, thread_state=request.state)
 
     async def cancel(self, owner: str, run_id: str) -> Run:
         """Cancelling a member's run cancels the run that it works for."""

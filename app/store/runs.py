@@ -64,6 +64,7 @@ class StoredRun:
     in_process: bool
     wake_at: int | None
     last_holder: str | None = None
+    updated_at: int = 0
 
     @property
     def run(self) -> Run:
@@ -208,6 +209,7 @@ def load(row: Row) -> StoredRun:
         bool(row.in_process),
         row.wake_at,
         row.last_holder,
+        row.updated_at,
     )
 
 

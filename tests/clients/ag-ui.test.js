@@ -2,7 +2,8 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import test from "node:test";
 import { HttpAgent } from "@ag-ui/client";
-import { get, headers, stored, until, url } from "./service.js";
+import { MessageSchema } from "@ag-ui/core/schemas";
+import { approveTask, get, headers, stored, until, url } from "./service.js";
 
 // The client strips what its schemas do not know, and only warns.
 const warnings = [];
@@ -12,8 +13,21 @@ test.afterEach(() => assert.deepEqual(warnings.splice(0), []));
 const tools = [{ name: "pick_date", description: "Ask for a date.", parameters: { type: "object", properties: {} } }];
 
 class Chat extends HttpAgent {
-  constructor() {
-    super({ url: `${url}/agents/support/ag-ui`, headers });
+  constructor(agent = "support", options = {}) {
+    super({ url: `${url}/agents/${agent}/ag-ui`, headers, ...options });
+  }
+
+  /** The same thread on a page that has just been opened. */
+  async reopened() {
+    const { messages, state, interrupts } = await get(`${new URL(this.url).pathname}/${this.threadId}/messages`);
+    messages.forEach((message) => MessageSchema.parse(message));
+    const chat = new Chat("support", { url: this.url, threadId: this.threadId, initialMessages: messages, initialState: state });
+    chat.pendingInterrupts = interrupts;
+    return chat;
+  }
+
+  told(type) {
+    return this.events.filter((event) => event.type === type);
   }
 
   async go(options = {}) {
@@ -162,4 +176,50 @@ test("files in both directions, and context", async () => {
 test("a failed run is an error", async () => {
   const end = await new Chat().say("fail");
   assert.deepEqual([end.type, end.code], ["RUN_ERROR", "provider_rejected"]);
+});
+
+test("state goes both ways, also with an approval, and an empty one erases nothing", async () => {
+  const chat = new Chat("support", { initialState: { count: 5 } });
+  await chat.say("tally");
+  assert.deepEqual((await get(`/threads/${chat.threadId}`)).state, { count: 5 });
+  chat.setState({ count: 10, colour: "red" });
+  await chat.resolve({ approved: true });
+  assert.deepEqual([chat.state, chat.shown("tool")], [{ count: 11, colour: "red" }, ["11"]]);
+  assert.deepEqual(chat.told("CUSTOM").map(({ name, value }) => [name, value]), [["tallied", { by: 1 }]]);
+  chat.setState({});
+  await chat.say("hello");
+  assert.deepEqual(chat.state, { count: 11, colour: "red" });
+});
+
+test("a reopened thread is what was streamed, and goes on from its pause", async () => {
+  const chat = new Chat();
+  for (const text of ["add", "cite", "refund"]) await chat.say(text);
+  assert.deepEqual(chat.shown("activity")[0].sources.map(({ title }) => title), ["Atlas", "Notes"]);
+  const again = await chat.reopened();
+  const outline = ({ messages }) => messages.map(({ id, role, content, toolCalls }) => [id, role, content || "", toolCalls]);
+  assert.deepEqual([outline(again), again.pendingInterrupts], [outline(chat), chat.pendingInterrupts]);
+  await again.resolve({ approved: true });
+  assert.equal(again.messages.at(-1).content, "Got refunded 7.");
+  assert.deepEqual(await stored(chat.threadId, "user"), ["add", "cite", "refund"]);
+});
+
+test("a workflow's steps, wait and question", async () => {
+  const chat = new Chat("trip");
+  const [question] = (await chat.say("Rome")).outcome.interrupts;
+  assert.deepEqual([question.reason, question.message, question.responseSchema], ["input_required", "How many nights?", { type: "integer" }]);
+  assert.deepEqual(chat.told("STEP_STARTED").map(({ stepName }) => stepName), ["look", "think", "nights"]);
+  chat.setState({ mood: "!" });
+  await chat.resolve(3);
+  assert.deepEqual(chat.shown("assistant"), ["3 nights in Rome!"]);
+});
+
+test("a call that waits for a role is a task, and the turn that follows it can be continued", async () => {
+  const chat = new Chat();
+  await chat.say("pay");
+  assert.deepEqual(chat.shown("activity").map(({ toolName, status }) => [toolName, status]), [["pay", "started"]]);
+  await approveTask(chat.threadId);
+  const again = await chat.reopened();
+  assert.deepEqual(again.shown("activity").map(({ status, result }) => [status, result]), [["succeeded", "paid"]]);
+  await again.resolve({ approved: true });
+  assert.match(again.messages.at(-1).content, /refunded 7/);
 });

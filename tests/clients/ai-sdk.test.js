@@ -1,12 +1,13 @@
 import assert from "node:assert/strict";
 import test from "node:test";
-import { get, headers, stored, until, url } from "./service.js";
+import { approveTask, get, headers, stored, until, url } from "./service.js";
 
 const [library, query = ""] = process.argv.slice(2);
 const {
   AbstractChat,
   DefaultChatTransport,
   isToolUIPart,
+  validateUIMessages,
   lastAssistantMessageIsCompleteWithApprovalResponses,
   lastAssistantMessageIsCompleteWithToolCalls,
 } = await import(library);
@@ -16,7 +17,7 @@ class Chat extends AbstractChat {
   requests = 0;
   offered = [];
 
-  constructor(id, messages = [], prepareSendMessagesRequest) {
+  constructor(id, messages = [], prepareSendMessagesRequest, agent = "support") {
     super({
       id,
       state: {
@@ -31,7 +32,7 @@ class Chat extends AbstractChat {
         },
       },
       transport: new DefaultChatTransport({
-        api: `${url}/agents/support/ai-sdk${query}`,
+        api: `${url}/agents/${agent}/ai-sdk${query}`,
         prepareSendMessagesRequest,
         headers,
         body: { tools: { pick_date: { description: "Ask for a date." } }, somethingOfTheirs: true },
@@ -44,6 +45,16 @@ class Chat extends AbstractChat {
       },
       onFinish: () => this.requests++,
     });
+  }
+
+  /** The same thread on a page that has just been opened. */
+  async reopened(agent = "support") {
+    const { messages } = await get(`/agents/${agent}/ai-sdk/${this.id}/messages`);
+    return new Chat(this.id, await validateUIMessages({ messages }), undefined, agent);
+  }
+
+  parts(type) {
+    return this.lastMessage.parts.filter((part) => part.type === type);
   }
 
   async say(text, more) {
@@ -247,4 +258,48 @@ test("a failed run is an error", async () => {
   const chat = new Chat();
   await chat.sendMessage({ text: "fail" });
   assert.deepEqual([chat.status, chat.error.message], ["error", "The model is away."]);
+});
+
+test("sources and custom events are parts", async () => {
+  const chat = new Chat();
+  await chat.say("cite");
+  assert.deepEqual([chat.parts("source-url")[0].title, chat.parts("source-document")[0].title], ["Atlas", "Notes"]);
+  await chat.say("tally");
+  await chat.decide(true);
+  assert.deepEqual(chat.parts("data-tallied")[0].data, { by: 1 });
+});
+
+test("a reopened thread is what was streamed, and goes on from its pause", async () => {
+  const chat = new Chat();
+  for (const text of ["add", "cite", "export", "refund"]) await chat.say(text);
+  const again = await chat.reopened();
+  const outline = ({ messages }) =>
+    messages.map(({ id, parts }) => [id, parts.filter(({ type }) => type !== "step-start").map(({ type, text, output }) => [type, text, output])]);
+  assert.deepEqual(outline(again), outline(chat));
+  await again.decide(true);
+  assert.deepEqual(again.said(), ["Got refunded 7."]);
+  assert.deepEqual(await stored(chat.id, "user"), ["add", "cite", "export", "refund"]);
+});
+
+test("a workflow's steps, and its question as a call", async () => {
+  const chat = new Chat(undefined, [], undefined, "trip");
+  await chat.say("Rome");
+  assert.deepEqual(chat.parts("data-step").map(({ data }) => data.status), ["done", "done", "running"]);
+  for (const each of [await chat.reopened("trip"), chat]) {
+    assert.deepEqual(each.parts("tool-nights")[0].input, { question: "How many nights?", schema: { type: "integer" } });
+  }
+  await chat.addToolOutput({ toolCallId: chat.parts("tool-nights")[0].toolCallId, output: 3 });
+  await chat.settled();
+  assert.deepEqual(chat.said(), ["3 nights in Rome"]);
+});
+
+test("a call that waits for a role is a task, and the turn that follows it can be continued", async () => {
+  const chat = new Chat();
+  await chat.say("pay");
+  assert.equal(chat.parts("data-task")[0].data.status, "started");
+  await approveTask(chat.id);
+  const again = await chat.reopened();
+  assert.equal(again.parts("data-task")[0].data.result, "paid");
+  await again.decide(true);
+  assert.match(again.said().at(-1), /refunded 7/);
 });

@@ -45,3 +45,11 @@ def node_modules():
 def uv():
     require(shutil.which("uv"), "needs uv, to run openapi-python-client")
     return "uv"
+
+
+@pytest.fixture
+def node(node_modules):
+    found = shutil.which("node-22") or shutil.which("node")
+    major = int(subprocess.check_output([found, "--version"], text=True)[1:].partition(".")[0])
+    require(major >= 22, "needs Node 22 or later, as `node` or `node-22`")
+    return found

@@ -13,3 +13,12 @@ export async function stored(threadId, role) {
 export async function until(condition) {
   while (!condition()) await new Promise((resolve) => setTimeout(resolve, 5));
 }
+
+/** A manager approves the thread's task. Resolves once the turn that answers its result has paused. */
+export async function approveTask(threadId) {
+  const manager = { ...headers, "X-User-Id": "max", "X-Roles": "manager", "Content-Type": "application/json" };
+  const [{ task }] = (await get(`/threads/${threadId}/tasks`)).data;
+  const approve = { method: "POST", headers: manager, body: '{"action": "approve"}' };
+  while (!(await fetch(`${url}/approvals/${task.tool_call_id}`, approve)).ok);
+  while ((await get(`/threads/${threadId}/runs`)).data[0].status !== "paused");
+}

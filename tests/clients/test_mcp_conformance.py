@@ -5,17 +5,14 @@ Its runner starts a command for each. That command only hands the scenario to th
 
 import asyncio
 import json
-import shutil
 import subprocess
 import time
 from contextlib import aclosing
 
 import httpx2
 import jwt
-import pytest
 from mcp.client import oauth
 
-from tests.clients.conftest import require
 from tests.tools.calls import context
 from treadle.tools import MCPServer, ToolRunner
 
@@ -94,14 +91,6 @@ async def use_every_tool(scenario, url, given):
             for each in (await runner.available()).values()
         ]
     return server.is_listed and not any(each.is_error for each in outcomes)
-
-
-@pytest.fixture
-def node(node_modules):
-    found = shutil.which("node-22") or shutil.which("node")
-    major = int(subprocess.check_output([found, "--version"], text=True)[1:].partition(".")[0])
-    require(major >= 22, "needs Node 22 or later, as `node` or `node-22`")
-    return found
 
 
 async def test_the_client_passes_every_scenario_that_needs_no_person(node, node_modules, tmp_path):

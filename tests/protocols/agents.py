@@ -5,7 +5,21 @@ from collections import Counter
 from contextlib import contextmanager
 
 from tests.support.service import serving
-from treadle import Agent, File, ModelError, Reply, Settings, StopAgentRun, ToolContext, create_app, tool
+from treadle import (
+    Agent,
+    Approval,
+    File,
+    ModelError,
+    Reply,
+    Settings,
+    Source,
+    StopAgentRun,
+    ToolContext,
+    WorkflowContext,
+    create_app,
+    tool,
+    workflow,
+)
 from treadle.core.models import Model
 from treadle.testing import ScriptedModel, call
 
@@ -39,7 +53,39 @@ async def hold() -> str:
     raise StopAgentRun("Check with the bank.")
 
 
+@tool(risk="destructive")
+async def tally(context: ToolContext) -> int:
+    """Count one more."""
+    context.state["count"] = context.state.get("count", 0) + 1
+    context.emit("tallied", {"by": 1})
+    return context.state["count"]
+
+
+@tool(approval=Approval(by="manager"))
+async def pay() -> str:
+    """Pay, once a manager agrees."""
+    return "paid"
+
+
+@workflow
+async def trip(ctx: WorkflowContext, city: str) -> str:
+    """Plan a trip."""
+    await ctx.step("look", lambda: None)
+    await ctx.sleep("think", 0.01)
+    nights = await ctx.ask("nights", "How many nights?", schema=int)
+    return f"{nights} nights in {city}{ctx.state.get('mood', '')}"
+
+
 PLANS = {
+    "tally": [call("tally")],
+    "pay": [call("pay")],
+    "cite": Reply(
+        "So it is [1][2].",
+        sources=[
+            Source(title="Atlas", url="https://example.com/atlas", number=1),
+            Source(title="Notes", page=3, number=2),
+        ],
+    ),
     "add": [call("add", a=2, b=3)],
     "refund": [call("refund", order=7)],
     "refund and add": [call("refund", order=7), call("add", a=2, b=3)],
@@ -55,6 +101,8 @@ PLANS = {
 def reply_to(request):
     """Calls the planned tools and reports their results; otherwise recites all that it was sent."""
     messages = request.messages
+    if "paid" in messages[-1].content:  # the result of a background task
+        return [call("refund", order=7)]
     asked = max(index for index, message in enumerate(messages) if message.role == "user")
     if results := [message.content for message in messages[asked:] if message.role == "tool"]:
         return Reply(text=f"Got {' and '.join(results)}.", reasoning="Time to report.")
@@ -90,13 +138,17 @@ class Obedient(Model):
 def support():
     clerk = Agent(name="clerk", mode="member", model=Obedient(), tools=[add, refund])
     return Agent(
-        name="support", mode="delegator", model=Obedient(), tools=[add, refund, export, hold], members={"clerk": clerk}
+        name="support",
+        mode="delegator",
+        model=Obedient(),
+        tools=[add, refund, export, hold, tally, pay, trip],
+        members={"clerk": clerk},
     )
 
 
 @contextmanager
 def shared_service(folder, **settings):
     settings = Settings(data_dir=folder, api_keys=[KEY], _env_file=None, **settings)
-    with serving(create_app([support()], settings=settings)) as client:
+    with serving(create_app([support(), trip], settings=settings)) as client:
         client.headers["Authorization"] = f"Bearer {KEY}"
         yield client

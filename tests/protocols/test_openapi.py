@@ -21,6 +21,7 @@ OPERATIONS = """
     ready resume_ai_sdk run_ag_ui run_ai_sdk stream_events update_thread upload_attachment
     create_staff_message erase_tenant erase_user list_versions switch_version
     create_schedule delete_schedule get_schedule list_schedule_runs list_schedules run_schedule update_schedule
+    get_ag_ui_history get_ai_sdk_history get_document_text
     stream_thread_events get_summary
     get_webhook_delivery list_webhook_deliveries resend_webhook_delivery
     search_messages create_memory delete_memory get_memory list_memories update_memory

@@ -24,6 +24,8 @@ ROUTES = sorted(TABLE)
 FOR_OPERATORS = {name for name, route in TABLE.items() if getattr(route.original_route, "is_for_operators", False)}
 
 PUBLIC = {
+    "GET /.well-known/oauth-protected-resource",
+    "GET /.well-known/oauth-protected-resource/mcp",
     "GET /",
     "GET /client.js",
     "GET /console/{path:path}",
@@ -34,6 +36,11 @@ PUBLIC = {
     "GET /ready",
 }
 FOR_SERVICE_KEYS = {"GET /metrics": 200, "POST /runs/{run_id}/signals/{name:path}": 404}  # and what a stranger's gets
+
+
+def rpc(method, **params):
+    return {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+
 
 # Routes with none of an owner's ids in their path, and a body for each. `<kind>` stands for the id of Ann's object.
 UNADDRESSED = {
@@ -56,6 +63,11 @@ UNADDRESSED = {
     "POST /attachments": None,
     "GET /console/me": None,
     "POST /console/markdown": {"texts": ["Hi"]},
+    "GET /.well-known/agent-card.json": None,
+    "GET /agents/{agent}/a2a/.well-known/agent-card.json": None,
+    "POST /agents/{agent}/a2a": rpc("GetTask", id="<run>"),
+    "POST /agents/{agent}/a2a/": rpc("ListTasks", historyLength=9),
+    "POST /mcp": rpc("tools/call", name="desk", arguments={"run_id": "<run>"}),
     "GET /v1/models": None,
     "GET /v1/models/{model}": None,
     "POST /v1/chat/completions": {"model": "desk", "messages": [{"role": "user", "content": "Hi"}]},
@@ -130,7 +142,9 @@ class Ann:
             return client.post(path, files={"file": b"text"})
         path += f"?document_id={self.ids['document']}" if route == "GET /knowledge/{name}/text" else ""
         path += "?q=refund" if path.endswith("/search") else ""
-        return client.request(method, path, json=json.loads(self.fill(json.dumps(body))))
+        return client.request(
+            method, path, json=json.loads(self.fill(json.dumps(body))), headers={"A2A-Version": "1.0"}
+        )
 
     def belongings(self):
         paths = ["/threads", "/threads/hers/messages", "/threads/hers/runs", "/usage", "/attachments/<attachment>"]
@@ -188,6 +202,9 @@ def test_as_another_owner(stranger, ann, route):
         ok(ann.request(stranger, route), 204)
     elif route == "GET /knowledge/{name}/text":
         refused(ann.request(stranger, route), 404, "document_not_found")
+    elif route == "GET /mcp":
+        resumed = json.dumps([1, "desk", ann.ids["run"]]).encode().hex()
+        assert "run_not_found" in stranger.get("/mcp", headers={"Last-Event-ID": resumed}).text
     elif route == "POST /approvals/{tool_call_id}":
         refused(stranger.post(f"/approvals/{ann.ids['call']}", json={"action": "approve"}), 404)
     elif OWNED_ID.search(route) and route not in UNADDRESSED:

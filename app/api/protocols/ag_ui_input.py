@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, StrictBool, ValidationError
 from ...core.encoding import to_json_text
 from ...core.errors import InvalidRequest
 from ...core.records import JsonObject
-from ...core.runs import ClientTool, Decision
+from ...core.runs import ClientTool, Decision, PendingCall
 from ...core.schemas import describe, problems_in
 from ..bodies import ObjectId, ThreadId
 from .history import MAX_PARTS, READ_QUESTIONS, History
@@ -77,11 +77,19 @@ class Approval(LenientModel):
 class AgUiResume(LenientModel):
     interrupt_id: str
     status: Literal["resolved", "cancelled"]
-    payload: Any = Field(default=None, description="For an approval: `{approved, editedArgs?, reason?}`.")
+    payload: Any = Field(
+        default=None, description="For an approval: `{approved, editedArgs?, reason?}`. For a question: its answer."
+    )
 
-    def decision(self) -> Decision:
+    def plain_decision(self) -> Decision | None:
+        """`None` if it depends on what was asked."""
         if self.status == "cancelled" or self.interrupt_id.startswith(PAUSE_PREFIX):
             return Decision(tool_call_id=self.interrupt_id, action="deny" if self.status == "cancelled" else "approve")
+        return None
+
+    def decision_on(self, call: PendingCall) -> Decision:
+        if call.kind == "question" and not ("approve" in call.actions and isinstance(self.payload, dict)):
+            return Decision(tool_call_id=self.interrupt_id, action="result", output=self.payload)
         try:
             approval = Approval.model_validate(self.payload)
         except ValidationError as error:
@@ -107,6 +115,7 @@ class AgUiInput(History):
     tools: list[AgUiTool] | None = Field(default=None, max_length=128)
     context: list[AgUiContext] | None = None
     forwarded_props: Any = Field(default=None, description="An object becomes the run's metadata.")
+    state: JsonObject | None = Field(default=None, description="Unless it is empty, it replaces the thread's.")
     resume: list[AgUiResume] | None = None
 
     def turn(self) -> Turn:
@@ -114,7 +123,7 @@ class AgUiInput(History):
         decisions = [
             tool_result(m.tool_call_id, m.text, m.error) for m in spoken if m.role == "tool" and m.tool_call_id
         ]
-        decisions += [entry.decision() for entry in self.resume or ()]
+        decisions += [decision for entry in self.resume or () if (decision := entry.plain_decision())]
         context = [{"description": entry.description, "value": entry.value} for entry in self.context or ()]
         questions = [message.question() for message in spoken if message.role == "user"]
         return Turn(
@@ -130,4 +139,8 @@ class AgUiInput(History):
             ],
             metadata=as_object(self.forwarded_props),
             context=to_json_text(context) if context else None,
+            state=self.state or None,  # a client that knows of no state sends an empty one
+            replies={
+                entry.interrupt_id: entry.decision_on for entry in self.resume or () if not entry.plain_decision()
+            },
         )

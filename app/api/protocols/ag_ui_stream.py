@@ -1,21 +1,20 @@
 """A run as AG-UI 1.0 events."""
 
-from functools import cache
 from typing import Any
 
 from ...core import events
-from ...core.encoding import to_json_text
 from ...core.messages import Message, ToolCall, Usage
 from ...core.records import JsonObject, Record
-from ...core.runs import PendingCall, Run, RunError
+from ...core.runs import Run, RunError
 from ..deps import Caller
-from .ag_ui_input import AgUiInput, Approval
+from . import ag_ui_parts as parts
+from .ag_ui_input import AgUiInput
+from .ag_ui_parts import REASONING_SUFFIX
 from .chat import Answer
+from .extras import ended_task, started_task
 from .translator import Kind, StreamedMessage, Translator
 from .turn import as_object
 
-REASONING_SUFFIX = "-reasoning"
-MEDIA = ("image", "audio", "video")
 TOKENS = {
     "inputTokens": "prompt_tokens",
     "outputTokens": "completion_tokens",
@@ -28,8 +27,11 @@ TOKENS = {
 class AgUiStream(Translator):
     """Only a snapshot of all its messages takes text away from a client, so this keeps track of what it holds."""
 
-    def __init__(self, me: Caller, answer: Answer, request: AgUiInput) -> None:
+    def __init__(self, me: Caller, answer: Answer, request: AgUiInput, state: JsonObject) -> None:
+        """`state` is the thread's, now that the run is under way."""
         super().__init__(me, answer)
+        self._opening_state = None if state == (request.state or {}) else state
+        self._steps: list[str] = []  # the root run's open ones
         self._ids = {"threadId": request.thread_id, "runId": request.run_id}
         self._unread = request.unread
         self._held = {m["id"]: {name: value for name, value in m.items() if value is not None} for m in request.read}
@@ -40,6 +42,8 @@ class AgUiStream(Translator):
 
     def begin(self, past: list[Record]) -> None:
         self.send("RUN_STARTED", **self._ids, protocolVersion="1.0")
+        if self._opening_state is not None:
+            self.send("STATE_SNAPSHOT", snapshot=self._opening_state)
         told: set[str] = set()
         for data in past:
             match data:
@@ -111,9 +115,23 @@ class AgUiStream(Translator):
         match data:
             case events.MessageCreated(message=Message(role="tool") as message):
                 self._send_result(run_id, message)
+                if task := started_task(message):
+                    self._send_activity(parts.task_activity(task))
+            case events.MessageCreated(message=Message(role="task") as message):
+                self._send_activity(parts.task_activity(ended_task(message)))
             case events.MessageCreated(message=message):
                 for call in message.tool_calls:
                     self._send_call(run_id, message.id, call)
+                if message.sources:
+                    self._send_activity(parts.sources_activity(message))
+            case events.StateUpdated():
+                self.send("STATE_SNAPSHOT", snapshot=data.state)
+            case events.Custom():
+                self.send("CUSTOM", name=data.name, value=data.data, **self._by(run_id))
+            case events.ExecutionWaiting():
+                self.send("CUSTOM", name="waiting", value=data.run.wait)
+            case events.StepStarted() if run_id == self.run_id:
+                self._send_step(data.name, has_ended=isinstance(data, events.StepCompleted))
             case events.ToolProgress():
                 self.send("CUSTOM", name="tool_progress", value=data, **self._by(run_id))
             case events.ExecutionStart(run=run) if run.parent_run_id:
@@ -126,6 +144,19 @@ class AgUiStream(Translator):
                     error = run.error or RunError(code="cancelled", message="The member was cancelled.")
                     self.send("SUBAGENT_ERROR", subagentRunId=run_id, message=error.message, code=error.code)
 
+    def _send_activity(self, activity: JsonObject) -> None:
+        fields = {name: activity[name] for name in ("activityType", "content")}
+        self.send("ACTIVITY_SNAPSHOT", messageId=activity["id"], **fields)
+
+    def _send_step(self, name: str, *, has_ended: bool) -> None:
+        """One that began before a pause begins again, since to AG-UI this is another run."""
+        if name not in self._steps:
+            self._steps.append(name)
+            self.send("STEP_STARTED", stepName=name)
+        if has_ended:
+            self._steps.remove(name)
+            self.send("STEP_FINISHED", stepName=name)
+
     def _start_member(self, run: Run) -> None:
         self._members[run.id] = run
         parent = {"parentSubagentRunId": run.parent_run_id} if run.parent_run_id in self._members else {}
@@ -135,28 +166,16 @@ class AgUiStream(Translator):
 
     def _send_call(self, run_id: str, message_id: str, call: ToolCall) -> None:
         self._calls.add(call.id)
-        arguments = call.arguments if isinstance(call.arguments, str) else to_json_text(call.arguments)
-        held = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+        held = parts.tool_call(call)
         self._hold(message_id, "assistant", run_id).setdefault("toolCalls", []).append(held)
         which = {"toolCallId": call.id, **self._by(run_id)}
         self.send("TOOL_CALL_START", **which, toolCallName=call.name, parentMessageId=message_id)
-        self.send("TOOL_CALL_ARGS", **which, delta=arguments)
+        self.send("TOOL_CALL_ARGS", **which, delta=held["function"]["arguments"])
         self.send("TOOL_CALL_END", **which)
 
     def _send_result(self, run_id: str, message: Message) -> None:
-        content: str | list[JsonObject] = message.content
-        if message.attachments:
-            content = [{"type": "text", "text": message.content}] + [
-                {
-                    "type": kind if (kind := file.mime_type.partition("/")[0]) in MEDIA else "document",
-                    "source": {"type": "url", "value": self.url_of(file), "mimeType": file.mime_type},
-                    "metadata": {"filename": file.filename},
-                }
-                for file in message.attachments
-            ]
-        result = {"toolCallId": message.tool_call_id, "content": content, "role": "tool", **self._by(run_id)}
-        if message.is_error:
-            result["metadata"] = {"isError": True}
+        result = {"toolCallId": message.tool_call_id, "content": parts.content(self.me, message), "role": "tool"}
+        result |= self._by(run_id) | parts.error_mark(message)
         # Under the id of the client's own result, if it has one, so that ours replaces it.
         message_id = self._result_ids.get(message.tool_call_id, message.id)
         self._hold(message_id, "tool", run_id).update(result)
@@ -165,34 +184,25 @@ class AgUiStream(Translator):
     def finish(self, run: Run, structured_data: Any, pause: str) -> None:
         pending = run.pause.pending if run.pause else []
         for call in pending:
-            if call.tool_call_id not in self._calls:  # its agent hides tool calls
+            if call.kind != "question" and call.tool_call_id not in self._calls:  # its agent hides tool calls
                 made = ToolCall(id=call.tool_call_id, name=call.tool_name, arguments=call.arguments)
                 self._send_call(call.run_id, made.id, made)
 
         outcome: JsonObject = {"type": "cancelled" if run.status == "cancelled" else "success"}
-        if approvals := [self._interrupt(call) for call in pending if call.kind == "approval"]:
-            outcome = {"type": "interrupt", "interrupts": approvals}
+        interrupts = parts.interrupts(run, pause)
+        askers = {call.tool_call_id: self._by(call.run_id) for call in pending}
+        if interrupts := [each | askers.get(each["id"], {}) for each in interrupts]:
+            outcome = {"type": "interrupt", "interrupts": interrupts}
         elif pending:
             outcome["pendingToolCallIds"] = [call.tool_call_id for call in pending]
-        elif run.pause:
-            interrupt = {"id": pause, "reason": "confirmation", "message": run.pause.reason}
-            outcome = {"type": "interrupt", "interrupts": [interrupt]}
 
+        for name in self._steps:  # a client lets no run finish inside a step
+            self.send("STEP_FINISHED", stepName=name)
         for member in reversed(self._members):
-            own = [interrupt["id"] for interrupt in approvals if interrupt.get("subagentRunId") == member]
+            own = [interrupt["id"] for interrupt in interrupts if interrupt.get("subagentRunId") == member]
             self.send("SUBAGENT_FINISHED", subagentRunId=member, outcome={"type": "suspended", "interruptIds": own})
         result = {} if structured_data is None else {"result": structured_data}
         self.send("RUN_FINISHED", **self._ids, outcome=outcome, usage=self._usage(run), **result)
-
-    def _interrupt(self, call: PendingCall) -> JsonObject:
-        return {
-            "id": call.tool_call_id,
-            "reason": "tool_call",
-            "message": f"Allow {call.tool_name}?",
-            "toolCallId": call.tool_call_id,
-            "responseSchema": _approval_schema(),
-            **self._by(call.run_id),
-        }
 
     def fail(self, error: RunError, run: Run | None) -> None:
         self.send("RUN_ERROR", message=error.message, code=error.code, usage=self._usage(run) if run else [])
@@ -200,11 +210,6 @@ class AgUiStream(Translator):
     def _usage(self, run: Run) -> list[JsonObject]:
         """To AG-UI each continuation is a run of its own, so it counts from the pause."""
         return [{theirs: run.usage[ours] - self._usage_before[ours] for theirs, ours in TOKENS.items()}]
-
-
-@cache
-def _approval_schema() -> JsonObject:
-    return Approval.model_json_schema()
 
 
 def _part_id(message_id: str, kind: Kind) -> str:

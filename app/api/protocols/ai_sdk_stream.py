@@ -11,8 +11,10 @@ from ...core.messages import ToolCall
 from ...core.records import JsonObject, Record
 from ...core.runs import Run, RunError
 from ..deps import Caller
+from . import ai_sdk_parts as parts
 from .ai_sdk_input import ANSWER_PREFIX, AiSdkMessage
 from .chat import Answer
+from .extras import ended_task, started_task, url_of
 from .translator import Kind, StreamedMessage, Translator
 
 FINISH_REASONS = {"end_turn": "stop", "terminated": "stop", "length": "length", "refusal": "content-filter"}
@@ -27,8 +29,8 @@ class AiSdkStream(Translator):
         super().__init__(me, answer)
         self._version = version  # a client throws on what a later version added
         self._message_id = continued.id if continued else ANSWER_PREFIX + answer.question_id
-        parts = continued.parts if continued else []
-        self._shown = {part.tool_call_id: part.decision() for part in parts if part.tool_call_id}
+        held = continued.parts if continued else []
+        self._shown = {part.tool_call_id: part.decision() for part in held if part.tool_call_id}
         self._calls: dict[str, ToolCall] = {}  # the root run's
         self._running: set[str] = set()
         self._step_is_empty = True
@@ -77,13 +79,30 @@ class AiSdkStream(Translator):
             case events.MessageCreated(message=message) if run_id == self.run_id and message.role != "user":
                 self._calls |= {call.id: call for call in message.tool_calls}
                 for file in message.attachments:
-                    self.send("file", url=self.url_of(file), mediaType=file.mime_type)
-                    self._step_is_empty = False
+                    self._add(parts.file(url_of(self.me, file), file))
+                for source in parts.sources(message):
+                    self._add(source)
+                if task := ended_task(message) if message.role == "task" else started_task(message):
+                    self._add(parts.task(task))
+            case events.Custom():
+                self._add({"type": f"data-{data.name}", "data": data.data})
+            case events.StepStarted() if run_id == self.run_id:
+                status = ("failed" if data.error else "done") if isinstance(data, events.StepCompleted) else "running"
+                step = {"name": data.name, "kind": data.kind, "status": status}
+                self._add({"type": "data-step", "id": data.name, "data": step})
+            case events.ExecutionWaiting():
+                self.send("data-waiting", data=data.run.wait, transient=True)
+            case events.StateUpdated():
+                self.send("data-state", data=data.state, transient=True)
             case events.ToolActivity(tool_call_id=call_id):
                 if call_id in self._calls:
                     self._show(self._calls[call_id], providerExecuted=True)
                 if call_id in self._shown:
                     self._update(data)
+
+    def _add(self, part: JsonObject) -> None:
+        self.send_part(part)
+        self._step_is_empty = False
 
     def _show(self, call: ToolCall, **fields: Any) -> bool:
         if is_new := call.id not in self._shown:
@@ -118,7 +137,7 @@ class AiSdkStream(Translator):
             if self._running:  # delegations, whose members wait
                 self._next_step()
             for call in run.pause.pending:
-                made = ToolCall(id=call.tool_call_id, name=call.tool_name, arguments=call.arguments)
+                made = parts.call_for(call)
                 if self._show(made) and call.kind == "approval":
                     self.send("tool-approval-request", approvalId=made.id, toolCallId=made.id)
         self.send("finish-step")

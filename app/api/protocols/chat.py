@@ -70,6 +70,10 @@ class Chat:
         me, turn, threads = self._me, self._turn, self._runtime.threads
         diff = await compare(threads, me.owner, turn)
         if not diff.new:
+            # A turn that answers a background task has no question of the user's to be found by.
+            paused = diff.thread.active if diff.thread else None
+            if paused and diff.shared and diff.shared.run_id != paused.run.id and self._decisions(paused):
+                return await self._continue(paused, diff.shared.id)
             return await self._carry_on(diff.shared or await threads.last_question(me.owner, turn.thread_id))
 
         *earlier, last = diff.new
@@ -118,6 +122,7 @@ class Chat:
             options=RunOptions(client_tools=turn.tools),
             instructions=turn.context and CONTEXT + turn.context,
             metadata=turn.metadata,
+            state=turn.state,
             streamed=True,
             key=key,
             revision=revision,
@@ -144,17 +149,17 @@ class Chat:
     async def _continue(self, stored: StoredRun, question_id: str, message: Message | None = None) -> Answer:
         owner, run, runs = self._me.owner, stored.run, self._runtime.runs
         answer, last = await _find(self._me, run.id, question_id, self._turn)
-        decisions, me = self._decisions(stored), self._me
+        decisions, me, state = self._decisions(stored), self._me, self._turn.state
         if message:
             passed_over = [call.tool_call_id for call in stored.undecided if not self._turn.decision_on(call)]
             decisions += [Decision(tool_call_id=each, action="deny", reason="They moved on.") for each in passed_over]
         if decisions:
-            await runs.resume(me.principal, run.id, Continuation(decisions, message, me.is_trusted))
+            await runs.resume(me.principal, run.id, Continuation(decisions, message, me.is_trusted, state=state))
         elif run.pause and not run.pause.pending and (verdict := self._turn.decisions.get(pause_id(last))):
             await (
                 runs.cancel(owner, run.id)
                 if verdict.action == "deny"
-                else runs.resume(me.principal, run.id, Continuation())
+                else runs.resume(me.principal, run.id, Continuation(state=state))
             )
         return answer
 

@@ -6,7 +6,7 @@ from fastapi import Query, Response
 
 from ...core.errors import Conflict, TooMany
 from ...service.agents import choose_agent
-from ..deps import Me, guarded_router
+from ..deps import Cursor, Limit, Me, guarded_router, respond
 from ..json_body import TAKES_HISTORY
 from ..openapi import described_headers, event_content
 from ..problems import documented
@@ -16,6 +16,7 @@ from .ai_sdk_input import AiSdkInput
 from .ai_sdk_regenerate import with_its_question
 from .ai_sdk_stream import AiSdkStream
 from .chat import Chat, latest_answer
+from .stored_history import AgUiHistory, AiSdkHistory, StoredHistory
 
 router = guarded_router("protocols")
 
@@ -33,7 +34,24 @@ SdkVersion = Annotated[int, Query(ge=6, description="The client's major version.
 async def run_ag_ui(agent: str, body: AgUiInput, me: Me) -> Response:
     """A run in the AG-UI 1.0 protocol."""
     answer = await Chat(me, await choose_agent(me.runtime, me.principal, agent), body.turn()).answer()
-    return AgUiStream(me, answer, body).response()
+    thread = await me.runtime.threads.get(me.owner, body.thread_id)
+    return AgUiStream(me, answer, body, thread.state).response()
+
+
+@router.get("/agents/{agent}/ag-ui/{thread_id}/messages", response_model=AgUiHistory)
+async def get_ag_ui_history(agent: str, thread_id: str, me: Me, limit: Limit = 1000, cursor: Cursor = None) -> Response:
+    """The thread's newest messages and its state, as an AG-UI client holds them."""
+    await choose_agent(me.runtime, me.principal, agent)
+    return respond((await StoredHistory.load(me, thread_id, limit, cursor)).as_ag_ui())
+
+
+@router.get("/agents/{agent}/ai-sdk/{thread_id}/messages", response_model=AiSdkHistory)
+async def get_ai_sdk_history(
+    agent: str, thread_id: str, me: Me, limit: Limit = 1000, cursor: Cursor = None
+) -> Response:
+    """The thread's newest messages, as the AI SDK's `UIMessage`s."""
+    await choose_agent(me.runtime, me.principal, agent)
+    return respond((await StoredHistory.load(me, thread_id, limit, cursor)).as_ai_sdk())
 
 
 @router.post("/agents/{agent}/ai-sdk", response_class=Response, responses=_ANSWERS, openapi_extra=TAKES_HISTORY)

@@ -4,14 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
-from urllib.parse import urljoin
 
 import orjson
 from fastapi import Response
 
 from ...core import events
 from ...core.encoding import to_json
-from ...core.files import Attachment
 from ...core.log import Entry
 from ...core.messages import Message
 from ...core.records import JsonObject, Record
@@ -90,11 +88,10 @@ class Translator(ABC):
     # What it may use
 
     def send(self, kind: str, **fields: Any) -> None:
-        self._out.append(b"data: %b\n\n" % to_json({"type": kind, **fields}))
+        self.send_part({"type": kind, **fields})
 
-    def url_of(self, file: Attachment) -> str:
-        """Absolute, since these frontends are served from another origin."""
-        return urljoin(str(self.me.request.base_url), self.me.links.attachment(file).url)
+    def send_part(self, part: JsonObject) -> None:
+        self._out.append(b"data: %b\n\n" % to_json(part))
 
     def response(self) -> Response:
         batches = self.me.runtime.feed.follow(self.run_id, self.answer.cursor)

@@ -3,7 +3,8 @@
 import hashlib
 import mimetypes
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
@@ -78,9 +79,14 @@ class Turn:
     tools: list[ClientTool]
     metadata: JsonObject
     context: str | None = None
+    state: JsonObject | None = None  # replaces the thread's
+    replies: dict[str, Callable[[PendingCall], Decision]] = field(default_factory=dict)  # read by what was asked
 
     def decision_on(self, call: PendingCall) -> Decision | None:
-        decision = self.decisions.get(call.tool_call_id)
+        reply = self.replies.get(call.tool_call_id)
+        decision = reply(call) if reply else self.decisions.get(call.tool_call_id)
+        if decision and call.kind == "question" and decision.reason is not None:  # an error is no answer
+            decision = Decision(tool_call_id=call.tool_call_id, action="deny", reason=decision.reason)
         return decision if decision and not call.by and decision.action in call.actions else None
 
 
@@ -89,7 +95,9 @@ def pause_id(position: int) -> str:
 
 
 def tool_result(call_id: str, output: object, error: str | None) -> Decision:
-    return Decision(tool_call_id=call_id, action="result", output=output if error is None else {"error": error})
+    return Decision(
+        tool_call_id=call_id, action="result", output=output if error is None else {"error": error}, reason=error
+    )
 
 
 def as_object(value: object) -> JsonObject:
