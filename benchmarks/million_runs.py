@@ -25,8 +25,8 @@ agent = Agent(model=ScriptedModel.answering(lambda request: "Hello."))
 """
 
 
-def seeding(is_postgres: bool) -> list[str]:
-    start, gap = int((time.time() - DAYS * 86_400) * 1e6), DAYS * 86_400_000_000 // RUNS
+def seeding(is_postgres: bool, count: int = RUNS) -> list[str]:
+    start, gap = int((time.time() - DAYS * 86_400) * 1e6), DAYS * 86_400_000_000 // count
     at = f"({start} + n * CAST({gap} AS BIGINT))"
     if is_postgres:
         hex_time, separator = f"to_hex({at})", "chr(31)"
@@ -54,7 +54,7 @@ def seeding(is_postgres: bool) -> list[str]:
         "prune_after": "NULL",
         "state": f"replace(state, '{datetime.now(UTC):%Y-%m-%dT%H}', {day})",
     }
-    numbers = f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {RUNS})"
+    numbers = f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})"
     counts = "count(*), 900, 100, 1000, 0, 0, 0, 1000, 0.01"
     return [
         f"INSERT INTO treadle_runs ({', '.join(values)}) {numbers} "

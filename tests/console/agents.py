@@ -66,6 +66,13 @@ def wait() -> str:
     raise StopAgentRun("the shop is closed")
 
 
+@tool(risk="read_only")
+def report(ctx: ToolContext) -> str:
+    """Report the weather to the page."""
+    ctx.emit("weather", {"sky": "clear"})
+    return "reported"
+
+
 @tool(risk="write")
 async def ship(gate: str) -> str:
     """Ship a parcel, which takes until the gate opens."""
@@ -123,6 +130,7 @@ async def answer(request):
         "fail": call("fail", reason=rest),
         "wait": call("wait"),
         "pack": call("pack"),
+        "report": call("report"),
         "write-off": call("write_off", what=rest),
         "look-up": call("agent.search_knowledge", query=rest),
         "cite": Reply(text="See there.", sources=[Source(title="Terms", attachment_id=rest, page=2), Source(url=rest)]),
@@ -168,7 +176,7 @@ shop = Agent(
     name="shop",
     mode="delegator",
     model=model,
-    tools=[refund, count, fail, wait, ship, pack, audit, write_off],
+    tools=[refund, count, fail, wait, ship, pack, report, audit, write_off],
     members={"clerk": clerk, "porter": porter},
     prices=PRICES,
 )

@@ -1,3 +1,4 @@
+import os
 import re
 import uuid
 
@@ -14,12 +15,24 @@ from treadle import Settings, Webhook, create_app
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--no-first-run"]
 OFFLINE_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+FIREFOX_PREFERENCES = {
+    **dict.fromkeys(["toolkit.telemetry.enabled", "datareporting.policy.dataSubmissionEnabled"], False),
+    **dict.fromkeys(["datareporting.healthreport.uploadEnabled", "app.normandy.enabled", "app.update.auto"], False),
+    **dict.fromkeys(["network.captive-portal-service.enabled", "network.connectivity-service.enabled"], False),
+    "services.settings.server": "data:,",
+    "ui.allPointerCapabilities": 6,  # a mouse, which a headless one otherwise lacks
+    "ui.primaryPointerCapabilities": 6,
+}
 POLICY_BREACH = re.compile("Content Security Policy|Trusted")
 
 expect.set_options(timeout=30_000)
 
 
 def launch(playwright):
+    """Chromium; or, with TREADLE_TEST_FIREFOX naming its program, Firefox as it is released."""
+    if firefox := os.environ.get("TREADLE_TEST_FIREFOX"):
+        options = {"executable_path": require(firefox), "firefox_user_prefs": FIREFOX_PREFERENCES}
+        return playwright.firefox.launch(channel="moz-firefox", **options)
     return playwright.chromium.launch(executable_path=require("chromium"), args=FLAGS + OFFLINE_FLAGS)
 
 
@@ -77,7 +90,8 @@ def guarded(tmp_path_factory, receiver):
 
 @pytest.fixture(scope="package")
 def context(browser):
-    return browser.new_context(permissions=["clipboard-read", "clipboard-write"], reduced_motion="reduce")
+    clipboard = ["clipboard-read", "clipboard-write"] if browser.browser_type.name == "chromium" else []
+    return browser.new_context(permissions=clipboard, reduced_motion="reduce")
 
 
 @pytest.fixture

@@ -77,6 +77,11 @@ def test_tex_that_is_not_typeset_is_shown_as_written(client, tex):
     assert html(*render(client, tex)) == f'<p><code class="verbatim">{tex}</code></p>\n'
 
 
+def test_a_row_with_too_many_cells_loses_none(client):
+    cells = re.findall("<td>(.*)</td>", html(*render(client, "|a|b|\n|-|-|\n|1|2|3|4|\n|5|6|\n7|8")))
+    assert cells == ["1", "2 | 3|4", "5", "6", "7", "8"]
+
+
 def test_finished_blocks_settle(client):
     [rendered] = render(client, "one\n\ntwo\n\nthr")
     assert rendered == {"settled": "<p>one</p>\n", "settled_lines": 2, "rest": "<p>two</p>\n<p>thr</p>\n"}

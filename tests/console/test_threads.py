@@ -226,3 +226,21 @@ def test_what_staff_and_schedules_write_arrives_and_is_marked(console, page, cli
     expect(page.locator(".user").last).to_contain_text("Sent by a schedule")
     expect(console.answers.last).to_have_text("reminded")
     ok(client.delete(f"/schedules/{schedule['id']}"), 204)
+
+
+def test_a_custom_event_is_shown_and_stays_in_the_timeline(console, page):
+    console.open().send("report")
+    page.get_by_text("1 custom event").click()
+    expect(page.locator(".payload")).to_have_text('weather{ "sky": "clear" }')
+    page.reload()
+    assert "Event: weather" in [label for _, label, *_ in rows(console)]
+
+
+def test_a_workflow_is_still_followed_while_a_message_waits_behind_it(console, page, client, thread):
+    run = client.start(None, thread, agent="onboard", input={"order": 7})
+    expect(console.open(thread).page.get_by_text("Waits for the signal")).to_be_visible()
+    console.send("say afterwards", agent="shop")
+    expect(page.get_by_role("article", name="Queued")).to_be_visible()
+    assert client.post(f"/runs/{run['id']}/signals/paid", json=True).is_success
+    console.button("No").click()
+    expect(console.answers).to_have_text(["Not sent.", "afterwards"])

@@ -7,7 +7,10 @@ from playwright.sync_api import expect
 
 from tests.attachments.authored import workbook
 from tests.attachments.samples import pdf, writing
+from tests.console.driver import Console
 from tests.support.service import ok, refused
+from treadle import Agent, Capabilities, ModelError
+from treadle.testing import ScriptedModel
 
 
 def test_a_dropped_file_reaches_the_model_and_an_image_has_a_preview(console, page):
@@ -91,3 +94,16 @@ def test_an_archive_from_a_tool_is_a_file_to_download(console, page):
     with page.expect_download() as download:
         console.link("Download").click()
     assert download.value.path().read_bytes().startswith(b"PK")
+
+
+@pytest.mark.slow
+def test_pictures_that_the_model_could_not_be_sent_are_marked(page, serve):
+    refusal = ModelError("One picture at most.", "media_rejected", max_images=1)
+    model = ScriptedModel(refusal, "Seen.", capabilities=Capabilities(media=frozenset({"image"})))
+    console = Console(page, serve(Agent(name="viewer", model=model)).url).open()
+    for colour in ("red", "blue"):
+        Image.new("RGB", (30, 20), colour).save(picture := io.BytesIO(), "PNG")
+        console.attach(f"{colour}.png", picture.getvalue())
+    console.send("Compare them.")
+    expect(page.locator(".run-footer")).to_contain_text("only told of 1 file")
+    expect(page.locator(".file", has_text="Not sent")).to_have_count(1)

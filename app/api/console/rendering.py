@@ -23,6 +23,7 @@ LANGUAGES = {
     *("bash", "c", "cpp", "css", "diff", "go", "html", "java", "javascript", "js", "json", "py", "python"),
     *("ruby", "rust", "sh", "shell", "sql", "toml", "ts", "typescript", "xml", "yaml"),
 }
+CELL_BORDER = re.compile(r"(?<!\\)\|")
 LINE_BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
 # Stars and underscores that belong to a sum or a name, as in 2*3*4, x**2 and __init__, and mark no emphasis.
 NO_EMPHASIS = re.compile(r"(?<=[a-zA-Z0-9)])(\*(?=[a-zA-Z0-9(])|\*\*(?=[0-9]))|__[a-z]{1,30}__")
@@ -82,6 +83,20 @@ def _no_emphasis(state: StateInline, silent: bool) -> bool:
         state.pending += found[0]
     state.pos = found.end()
     return True
+
+
+def _keep_cells(state: StateCore) -> None:
+    """A row that has more cells than its table has columns keeps them in its last one, where they would be dropped."""
+    lines, cells = state.src.split("\n"), list[Token]()
+    for token in state.tokens:
+        if token.type == "tr_open":
+            cells = []
+        elif token.type == "inline":
+            cells.append(token)
+        elif token.type == "tr_close" and token.level == 2 and cells[-1].map:  # of a table that is in nothing else
+            written = CELL_BORDER.split(lines[cells[-1].map[0]].strip().removeprefix("|"))
+            if spare := "|".join(written[len(cells) :]).rstrip("|").strip():
+                cells[-1].content += f" | {spare}"
 
 
 def _keep_numbers(state: StateCore) -> None:
@@ -146,5 +161,6 @@ _parser.block.ruler.before("table", "time", _check_time)
 _parser.inline.ruler.after("text", "time", _check_time)
 _parser.inline.ruler.before("emphasis", "no_emphasis", _no_emphasis)
 _parser.inline.ruler.before("autolink", "line_break", _line_break)
+_parser.core.ruler.after("block", "cells", _keep_cells)
 _parser.core.ruler.push("numbers", _keep_numbers)
 _parser.core.ruler.push("policy", _fit_policy)

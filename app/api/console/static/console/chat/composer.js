@@ -32,7 +32,7 @@ export class Composer extends Component {
     // Stop has a place of its own, so that a click on Send which comes twice cannot stop the answer.
     const controls = h(
       "div.composer-controls",
-      iconButton("attach", "Attach files", attach),
+      !agent.input_schema && iconButton("attach", "Attach files", attach),
       chooseFiles((files) => draft.attach(files)),
       select("Agent", names, agent.name, (name) => chat.choose(name), { disabled: names.length < 2 }),
       agent.input_schema &&

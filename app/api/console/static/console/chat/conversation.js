@@ -70,9 +70,9 @@ export class Conversation extends EventTarget {
     return run?.parent_run_id ? this.rootOf(run.parent_run_id) : run;
   }
 
-  /** `{ steps, last, retry, model, omitted }`: a workflow's steps by name, the last event, and the model's troubles. */
+  /** What a run's events have told: its `last` one, a workflow's `steps`, what it `emitted`, and the model's troubles. */
   activityOf(runId) {
-    if (!this.#activities.has(runId)) this.#activities.set(runId, { steps: new Map() });
+    if (!this.#activities.has(runId)) this.#activities.set(runId, { steps: new Map(), emitted: new Map() });
     return this.#activities.get(runId);
   }
 
@@ -118,6 +118,12 @@ export class Conversation extends EventTarget {
     this.change();
   }
 
+  /** Runs that have ended unseen, and have no message here. */
+  removeRuns(runs) {
+    for (const { id } of runs) this.runs.delete(id);
+    this.change();
+  }
+
   addMessages(messages) {
     for (const message of messages) this.#add(message);
     this.change();
@@ -152,6 +158,7 @@ export class Conversation extends EventTarget {
     else if (type === "llm_retry") activity.retry = data;
     else if (type === "llm_response") activity.retry = undefined;
     else if (type === "media_omitted") activity.omitted = data.attachment_ids;
+    else if (type === "custom") activity.emitted.set(JSON.stringify([timestamp, data]), data);
     else if (type === "history_trimmed") activity.trimmed = data;
     else if (type === "tool_executing" || type === "tool_progress")
       this.progress.set(data.tool_call_id, { run_id, ...data });

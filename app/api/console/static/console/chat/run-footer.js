@@ -1,10 +1,11 @@
 /** What follows a run's last message: that it is working, what it waits for, or how it ended; and the answer's actions. */
 
 import { cost, count, joined, plural, runTime } from "../core/format.js";
+import { pretty } from "../core/json.js";
 import { runLink } from "../core/router.js";
 import { session } from "../core/session.js";
 import { Component, h } from "../core/view.js";
-import { button, CopyButton, iconButton } from "../ui/controls.js";
+import { button, CopyButton, Fold, iconButton, payload } from "../ui/controls.js";
 import { icon } from "../ui/icons.js";
 import { errorNotice, notice } from "../ui/notices.js";
 import { loaded } from "../ui/page.js";
@@ -15,6 +16,7 @@ import { Status, waitText } from "./status.js";
 import { timeline } from "./timeline.js";
 import { VersionSwitch } from "./versions.js";
 
+const MAX_EMITTED = 20;
 const EARLY_ENDS = {
   iteration_limit: "The run reached its limit of steps.",
   tool_call_limit: "The run reached its limit of tool calls.",
@@ -32,14 +34,10 @@ export class RunFooter extends Component {
   render() {
     const { run, answer, branch, chat, conversation } = this.props;
     const isOver = !run || !isUnfinished(run);
-    const { trimmed } = conversation.activityOf(run?.id);
     const loadTimeline = () => chat.loadEvents(run);
     return h(
       "div.run-footer",
-      trimmed &&
-        note(
-          `Messages ${count(trimmed.first_sequence)} to ${count(trimmed.last_sequence)} were too many to send to the model.`,
-        ),
+      run && asides(conversation.activityOf(run.id)),
       isOver ? this.#ending() : this.#state(),
       isOver &&
         !chat.isReadOnly &&
@@ -79,11 +77,11 @@ export class RunFooter extends Component {
     return h(
       "div.actions",
       h(CopyButton, { label: "Copy answer", text: answer.content }),
-      h(Thumbs, { message: answer, chat }),
       // A workflow would take all its steps again.
       !isWorkflow &&
         answer.author?.type !== "staff" &&
         iconButton("retry", "Regenerate", regenerate, { ariaBusy: this.isBusy }),
+      h(Thumbs, { message: answer, chat }),
     );
   }
 
@@ -95,6 +93,18 @@ export class RunFooter extends Component {
     const props = { type: "button", title: "Show the timeline", ariaExpanded: this.showsTimeline, onclick };
     return h("button.run-summary", props, icon("timeline"), joined(run.agent, runTime(run), tokens, cost(usage)));
   }
+}
+
+/** What the model was not sent, and what the agent's own code has reported with `ctx.emit`. */
+function asides({ trimmed, omitted, emitted }) {
+  const range = trimmed && `${count(trimmed.first_sequence)} to ${count(trimmed.last_sequence)}`;
+  const body = () => [...emitted.values()].slice(-MAX_EMITTED).map(({ name, data }) => payload(name, pretty(data)));
+  return [
+    trimmed && note(`Messages ${range} were too many to send to the model.`),
+    omitted &&
+      note(`The model takes no more pictures or sounds, so it was only told of ${plural(omitted.length, "file")}.`),
+    emitted.size > 0 && h(Fold, { kind: "quiet", summary: plural(emitted.size, "custom event"), body }),
+  ];
 }
 
 function note(text, action) {

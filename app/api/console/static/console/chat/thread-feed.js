@@ -57,11 +57,8 @@ export class ThreadFeed {
     const { activeRun, tasks } = this.#conversation;
     this.#conversation.addRuns([run]);
     const shown = this.#conversation.isAtEnd ? this.refresh() : this.open();
-    if (
-      isUnfinished(run) &&
-      (activeRun?.id === run.id || activeRun?.status !== "running") &&
-      !tasks.some(isUnfinished)
-    ) {
+    const isNext = !activeRun || activeRun.id === run.id || activeRun.status === "paused";
+    if (isUnfinished(run) && isNext && !tasks.some(isUnfinished)) {
       this.#ownRunId = run.id;
       this.#stream.abort();
     }
@@ -89,12 +86,14 @@ export class ThreadFeed {
   #load(query, show, { withExtras = false, onStart } = {}) {
     return this.#inTurn(async () => {
       onStart?.();
+      const unfinished = [...this.#conversation.runs.values()].filter((run) => isUnfinished(run) && !run.parent_run_id);
       const slice = get(path`console/threads/${this.#id}`, query, this.#signal).then(async (slice) => {
         await prerenderAnswers(slice.messages);
         return slice;
       });
       const [loaded, extras] = await Promise.all([slice, withExtras && this.#extras()]);
       show(loaded);
+      this.#conversation.removeRuns(unfinished.filter(({ id }) => !loaded.runs.some((run) => run.id === id)));
       this.#conversation.change(extras);
       this.#onFailure(undefined);
       this.#follow();

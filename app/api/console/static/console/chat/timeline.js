@@ -4,6 +4,12 @@ import { cost, count, duration, joined, plural, toolLabel } from "../core/format
 import { h } from "../core/view.js";
 
 const MAX_ROWS = 500;
+const MARKS = {
+  custom: ({ name }) => `Event: ${name}`,
+  history_summarized: () => "History summarized",
+  history_trimmed: () => "History trimmed",
+  media_omitted: ({ attachment_ids }) => `${plural(attachment_ids.length, "file")} not sent`,
+};
 const ENDINGS = { denied: "denied", cancelled: "cancelled", unknown: "outcome unknown", failed: "failed" };
 
 export function timeline(run, events, href) {
@@ -62,6 +68,15 @@ function toSpans(events) {
     if (type === "execution_start")
       parents.set(run_id, byKey.get(`${data.run.parent_run_id} ${data.run.parent_tool_call_id}`));
     else if (type === "llm_request") begin(run_id, "model", data.model);
+    else if (MARKS[type])
+      spans.push({
+        kind: "wait",
+        label: MARKS[type](data),
+        parent: parents.get(run_id),
+        start: time,
+        end: time,
+        isMark: true,
+      });
     else if (type === "llm_response") end(run_id, { note: tokens(data.usage) });
     else if (type === "llm_retry") begin(run_id, "wait", `Wait before attempt ${data.attempt}`);
     else if (type === "tool_executing" && !byKey.has(callKey)) begin(callKey, "tool", toolLabel(data.tool_name));
@@ -98,7 +113,7 @@ function tokens(usage) {
   return joined(`${count(usage.prompt_tokens)} in`, `${count(usage.completion_tokens)} out`, cost(usage));
 }
 
-function row({ kind, label, depth, start, end, took, note, isOpen }, origin, total) {
+function row({ kind, label, depth, start, end, took, note, isOpen, isMark }, origin, total) {
   const style = { "--depth": depth, "--start": (start - origin) / total, "--length": (end - start) / total };
   return h(
     `li.span.${kind}`,
@@ -106,6 +121,6 @@ function row({ kind, label, depth, start, end, took, note, isOpen }, origin, tot
     h("span.span-label", { title: label }, label),
     h("span.span-track", h("i")),
     h("span.span-tokens", isOpen ? "not finished" : note),
-    h("span.span-time", !isOpen && duration(took ?? end - start)),
+    h("span.span-time", !isOpen && !isMark && duration(took ?? end - start)),
   );
 }

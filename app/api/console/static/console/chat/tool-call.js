@@ -1,6 +1,6 @@
 /** A tool call: what it ran with, how it stands, and its result. A delegation holds its member's work. */
 
-import { count, duration, joined, moment, toolLabel, userName } from "../core/format.js";
+import { count, duration, isDelegation, joined, moment, toolLabel, userName } from "../core/format.js";
 import { indented, pretty } from "../core/json.js";
 import { Component, h } from "../core/view.js";
 import { Fold, payload } from "../ui/controls.js";
@@ -25,7 +25,7 @@ export class ToolCall extends Component {
     const task = conversation.tasks.find((run) => run.task.tool_call_id === call.id);
     const edited = result?.decision?.arguments;
     const args = edited ?? call.arguments;
-    const isMember = toolLabel(call.name) !== call.name;
+    const isMember = isDelegation(call.name);
     const gist = isMember && typeof args.task === "string" ? args.task : summarize(args);
     const title = h(
       "span.call-title",

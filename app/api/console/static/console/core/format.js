@@ -8,8 +8,13 @@ export const shortCount = (number) => compact.format(number);
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
-/** A delegation goes by its member's name. */
-export const toolLabel = (name) => name.replace(/^agent\.member\./, "");
+export const isDelegation = (toolName) => toolName.startsWith("agent.member.");
+
+/** A delegation goes by its member's name, and Treadle's other tools of its own by plain words. */
+export function toolLabel(name) {
+  if (isDelegation(name)) return name.slice("agent.member.".length);
+  return /^agent\../.test(name) ? inWords(name.slice("agent.".length)) : name;
+}
 
 export const capitalized = (text) => text[0].toUpperCase() + text.slice(1);
 export const inWords = (name) => capitalized(name.replaceAll("_", " "));
@@ -32,7 +37,8 @@ export function cost({ cost_usd, unpriced_tokens }) {
 export function moment(timestamp) {
   const date = new Date(timestamp);
   const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
-  return date.toLocaleString("en", { year, month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+  const text = date.toLocaleString("en", { year, month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+  return text.replace(/\s/g, "\u00a0");
 }
 
 /** To the second, for a clock that the user watches. */

@@ -43,8 +43,7 @@ export function followSignOuts() {
     tabStore.clear();
     startAfresh();
   };
-  addEventListener("storage", check);
-  addEventListener("pageshow", check);
+  for (const type of ["storage", "pageshow", "focus"]) addEventListener(type, check);
 }
 
 function hasMissedSignOut() {

@@ -24,6 +24,7 @@ async function ask(refusal) {
   await showForm({
     title: "Sign in to Treadle",
     action: "Sign in",
+    kind: "sign-in",
     required: true,
     submit,
     body: [

@@ -46,7 +46,12 @@ export class Prose extends Component {
   rendered() {
     const { text, isStreaming } = this.props;
     const source = toSource(text, isStreaming);
-    if (!isStreaming && !source.startsWith(this.#source)) this.#settledTo = this.#settledNodes = this.#renderedTo = 0;
+    // A stream only appends, but what began like JSON may prove to be none.
+    if (isStreaming ? source[0] !== this.#source[0] : !source.startsWith(this.#source)) {
+      this.#settledTo = this.#settledNodes = this.#renderedTo = 0;
+      this.#plain?.remove();
+      this.#plain = undefined;
+    }
     this.#source = source;
     if (!isStreaming && this.#renderedTo === 0 && ready.has(source)) this.#draw(source, ready.get(source));
     if (this.#plain) this.#showPlain();
