@@ -81,6 +81,6 @@ def check_capabilities(
             check_capabilities(member, resolve_model(member.model), RunConfig(), (), streamed=False)
     for file in files if agent.send_media_to_model else ():
         is_all_scans = file.attributes.get("scanned_pages", 0) >= file.attributes.get("pages", 1)
-        has_text = "text" in file.parts and not is_all_scans
+        has_text = "text" in file.parts and ("recognised_pages" in file.attributes or not is_all_scans)
         if file.status == "processed" and not has_text and not native_parts(file, can):
             raise refuse(f"take {file.filename!r} ({file.mime_type}), which has no text form")

@@ -48,13 +48,14 @@ async def test_a_picture_outlives_ocr_that_lacks_memory(tmp_path):
     assert "OCR did not read 1 picture" in photo.attributes["notes"][0]
 
 
-async def test_a_model_that_cannot_see_reads_a_photo():
+@pytest.mark.parametrize("kind", ["JPEG", "PDF"])
+async def test_a_model_that_cannot_see_reads_a_photo_or_a_scan(kind):
     model, message, thread = (
         ScriptedModel("4.50", capabilities=Capabilities(media=frozenset())),
         Message(role="user"),
         Thread(),
     )
-    message.add_attachment(saved(sheet(("Coffee", "4.50")), "JPEG"))
+    message.add_attachment(saved(sheet(("Coffee", "4.50")), kind))
     thread.add_message(message)
 
     await Agent(model=model).run(thread)

@@ -27,7 +27,7 @@ def read(source: Source) -> Reading:
     pages: list[str] = []
     pictures: dict[str, bytes] = {}
     ocr = Recogniser(source)
-    scans = 0
+    scans = recognised_scans = 0
     has_text = False
     with closing(_open(source.data)) as document:
         document.init_forms()
@@ -45,6 +45,7 @@ def read(source: Source) -> Reading:
                         pictures[f"page-{number}"] = jpeg
                     if recognised := ocr.read(jpeg):
                         lines += [RECOGNISED_NOTE, recognised]
+                        recognised_scans += 1
                         has_text = True
                     else:
                         lines.append(SCAN_NOTE)
@@ -57,7 +58,8 @@ def read(source: Source) -> Reading:
 
     if not has_text and not scans:
         raise Unreadable("The file is empty: all its pages are blank.")
-    attributes = {"pages": len(pages)} | ({"scanned_pages": scans} if scans else {})
+    counts = {"pages": len(pages), "scanned_pages": scans, "recognised_pages": recognised_scans}
+    attributes = {name: number for name, number in counts.items() if number}
     return Reading(mark_pages(pages, "Page") if has_text else None, attributes, pictures, notes)
 
 
