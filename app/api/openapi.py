@@ -89,6 +89,8 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
 
 def _complete_schema(name: str, schema: JsonObject) -> None:
     schema["title"] = name
+    if "properties" in schema and schema.get("additionalProperties") is True and name != "Problem":
+        del schema["additionalProperties"]  # it is the default, but spelt out it lets any misspelt field type-check
     for key, field in schema.get("properties", {}).items():
         field.pop("title", None)  # generators would name types after it
         # They also take a field that has a default to be always present, which makes it required in a request.
