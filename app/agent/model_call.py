@@ -23,7 +23,10 @@ CANCELLED_LOOK_UP_SECONDS = 0.8  # within the time that a cancelled run has to u
 
 async def call_model(execution: AgentExecution, request: ModelRequest) -> Reply:
     draft, services = execution.draft, execution.services
-    model = await services.prepare(resolve_model(request.model or execution.model))
+    model = resolve_model(request.model or execution.model)
+    if model.has_blank_key and model not in (execution.model, *execution.agent.named_models()):  # middleware chose it
+        model.refuse_blank_key()
+    model = await services.prepare(model)
     await services.check_budget(execution.journal.claim.owner)
     is_shown = request.stream and not draft.is_streaming
     is_guarded = is_shown and bool(execution.pipeline.having("on_output"))

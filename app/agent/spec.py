@@ -292,7 +292,9 @@ class AgentSpec(Runnable):
         if model := self.model_for(asked, services.default_model):
             return model
         assert callable(self.model)
-        return resolve_model(await call_function(self.model, ctx))  # which refuses `None`, so no default key is used
+        model = resolve_model(await call_function(self.model, ctx))  # which refuses `None`, so no default key is used
+        model.refuse_blank_key()
+        return model
 
     def named_models(self) -> list[Model]:
         named = [self.model, *self.fallback_models, *self.allowed_models, self.output_model, self.parser_model]

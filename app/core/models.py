@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from .errors import ConfigurationError
 from .messages import Message, Source, ToolCall, Usage
 from .records import JsonObject
 
@@ -87,6 +88,7 @@ class Deltas:
 class Model(ABC):
     name: str
     capabilities = Capabilities()
+    has_blank_key = False  # `api_key` was given, but as `None` or empty
 
     @abstractmethod
     async def respond(self, request: ModelRequest, deltas: Deltas) -> Reply:
@@ -109,6 +111,14 @@ class Model(ABC):
     async def context_window(self) -> int | None:
         """The tokens that a request may have, where that is known."""
         return None
+
+    def refuse_blank_key(self) -> None:
+        """For a model that is chosen during a run, where a tenant's missing key must not become the operator's."""
+        if self.has_blank_key:
+            raise ConfigurationError(
+                f"The api_key that was chosen for {self.name} is None or empty. "
+                "Give a key, or leave api_key out to use the environment's."
+            )
 
     async def prepare(self) -> None:  # noqa: B027
         """Get ready to be called, or raise `ConfigurationError`. Called at start-up, and safe to repeat."""

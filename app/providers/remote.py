@@ -8,6 +8,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import urlsplit
 
@@ -37,7 +38,7 @@ class RemoteModel(Model):
     """`options` are extra fields of the request body, where `None` removes a field.
 
     `timeout` is the longest silence, in seconds. `vendor` takes the address and key of a short name such as "groq".
-    `api_key` may be a function, which is called for each request.
+    `api_key` may be a function, which is called for each request. Left out, it comes from the environment.
     """
 
     _prefix: ClassVar[str]
@@ -52,7 +53,7 @@ class RemoteModel(Model):
         name: str,
         *,
         base_url: str | None = None,
-        api_key: ApiKey | None = None,
+        api_key: ApiKey | EllipsisType | None = ...,
         options: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
         timeout: float | None = None,
@@ -63,6 +64,8 @@ class RemoteModel(Model):
             raise ConfigurationError(f"There is no vendor {vendor!r}. Pass base_url=, or one of {', '.join(VENDORS)}.")
         self.name = f"{vendor or self._prefix}:{name}"
         self._model, self._timeout, self._options = name, timeout, dict(options or {})
+        self.has_blank_key = api_key is None or (isinstance(api_key, str) and not api_key.strip())
+        api_key = None if isinstance(api_key, EllipsisType) else api_key
         self._access = Access(self.name, VENDORS[vendor or self._home], base_url, api_key, dict(headers or {}))
         if not (api_key is None or isinstance(api_key, str) or callable(api_key)):
             raise ConfigurationError(f"The api_key of {self.name} must be text, or a function that returns it.")

@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -10,7 +11,8 @@ from tests.security.people import KEY, desk, look, refund
 from tests.support.mock_provider import KEY as PROVIDER_KEY
 from tests.support.mock_provider import MockProvider
 from tests.support.service import ok, refused, serving
-from treadle import Agent, Principal, Settings, TreadleError, create_app
+from treadle import Agent, Middleware, ModelError, Principal, Settings, TreadleError, create_app
+from treadle.providers import OpenAIChat
 from treadle.testing import ScriptedModel, call
 
 
@@ -111,6 +113,31 @@ def test_each_tenant_has_its_own_prompt_tools_and_key(storage, tmp_path):
             assert keys == [PROVIDER_KEY, PROVIDER_KEY, "the-key-of-globex"]
             assert be(api, "1", "acme").run("Hi")["success"]
     assert storage.found(PROVIDER_KEY, "the-key-of-globex", KEY) == []
+
+
+@pytest.mark.parametrize("key", [None, "", " \n"])
+async def test_a_tenant_with_no_key_never_spends_the_operators(key, monkeypatch):
+    class Routing(Middleware):
+        async def wrap_model(self, ctx, request, call_next):
+            return await call_next(replace(request, model=OpenAIChat("mock", api_key=key)))
+
+    with MockProvider() as mock:
+        for name, value in mock.env.items():
+            monkeypatch.setenv(name, value)
+        for chooser in {"model": lambda ctx: OpenAIChat("mock", api_key=key)}, {"middleware": [Routing()]}:
+            result = await Agent(**chooser, fallback_models=["openai-chat:spare"]).run("Hi")
+            assert "api_key that was chosen for openai-chat:mock is None or empty" in result.run.error.message
+        assert mock.requests == []
+
+
+async def test_the_environments_key_serves_a_model_that_names_none(monkeypatch):
+    with MockProvider() as mock:
+        for name, value in mock.env.items():
+            monkeypatch.setenv(name, value)
+        fixed, down = OpenAIChat("mock", api_key=None), ScriptedModel(ModelError("Down.", "provider_auth"))
+        for model in fixed, lambda ctx: OpenAIChat("mock"), down:
+            assert (await Agent(model=model, fallback_models=[fixed]).run("Hi")).success
+        assert [each.headers["authorization"] for each in mock.requests] == [f"Bearer {PROVIDER_KEY}"] * 3
 
 
 async def test_plain_functions_share_idle_threads():
