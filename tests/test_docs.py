@@ -69,6 +69,7 @@ def as_module(page):
 @pytest.mark.timeout(600)
 def test_examples_pass_the_type_checker(tmp_path):
     (tmp_path / "treadle").symlink_to(ROOT / "app")  # mypy cannot follow an editable install that renames its folder
+    (tmp_path / "shop.py").symlink_to(ROOT / "examples/copilot/shop.py")  # which the tutorial imports
     (tmp_path / "mypy.ini").write_text(MYPY_SETTINGS)
     (tmp_path / "pages").mkdir()
     for page in PAGES:

@@ -144,9 +144,9 @@ class _QuickServer(uvicorn.Server):
 
 
 @contextmanager
-def serving(app):
+def serving(app, port=None):
     """A client for any ASGI app, which runs in a thread of this process."""
-    port = free_port()
+    port = port or free_port()
     server = _QuickServer(
         uvicorn.Config(app, port=port, log_config=None, access_log=False, timeout_graceful_shutdown=1)
     )
