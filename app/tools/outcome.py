@@ -16,6 +16,7 @@ import orjson
 from pydantic import BaseModel
 
 from ..core.encoding import clean_text, from_json, to_json
+from ..core.errors import InvalidRequest
 from ..core.files import File
 from .plain_data import as_plain_data, as_text
 
@@ -88,7 +89,7 @@ def _write(value: Any, sifter: "_Sifter", level: int = 0) -> bytes:
         items = iter(list(value.items()))
         parts = iter(lambda: dict(islice(items, _BATCH)), {})
         return b"{%b}" % b",".join(_write_whole(each, sifter)[1:-1] for each in parts)
-    if type(value) is dict and level < _BATCHED_LEVELS and not _is_file(value) and not is_small(value):
+    if type(value) is dict and level < _BATCHED_LEVELS and not _as_file(value) and not is_small(value):
         keys = (_write_whole({key: 0}, sifter)[1:-2] for key in list(value))  # `"key":`
         values = (_write(item, sifter, level + 1) for item in list(value.values()))
         return b"{%b}" % b",".join(key + item for key, item in zip(keys, values, strict=True))
@@ -112,9 +113,12 @@ def _can_be_written(value: Any) -> bool:
     return False
 
 
-def _is_file(value: Mapping[Any, Any]) -> bool:
-    """A `File`, as a model dumps it."""
-    return len(value) == 2 and isinstance(value.get("data"), bytes) and isinstance(value.get("filename"), str)
+def _as_file(value: Mapping[Any, Any]) -> File | None:
+    """The `File` that a model dumped as this, if it is one."""
+    if isinstance(value.get("data"), bytes) and isinstance(value.get("filename"), str):
+        with suppress(TypeError, InvalidRequest):  # it has other keys, or its `encoding` means something else
+            return File(**value)
+    return None
 
 
 def mention(file: File) -> str:
@@ -143,8 +147,8 @@ class _Sifter:
         if not levels:
             raise ValueError(f"the result contains itself, or nests more than {MAX_NESTING} levels")
         if isinstance(value, Mapping):
-            if _is_file(value):
-                return self._attach(value["filename"], value["data"])
+            if file := _as_file(value):
+                return self._attach(file)
             return {self._sift_key(key, levels): self.sift(item, levels - 1) for key, item in value.items()}
         if isinstance(value, Iterator):
             self._changes += 1  # it cannot be read a second time
@@ -155,9 +159,9 @@ class _Sifter:
         if isinstance(value, _COLLECTIONS):
             return [self.sift(item, levels - 1) for item in value]
         if isinstance(value, File):
-            return self._attach(value.filename, value.data)
+            return self._attach(value)
         if isinstance(value, bytes | bytearray | memoryview):
-            return self._attach(f"result-{len(self.files) + 1}", value)
+            return self._attach(File(f"result-{len(self.files) + 1}", bytes(value)))
         if isinstance(value, BaseModel):
             fields = value.model_dump(by_alias=True)
         elif dataclasses.is_dataclass(value):
@@ -184,7 +188,7 @@ class _Sifter:
             plain = as_text(value)
         return self.sift(plain, levels - 1)
 
-    def _attach(self, filename: str, data: bytes | bytearray | memoryview) -> str:
+    def _attach(self, file: File) -> str:
         self._changes += 1
-        self.files.append(File(clean_text(filename), bytes(data)))
+        self.files.append(File(clean_text(file.filename), bytes(file.data), file.encoding))
         return mention(self.files[-1])

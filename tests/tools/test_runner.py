@@ -93,6 +93,14 @@ async def test_files_and_bytes_are_taken_out_wherever_they_are():
     ]
 
 
+async def test_a_returned_file_keeps_its_encoding():
+    prices = File("prices.csv", "価格".encode("cp932"), "cp932")
+    for result in (prices, [prices], Report(chart=prices)):
+        assert (await call(returning(result))).files == (prices,)
+    other = await call(returning({"filename": "a", "data": b"YQ==", "encoding": "base64"}))
+    assert json.loads(other.content)["encoding"] == "base64"
+
+
 async def test_a_result_with_no_json_form_says_that_the_tool_ran():
     cycle = []
     cycle += [cycle, cycle]
