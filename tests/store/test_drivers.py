@@ -51,7 +51,7 @@ async def test_git_ignores_a_data_folder_that_treadle_made_and_no_other(tmp_path
 
 @pytest.mark.slow
 async def test_mysql_itself_logs_in_from_cold_and_prefers_tls(mysql):
-    name = mysql.new_database().rpartition("/")[2]
+    name = mysql.new_database(empty=True).rpartition("/")[2]
     for user, query, is_encrypted in ("ann", "", True), ("bob", "?ssl-mode=DISABLED", False):
         mysql.sql(f"CREATE USER {user} IDENTIFIED BY 'secret'; GRANT ALL ON {name}.* TO {user}")
         url = f"mysql://{user}:secret@127.0.0.1:{mysql.port}/{name}{query}"

@@ -93,9 +93,17 @@ class MariaDB:
     def sql(self, query):
         return _run(self._client, "--no-defaults", "-h", "127.0.0.1", "-P", self.port, "-uroot", "-Ne", query)
 
-    def new_database(self, empty=True):
-        """It is always empty, since these servers have no templates."""
-        self.sql(f"CREATE DATABASE {(name := f'test_{uuid.uuid4().hex}')}")
+    @cached_property
+    def _template(self):
+        """These servers cannot copy a database, so this is SQL that copies a migrated one's tables."""
+        name = migrate(self.new_database(empty=True)).rpartition("/")[2]
+        copy = "CREATE TABLE {0} LIKE {1}.{0}; INSERT INTO {0} SELECT * FROM {1}.{0};"
+        return "".join(copy.format(table, name) for table in self.sql(f"SHOW TABLES FROM {name}").split())
+
+    def new_database(self, empty=False):
+        """Unless it must be `empty`, it is a copy of one that has been migrated."""
+        name = f"test_{uuid.uuid4().hex}"
+        self.sql(f"CREATE DATABASE {name}; USE {name}; {'' if empty else self._template}")
         return f"mysql://root@127.0.0.1:{self.port}/{name}"
 
 
@@ -105,10 +113,11 @@ def mariadb_server():
     with scratch_folder() as folder:
         # A server that starts clears its `tmpdir`, so it cannot share one.
         folders = [f"--datadir={folder / 'data'}", f"--tmpdir={folder}"]
-        common = ["--no-defaults", *folders, *(["--user=root"] if IS_ROOT else [])]
+        unsynced = ["--debug-no-sync", "--innodb-flush-log-at-trx-commit=0", "--innodb-file-per-table=0"]
+        common = ["--no-defaults", *folders, *unsynced, *(["--user=root"] if IS_ROOT else [])]
         _run(install, *common, "--auth-root-authentication-method=normal", "--skip-test-db")
         address = ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder / 'socket'}"]
-        with running([program, *common, *address, "--innodb-flush-log-at-trx-commit=0"], port, folder / "log"):
+        with running([program, *common, *address], port, folder / "log"):
             yield MariaDB(port)
 
 
