@@ -151,4 +151,6 @@ async def _check_stored(db: Session, owner: str, size: int, limits: list[Limit])
 
 def _check_fits(limit: Limit, size: int) -> None:
     if size > limit.most:
-        raise TooLarge(f"{limit.describe('bytes of files and messages in all')} Delete some.", code="storage_limit")
+        raise TooLarge(
+            f"{limit.describe('bytes of files, messages and documents in all')} Delete some.", code="storage_limit"
+        )

@@ -1,6 +1,9 @@
-"""The bytes that a user or a tenant has stored, in files and in messages."""
+"""The bytes that a user or a tenant has stored, in files, in messages and in what features keep for them."""
 
-from sqlalchemy import bindparam, func, select
+from functools import cache
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, bindparam, func, select
 
 from .database import Session
 from .owned import Scope, Total
@@ -8,13 +11,27 @@ from .schema import attachments, owners, threads
 from .sql import micros
 from .usage import lock_owner
 
+_SUMS: list[tuple[Select[Any], ColumnElement[Any]]] = []
+_TOTALS: list[Total] = []
+
+
+def count(size: Select[Any], owner: ColumnElement[Any]) -> None:
+    """Have a sum over a table's rows count toward their owner's room. Call it where the table is defined."""
+    _SUMS.append((size, owner))
+    _TOTALS.append(Total(size, owner))
+    _lock.cache_clear()
+
+
+@cache
+def _lock() -> Select[Any]:
+    sums = [query.where(owner == bindparam("owner")).scalar_subquery() for query, owner in _SUMS]
+    return select(*sums, owners.c.owner).where(owners.c.owner == bindparam("owner")).with_for_update()
+
+
 # Files that are being written count, and those that wait to be removed do not.
-_FILES = select(func.sum(attachments.c.size)).where(attachments.c.ready | (attachments.c.expires_at > bindparam("now")))
-_TEXT = select(func.sum(threads.c.text_bytes))
-_SUMS = (_FILES, attachments.c.owner), (_TEXT, threads.c.owner)
-_TOTALS = [Total(*each) for each in _SUMS]
-_LOCK = select(*(query.where(owner == bindparam("owner")).scalar_subquery() for query, owner in _SUMS), owners.c.owner)
-_LOCK = _LOCK.where(owners.c.owner == bindparam("owner")).with_for_update()
+_IS_KEPT = attachments.c.ready | (attachments.c.expires_at > bindparam("now"))
+count(select(func.sum(attachments.c.size)).where(_IS_KEPT), attachments.c.owner)
+count(select(func.sum(threads.c.text_bytes)), threads.c.owner)
 
 
 async def used(db: Session, owner: str, scope: Scope) -> int:
@@ -23,7 +40,7 @@ async def used(db: Session, owner: str, scope: Scope) -> int:
 
 async def lock_and_measure(db: Session, owner: str) -> int:
     """`lock_owner` and `used` in one statement. It may miss what the lock's last holder added."""
-    if row := await db.first(_LOCK, owner=owner, now=micros()):
-        return int(row[0] or 0) + int(row[1] or 0)
+    if row := await db.first(_lock(), owner=owner, now=micros()):
+        return sum(int(size or 0) for size in row[:-1])
     await lock_owner(db, owner)
     return await used(db, owner, "user")

@@ -215,3 +215,15 @@ async def test_in_process(tmp_path):
 def test_a_wrong_definition_is_named(make, message):
     with pytest.raises(ConfigurationError, match=message):
         make()
+
+
+@pytest.mark.parametrize("scope", ["user", "tenant"])
+def test_documents_count_toward_stored_bytes(serve, scope):
+    api = serve(quiet(knowledge=[Knowledge("handbook", scope=scope)]), api_keys=KEY, user_max_stored_bytes=1000)
+    with caller(api, "ann", "acme") as ann, caller(api, "ann", "other") as other:
+        add(ann, "word " * 150, id="first")
+        add(ann, "term " * 160, id="first")
+        refused(
+            ann.post("/knowledge/handbook/documents", json={"title": "More", "text": "x" * 300}), 413, "storage_limit"
+        )
+        add(other, "x" * 300)

@@ -53,6 +53,9 @@ class Base:
         document_id = document_id or new_id("doc")
         async with self._database.transaction() as db:
             await self._check_not_in_folder(db, document_id)
+            earlier = await documents.find(db, self.collection, document_id)
+            if (growth := len(content.text) - (earlier.characters if earlier else 0)) > 0:
+                await self._runtime.quotas.check_new_file(db, self.collection.owner, growth)
             await documents.put(db, self.collection, document_id, content, metadata)
             stored = await self._get(db, document_id)
         self._engine.wake()

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Integer
+from sqlalchemy import BigInteger, Boolean, Column, Integer, func, select
 
 from ...core.errors import InvalidRequest
+from ...store import room
 from ...store.tables import Belongs, key, partial_index, required, table
 from ...store.types import Document, Name
 from .records import Details
@@ -33,3 +34,4 @@ documents = table(
     Column("indexed_to", Integer),  # the number after its last passage's; null until it is indexed
     partial_index("treadle_documents_unindexed", "indexed_to IS NULL", "indexed_to", "owner", "base"),
 )
+room.count(select(func.sum(documents.c.characters)), documents.c.owner)
