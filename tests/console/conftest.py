@@ -90,8 +90,9 @@ def guarded(tmp_path_factory, receiver):
 
 @pytest.fixture(scope="package")
 def context(browser):
-    clipboard = ["clipboard-read", "clipboard-write"] if browser.browser_type.name == "chromium" else []
-    return browser.new_context(permissions=clipboard, reduced_motion="reduce")
+    if browser.browser_type.name == "firefox":
+        return browser.new_context()
+    return browser.new_context(permissions=["clipboard-read", "clipboard-write"], reduced_motion="reduce")
 
 
 @pytest.fixture
