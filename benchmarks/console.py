@@ -1,7 +1,7 @@
 """How soon the console opens on a great deal of data, and what a long answer costs: `python -m benchmarks.console`.
 
-A load is timed in a new tab of Chromium, until the last message or the first run is drawn. Its CPU time is that of all
-the browser's processes and the server together, so it is more than an idle machine would make one wait.
+A load is timed in a new tab of Chromium, until its messages or its first 50 runs are drawn. Its CPU time is that of all
+the browser's processes and the server together.
 The first load of each has an empty cache. The runs are those of `million_runs`, on SQLite.
 """
 
@@ -17,6 +17,7 @@ from playwright.sync_api import Browser, sync_playwright
 from benchmarks.million_runs import seeding
 from tests.console.conftest import launch
 from tests.console.driver import Console
+from tests.support.servers import wait_until
 from tests.support.service import Replica, ok
 
 RUNS, MESSAGES, LOADS = 100_000, 5000, 5
@@ -41,7 +42,7 @@ agent = Agent(model=Writer(), summarize=False)
 """
 ANSWER = "## Answer {0}\n\nSome **bold** words, and `code`.\n\n- one\n- two\n\n| a | b |\n|---|---|\n| {0} | 2 |"
 NOTE_WHEN_DRAWN = """new MutationObserver((_, watcher) => {
-    if (!document.querySelector(".prose table, .row-link")) return;
+    if (!document.querySelector(".prose table, tr:nth-child(50) .row-link")) return;
     watcher.disconnect();
     requestAnimationFrame(() => setTimeout(() => (window.drawnAt = performance.now())));
 }).observe(document, { childList: true, subtree: true })"""
@@ -103,10 +104,11 @@ def main() -> None:
         (folder / "agents.py").write_text(AGENTS)
         url = f"sqlite:///{folder / 'treadle.db'}"
         with Replica(folder, "agents.py", TREADLE_DATABASE_URL=url) as replica:
-            replica.client.run("list 1")
+            copied = replica.client.run("list 1")["run"]["id"]
         with closing(sqlite3.connect(folder / "treadle.db")) as db, db:
             for statement in seeding(False, RUNS):
                 db.execute(statement)
+            db.execute("UPDATE treadle_runs SET state = replace(state, ?, id)", [copied])
         with Replica(folder, "agents.py", TREADLE_DATABASE_URL=url) as replica:
             client = replica.client
             pairs = [
@@ -117,6 +119,7 @@ def main() -> None:
             ok(client.post("/console/markdown", json={"texts": ["Loads the parser."]}))
             while not ok(client.get("/admin/figures"))["is_complete"]:
                 pass
+            wait_until(lambda: ok(client.get("/search", params={"q": MESSAGES // 2 - 1}))["data"], "the index")
             print(f"A thread of {MESSAGES:,} messages: {opening(browser, f'{client.url}/#/threads/long')}")
             print(f"A list of {RUNS:,} runs: {opening(browser, f'{client.url}/#/operate/runs')}")
             for shape in ("paragraphs", "list"):

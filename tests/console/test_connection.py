@@ -1,7 +1,13 @@
 """A network, a provider or another window that does not behave."""
 
 import re
+import socket
 import subprocess
+import threading
+from contextlib import suppress
+from select import select
+from socketserver import ThreadingTCPServer
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -45,6 +51,42 @@ def test_a_request_that_is_never_answered_is_made_again(console, page, client, t
     expect(console.open(thread).answers).to_have_text(["found"])
     client.run("say followed", thread, agent="shop")
     expect(console.answers).to_have_text(["found", "followed"])
+
+
+class Relay(ThreadingTCPServer):
+    """Stands between the browser and the service. Its open connections can be made to go silent without closing."""
+
+    daemon_threads = True
+
+    def __init__(self, url):
+        super().__init__(("127.0.0.1", 0), None)
+        self.service, self.generation = ("127.0.0.1", urlsplit(url).port), 0
+
+    def finish_request(self, browser, _):
+        generation = self.generation
+        with suppress(OSError), socket.create_connection(self.service) as service:
+            while data := (source := select([browser, service], [], [])[0][0]).recv(2**16):
+                if generation == self.generation:
+                    (service if source is browser else browser).sendall(data)
+
+
+def test_the_page_goes_on_after_all_its_connections_go_silent(browser, client, gate):
+    with Relay(client.url) as relay, browser.new_page() as page:  # whose clock no other test shares
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        page.clock.install()
+        console = Console(page, f"http://127.0.0.1:{relay.server_address[1]}").open()
+        console.send(str(gate), agent="story")
+        expect(console.answers).to_have_text([HALF_STORY])
+        relay.generation += 1
+        gate.touch()
+        for _ in range(30):  # each silent connection takes a time limit to be found out
+            page.clock.fast_forward(25_000)
+            page.wait_for_timeout(500)
+            if "word39" in console.answers.text_content():
+                break
+        expect(console.answers).to_have_text([WHOLE_STORY])
+        expect(console.button("Regenerate")).to_be_visible()
+        relay.shutdown()
 
 
 def test_a_wait_for_the_provider_is_explained_and_counted_down(console, page, thread):

@@ -12,6 +12,8 @@ from tests.console.driver import HALF_STORY, WHOLE_STORY, Console
 from tests.support.service import Replica, serving
 from treadle import Settings, create_app
 
+pytestmark = pytest.mark.slow
+
 KEY = "a-key-for-the-console-tests"
 
 

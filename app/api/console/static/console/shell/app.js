@@ -33,8 +33,7 @@ export class App extends Component {
 
   #start() {
     this.attempt(async () => {
-      await admit(await get("console/me"));
-      this.agents = await getAll("agents");
+      [this.agents] = await Promise.all([getAll("agents"), get("console/me").then(admit)]);
     });
   }
 
