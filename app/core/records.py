@@ -47,6 +47,10 @@ class Requested(Record):
     model_config = ConfigDict(extra="forbid")
 
 
+ID_CEILING = "z"
+"""Sorts after every id, so that a query for the ids before it starts at the newest."""
+
+
 def new_id(prefix: str, at: datetime | None = None) -> str:
     """Ids sort by time, which keeps index inserts cheap and pages in order."""
     start = id_floor(prefix, at) if at else f"{prefix}_{time.time_ns() // 1000:013x}"

@@ -14,7 +14,7 @@ from ..core.errors import Conflict, InvalidRequest, NotFound, StructuredOutputEr
 from ..core.identity import Principal
 from ..core.log import Entry, event_id
 from ..core.messages import Message
-from ..core.pages import Page, read_cursor
+from ..core.pages import Page, read_id_cursor
 from ..core.records import JsonObject
 from ..core.results import AgentResult, ExecutionDetails, summarize_calls
 from ..core.runs import FINISHED, FOLLOWED, Decision, InboxItem, Run, RunKind, Wait
@@ -101,10 +101,10 @@ class Runs:
     async def newest(
         self, owner: str, thread_id: str, limit: int, cursor: str | None, members: bool, kind: RunKind = "turn"
     ) -> Page[Run]:
-        before = read_cursor(cursor, r"\w{1,40}")
+        before = read_id_cursor(cursor)
         async with self.database.read() as db:
             thread = await threads.get(db, owner, thread_id)
-            found, more = await runs.page(db, thread.uid, limit, before[0] if before else None, members, kind)
+            found, more = await runs.page(db, thread.uid, limit, before, members, kind)
         shown = [stored.run for stored in found if not stored.state.config.hidden]
         return Page(data=shown, next_cursor=found[-1].run.id if more and found else None)
 

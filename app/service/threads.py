@@ -9,7 +9,7 @@ from ..agent.runnable import Runnable
 from ..core.errors import Conflict, InvalidRequest, NotFound
 from ..core.identity import Principal
 from ..core.messages import Author, Branch, Message, PrivateMetadata, Thread, last_exchange, unanswered_calls
-from ..core.pages import Page, read_cursor
+from ..core.pages import Page, cursor_after, read_cursor, read_number_cursor
 from ..core.records import JsonObject, now
 from ..settings import Settings
 from ..store import attachments, idempotency, inbox, messages, runs, sharing, threads, usage
@@ -97,7 +97,7 @@ class Threads:
             found = await threads.recent(
                 db, owner, limit + 1, before and (int(before[1]), before[2]), title, metadata or {}
             )
-        next_cursor = "{}.{}".format(*threads.sort_key(found[limit - 1])) if len(found) > limit else None
+        next_cursor = cursor_after(found, limit, lambda stored: "{}.{}".format(*threads.sort_key(stored)))
         return Page(data=[stored.thread for stored in found[:limit]], next_cursor=next_cursor)
 
     async def create(
@@ -186,10 +186,10 @@ class Threads:
         return None
 
     async def branches(self, owner: str, thread_id: str, limit: int, cursor: str | None = None) -> Page[Branch]:
-        after = read_cursor(cursor, r"[0-9]{1,9}")
+        after = read_number_cursor(cursor) or 0
         async with self.database.read() as db:
             stored = await threads.get(db, owner, thread_id)
-            return await versions.branches(db, stored, int(after[0]) if after else 0, limit)
+            return await versions.branches(db, stored, after, limit)
 
     async def switch(self, owner: str, thread_id: str, version_id: str, key: IdempotencyKey | None = None) -> Thread:
         async with self.database.transaction() as db:
@@ -236,8 +236,8 @@ async def page_of_messages(
     backward: bool,
     run_id: str | None = None,
 ) -> Page[Message]:
-    if seen := read_cursor(cursor, r"[0-9]{1,9}"):
-        first, last = (first, min(last, int(seen[0]) - 1)) if backward else (max(first, int(seen[0]) + 1), last)
+    if (seen := read_number_cursor(cursor)) is not None:
+        first, last = (first, min(last, seen - 1)) if backward else (max(first, seen + 1), last)
     found = await messages.page(db, transcript, first, last, limit, backward, run_id)
     has_more = found and found[-1].sequence != (first if backward else last)
     return Page(data=found, next_cursor=str(found[-1].sequence) if has_more else None)

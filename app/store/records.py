@@ -9,7 +9,7 @@ from sqlalchemy import ClauseElement, Column, Table, bindparam, select, tuple_
 
 from ..core.errors import InvalidRequest
 from ..core.identity import OPERATOR
-from ..core.records import JsonObject
+from ..core.records import ID_CEILING, JsonObject
 from .database import Session
 from .schema import runs
 from .sql import Statement, upsert
@@ -61,7 +61,9 @@ def _kind(column: Column[Any] | Any) -> type:
     return kind
 
 
-async def of_thread(db: Session, thread_uid: str, last_run_id: str = "z") -> AsyncIterator[tuple[str, JsonObject]]:
+async def of_thread(
+    db: Session, thread_uid: str, last_run_id: str = ID_CEILING
+) -> AsyncIterator[tuple[str, JsonObject]]:
     """Each record's kind and data. What ties it to its thread and owner is left out, and comes back at the import."""
     for table, tie in _exported():
         if tie.export and (tie.thread or tie.run):

@@ -22,7 +22,7 @@ from ..core.clock import clock
 from ..core.encoding import from_json, to_json_text
 from ..core.errors import NotFound
 from ..core.identity import tenant_of, user_of
-from ..core.records import now
+from ..core.records import ID_CEILING, now
 from ..core.runs import (
     ACTIVE,
     SUSPENDED,
@@ -265,17 +265,16 @@ async def newest(
     db: Session, thread_uid: str, limit: int, before: str | None, members: bool, kind: RunKind | None
 ) -> list[StoredRun]:
     query = _newest(True, members, kind is None)
-    return [
-        load(row) for row in await db.all(query, thread_uid=thread_uid, before=before or "z", limit=limit, kind=kind)
-    ]
+    rows = await db.all(query, thread_uid=thread_uid, before=before or ID_CEILING, limit=limit, kind=kind)
+    return list(map(load, rows))
 
 
 async def page(
-    db: Session, thread_uid: str, limit: int, before: str | None, members: bool, kind: RunKind | None
+    db: Session, thread_uid: str, limit: int, before: str, members: bool, kind: RunKind | None
 ) -> tuple[list[StoredRun], bool]:
     """As many of the `newest` as fit a page, and whether there are more."""
     query = _newest(False, members, kind is None)
-    sizes = await db.all(query, thread_uid=thread_uid, before=before or "z", limit=limit + 1, kind=kind)
+    sizes = await db.all(query, thread_uid=thread_uid, before=before, limit=limit + 1, kind=kind)
     count = how_many_fit(sizes[:limit])
     return await newest(db, thread_uid, count, before, members, kind), len(sizes) > count
 

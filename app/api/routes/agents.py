@@ -7,7 +7,7 @@ from pydantic import Field
 from ...agent.runnable import Runnable
 from ...agent.spec import AgentSpec
 from ...core.models import Capabilities, Modality
-from ...core.pages import Page, read_cursor
+from ...core.pages import Page, page_by_offset
 from ...core.records import JsonObject, Record
 from ...providers import resolve_model
 from ...service.agents import choose_agent, visible_agents
@@ -64,11 +64,8 @@ async def _describe(me: Caller, agent: Runnable) -> Agent:
 @router.get("/agents")
 async def list_agents(me: Me, limit: Limit = 50, cursor: Cursor = None) -> Page[Agent]:
     """In the order that they were defined."""
-    agents = await visible_agents(me.runtime, me.principal)
-    start = int(seen[0]) if (seen := read_cursor(cursor, r"[0-9]{1,9}")) else 0
-    end = start + limit
-    described = [await _describe(me, agent) for agent in agents[start:end]]
-    return Page[Agent](data=described, next_cursor=str(end) if end < len(agents) else None)
+    agents, next_cursor = page_by_offset(await visible_agents(me.runtime, me.principal), limit, cursor)
+    return Page[Agent](data=[await _describe(me, agent) for agent in agents], next_cursor=next_cursor)
 
 
 @router.get("/agents/{agent}")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import Query
 
-from ...core.pages import Page, read_cursor
+from ...core.pages import Page, page_by_offset
 from ...core.records import now
 from ...store import usage
 from ...store.usage import DailyUsage
@@ -22,8 +22,7 @@ async def get_usage(
     cursor: Cursor = None,
 ) -> Page[DailyUsage]:
     """Your tokens, cost and runs by day (UTC), agent and model, oldest first. Members count under their own agent."""
-    start = int(seen[0]) if (seen := read_cursor(cursor, r"[0-9]{1,9}")) else 0
     async with me.runtime.database.read() as db:
         rows = await usage.report(db, me.owner, now().date() - timedelta(days=days - 1))
-    end = start + (limit or len(rows))
-    return Page[DailyUsage](data=rows[start:end], next_cursor=str(end) if end < len(rows) else None)
+    shown, next_cursor = page_by_offset(rows, limit or len(rows), cursor)
+    return Page[DailyUsage](data=shown, next_cursor=next_cursor)

@@ -10,8 +10,8 @@ from ...api.deps import Caller, Cursor, Limit, NameFilter, Operator, guarded_rou
 from ...core.errors import InvalidRequest
 from ...core.events import ExecutionEvent
 from ...core.messages import Message
-from ...core.pages import Page, read_cursor
-from ...core.records import Record, id_floor, now
+from ...core.pages import Page, read_id_cursor, read_number_cursor
+from ...core.records import ID_CEILING, Record, id_floor, now
 from ...core.runs import Run, RunStatus
 from ...service.threads import page_of_messages
 from ...store import events
@@ -41,10 +41,6 @@ Moment = Annotated[Annotated[datetime, AfterValidator(_in_utc)] | None, Query(de
 class EventPage(Record):
     data: list[ExecutionEvent]
     next_cursor: str | None
-
-
-def _before(cursor: str | None) -> str:
-    return seen[0] if (seen := read_cursor(cursor, r"\w{1,40}")) else "z"
 
 
 def _check_order(since: datetime | None, until: datetime | None) -> None:
@@ -77,7 +73,7 @@ async def list_admin_runs(
     filters: dict[str, object] = {"status": status, "agent": agent, "agent_version": version, "error_code": error_code}
     filters |= {"tenant": me.tenant_filter(tenant), "user_id": user_id, "rating": rating and int(rating)}
     first = id_floor("run", since) if since else ""
-    before = min(_before(cursor), id_floor("run", until) if until else "z")
+    before = min(read_id_cursor(cursor), id_floor("run", until) if until else ID_CEILING)
     async with me.runtime.database.scan() as db:
         found = await runs.newest(db, filters, first, before, limit, *() if members else [runs.ROOTS_ONLY])
         shown, next_cursor = await runs.page_of(db, found, limit)
@@ -121,7 +117,7 @@ async def list_admin_events(run_id: str, me: Operator, cursor: Cursor = None) ->
     """The events so far, without the chunks. A root run's include its members'."""
     async with me.runtime.database.read() as db:
         stored = await _run(db, me, run_id, "read a run's events")
-        after = int(seen[0]) if (seen := read_cursor(cursor, r"[0-9]{1,18}")) else 0
+        after = read_number_cursor(cursor, digits=18) or 0
         entries, has_more = await events.page(db, stored.root_id, after, chunks=False)
     told = (entry.event() for entry in entries if entry.is_known)
     own = [event for event in told if run_id in (stored.root_id, event.run_id)]
@@ -159,7 +155,7 @@ async def list_waiting(
     """The runs that wait, each with the reason. Newest first."""
     filters = {"agent": agent, "tenant": me.tenant_filter(tenant)}
     async with me.runtime.database.scan() as db:
-        page = await waiting.waiting(db, filters, _before(cursor), limit)
+        page = await waiting.waiting(db, filters, read_id_cursor(cursor), limit)
     runs.audit(me.principal, "listed waiting runs", count=len(page.data))
     return respond(page)
 

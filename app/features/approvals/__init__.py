@@ -3,7 +3,7 @@
 from ...core.clock import clock
 from ...core.errors import Conflict, Forbidden, NotFound
 from ...core.identity import Principal, tenant_of
-from ...core.pages import Page, read_cursor
+from ...core.pages import Page, cursor_after, read_cursor
 from ...core.runs import Decision, RunState
 from ...durable.execution import Execution
 from ...service import decisions
@@ -42,9 +42,9 @@ class Approvals(Feature):
             return Page(data=[])
         async with self.runtime.database.read() as db:
             rows = await store.page(db, decider, status, (int(seen[1]), seen[2]) if seen else (0, ""), limit + 1)
-        last = rows[limit - 1] if len(rows) > limit else None
+        next_cursor = cursor_after(rows, limit, lambda row: f"{row.created_at}.{row.tool_call_id}")
         shown = [store.load(row) for row in rows[:limit] if _may_see(decider, row)]
-        return Page(data=shown, next_cursor=last and f"{last.created_at}.{last.tool_call_id}")
+        return Page(data=shown, next_cursor=next_cursor)
 
     async def decide(self, decider: Principal, decision: Decision, *, is_trusted: bool) -> ApprovalRequest:
         """The run's row is locked, so of two deciders at once only one is heard."""

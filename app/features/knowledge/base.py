@@ -10,7 +10,7 @@ from ...attachments import split_pages
 from ...core.errors import Conflict, InvalidRequest, NotFound, TooLarge
 from ...core.files import ORIGINAL, File
 from ...core.identity import OPERATOR, Principal, owner_of
-from ...core.pages import Page, read_cursor
+from ...core.pages import Page, cursor_after, read_cursor
 from ...core.records import JsonObject, new_id
 from ...service.runtime import Runtime
 from ...service.sizes import check_metadata
@@ -99,7 +99,7 @@ class Base:
         async with self._database.read() as db:
             rows = await documents.page(db, self.collection, after, limit + 1)
             complete_to = await self._engine.complete_to(db, self.collection)
-        next_cursor = rows[limit - 1].id.encode().hex() if len(rows) > limit else None
+        next_cursor = cursor_after(rows, limit, lambda row: row.id.encode().hex())
         return Page(data=[documents.shown(row, complete_to) for row in rows[:limit]], next_cursor=next_cursor)
 
     async def counts(self) -> tuple[int, int, int]:

@@ -6,7 +6,7 @@ from ...api.bodies import Body
 from ...api.deps import Caller, Cursor, Limit, Me, guarded_router
 from ...api.problems import documented
 from ...core.errors import Conflict
-from ...core.pages import Page, read_cursor
+from ...core.pages import Page, cursor_after, read_number_cursor
 from ...core.records import new_id
 from ...store.sql import micros
 from .notebook import MAX_CHARS, MAX_ENTRIES, Memory, Notebook
@@ -25,9 +25,9 @@ def _notebook(me: Caller) -> Notebook:
 @router.get("/memories")
 async def list_memories(me: Me, limit: Limit = MAX_ENTRIES, cursor: Cursor = None) -> Page[Memory]:
     """Oldest first."""
-    after = int(seen[0]) if (seen := read_cursor(cursor, r"[0-9]{1,18}")) else -1
-    entries = [entry for entry in await _notebook(me).entries() if micros(entry.created_at) > after]
-    next_cursor = str(micros(entries[limit - 1].created_at)) if len(entries) > limit else None
+    after = read_number_cursor(cursor, digits=18)
+    entries = [entry for entry in await _notebook(me).entries() if after is None or micros(entry.created_at) > after]
+    next_cursor = cursor_after(entries, limit, lambda entry: micros(entry.created_at))
     return Page(data=entries[:limit], next_cursor=next_cursor)
 
 

@@ -7,7 +7,7 @@ from ...agent.execution import AgentExecution
 from ...agent.middleware import Middleware
 from ...core.errors import Conflict
 from ...core.identity import Principal
-from ...core.pages import Page, read_cursor
+from ...core.pages import Page, cursor_after, read_id_cursor
 from ...core.records import JsonObject, now
 from ...core.runs import Run, RunState
 from ...durable.execution import Execution
@@ -20,8 +20,6 @@ from ...store.writes import Effect
 from . import checks, declared, store, timer
 from .follow_ups import FollowUps
 from .model import JOB_PREFIX, Schedule, StoredSchedule
-
-_ID = r"\w{1,40}"
 
 
 class Schedules(Feature):
@@ -54,29 +52,31 @@ class Schedules(Feature):
             return await self._shown(db, await store.get(db, owner, schedule_id))
 
     async def newest(self, owner: str, limit: int, cursor: str | None, thread_id: str | None) -> Page[Schedule]:
-        before = read_cursor(cursor, _ID)
+        before = read_id_cursor(cursor)
         async with self.runtime.database.read() as db:
             uid = (await threads.get(db, owner, thread_id)).uid if thread_id else None
-            found = await store.newest(db, owner, limit + 1, before[0] if before else None, uid)
-            shown = [await self._shown(db, stored) for stored in found[:limit]]
-        return Page[Schedule](data=shown, next_cursor=shown[-1].id if len(found) > limit else None)
+            found = await store.newest(db, owner, limit + 1, before, uid)
+            return await self._page(db, found, limit)
 
     async def everyones(self, tenant: str | None, limit: int, cursor: str | None) -> Page[Schedule]:
-        before = read_cursor(cursor, _ID)
+        before = read_id_cursor(cursor)
         async with self.runtime.database.scan() as db:
-            found = await store.everyones(db, tenant, limit + 1, before[0] if before else None)
-            shown = [await self._shown(db, stored) for stored in found[:limit]]
-        return Page[Schedule](data=shown, next_cursor=shown[-1].id if len(found) > limit else None)
+            found = await store.everyones(db, tenant, limit + 1, before)
+            return await self._page(db, found, limit)
 
     async def runs(self, owner: str, schedule_id: str, limit: int, cursor: str | None) -> Page[Run]:
-        before = read_cursor(cursor, _ID)
+        before = read_id_cursor(cursor)
         async with self.runtime.database.read() as db:
             await store.get(db, owner, schedule_id)
-            found = await store.runs_of(db, owner, schedule_id, limit + 1, before[0] if before else None)
-        return Page[Run](data=found[:limit], next_cursor=found[limit - 1].id if len(found) > limit else None)
+            found = await store.runs_of(db, owner, schedule_id, limit + 1, before)
+        return Page[Run](data=found[:limit], next_cursor=cursor_after(found, limit, lambda run: run.id))
 
     async def is_served(self, db: Session, job: str) -> bool:
         return job in self._jobs or job in await leases.served(db)
+
+    async def _page(self, db: Session, found: Sequence[StoredSchedule], limit: int) -> Page[Schedule]:
+        shown = [await self._shown(db, stored) for stored in found[:limit]]
+        return Page[Schedule](data=shown, next_cursor=cursor_after(found, limit, lambda stored: stored.schedule.id))
 
     async def _shown(self, db: Session, stored: StoredSchedule) -> Schedule:
         if stored.schedule.status == "active" and not await self.is_served(db, stored.job):

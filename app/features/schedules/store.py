@@ -98,11 +98,9 @@ def _newest(in_thread: bool) -> ClauseElement:
     return (query.where(_OF_THREAD) if in_thread else query).order_by(schedules.c.id.desc()).limit(bindparam("limit"))
 
 
-async def newest(
-    db: Session, owner: str, limit: int, before: str | None, thread_uid: str | None
-) -> list[StoredSchedule]:
+async def newest(db: Session, owner: str, limit: int, before: str, thread_uid: str | None) -> list[StoredSchedule]:
     query = _newest(bool(thread_uid))
-    return list(map(_load, await db.all(query, owner=owner, before=before or "z", limit=limit, thread_uid=thread_uid)))
+    return list(map(_load, await db.all(query, owner=owner, before=before, limit=limit, thread_uid=thread_uid)))
 
 
 @cache
@@ -112,9 +110,9 @@ def _everyones(in_one_tenant: bool) -> Statement:
     return (lambda dialect: page.where(in_tenant(dialect, schedules.c.owner))) if in_one_tenant else page
 
 
-async def everyones(db: Session, tenant: str | None, limit: int, before: str | None) -> list[StoredSchedule]:
+async def everyones(db: Session, tenant: str | None, limit: int, before: str) -> list[StoredSchedule]:
     values = tenant_range(tenant) if tenant else {}
-    return list(map(_load, await db.all(_everyones(bool(tenant)), before=before or "z", limit=limit, **values)))
+    return list(map(_load, await db.all(_everyones(bool(tenant)), before=before, limit=limit, **values)))
 
 
 async def in_thread(db: Session, thread_uid: str, *, lock: bool = False) -> list[StoredSchedule]:
@@ -136,8 +134,8 @@ async def note_run(db: Session, stored: StoredSchedule, run: Run) -> None:
     await db.run(_LINK, run_id=run.id, schedule_id=schedule.id, occurred_at=micros(schedule.last_run_at))
 
 
-async def runs_of(db: Session, owner: str, schedule_id: str, limit: int, before: str | None) -> list[Run]:
-    rows = await db.all(_RUNS, owner=owner, schedule_id=schedule_id, before=before or "z", limit=limit)
+async def runs_of(db: Session, owner: str, schedule_id: str, limit: int, before: str) -> list[Run]:
+    rows = await db.all(_RUNS, owner=owner, schedule_id=schedule_id, before=before, limit=limit)
     return [runs.load(row).run for row in rows]
 
 

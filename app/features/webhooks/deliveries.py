@@ -81,12 +81,10 @@ def _newest(of_tenant: bool, *filters: str) -> Statement:
     return (lambda dialect: query.where(in_tenant(dialect, deliveries.c.owner))) if of_tenant else query
 
 
-async def newest(
-    db: Session, limit: int, before: str | None, tenant: str | None, **filters: Any
-) -> list[WebhookDelivery]:
+async def newest(db: Session, limit: int, before: str, tenant: str | None, **filters: Any) -> list[WebhookDelivery]:
     given = {name: value for name, value in filters.items() if value is not None}
     query, owners = _newest(bool(tenant), *given), tenant_range(tenant) if tenant else {}
-    return list(map(load, await db.all(query, before=before or "z", limit=limit, **given, **owners)))
+    return list(map(load, await db.all(query, before=before, limit=limit, **given, **owners)))
 
 
 async def expire(db: Session, before: int, limit: int) -> int:

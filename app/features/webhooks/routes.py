@@ -9,7 +9,7 @@ from ...api.deps import Cursor, Limit, Operator, guarded_router
 from ...api.problems import documented
 from ...core.errors import Conflict, NotFound
 from ...core.identity import owner_of
-from ...core.pages import Page, read_cursor
+from ...core.pages import Page, cursor_after, read_id_cursor
 from . import deliveries
 from .deliveries import DeliveryStatus, WebhookDelivery
 from .feature import Webhooks
@@ -31,12 +31,10 @@ async def list_webhook_deliveries(
     tenant: Filter = None,
 ) -> Page[WebhookDelivery]:
     """Newest first."""
-    before, filters = read_cursor(cursor, r"\w{1,40}"), {"status": status, "webhook": webhook, "type": type}
+    before, filters = read_id_cursor(cursor), {"status": status, "webhook": webhook, "type": type}
     async with me.runtime.database.read() as db:
-        found = await deliveries.newest(
-            db, limit + 1, before[0] if before else None, me.tenant_filter(tenant), run_id=run_id, **filters
-        )
-    return Page[WebhookDelivery](data=found[:limit], next_cursor=found[limit - 1].id if len(found) > limit else None)
+        found = await deliveries.newest(db, limit + 1, before, me.tenant_filter(tenant), run_id=run_id, **filters)
+    return Page[WebhookDelivery](data=found[:limit], next_cursor=cursor_after(found, limit, lambda each: each.id))
 
 
 @router.get("/admin/webhooks/deliveries/{delivery_id}")
