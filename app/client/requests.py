@@ -1,6 +1,5 @@
 """Making requests that are safe to repeat, repeating them, and turning refusals into errors."""
 
-import random
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -10,11 +9,12 @@ from uuid import uuid4
 import httpx2
 
 from ..core import errors
+from ..core.backoff import Backoff
 from ..core.encoding import from_json, to_json
 from ..core.errors import InvalidRequest, TreadleError, Unavailable
 from .plans import Plan, Send, Sleep
 
-FIRST_WAIT, LONGEST_WAIT = 0.25, 8  # seconds between tries
+BACKOFF = Backoff(first=0.25, longest=8, jitter=0.25)
 LONGEST_ASKED_WAIT = 30  # a server that asks for more, as for a spent budget, has refused
 _PASSING = (502, 503, 504)
 _ERRORS: dict[int, type[TreadleError]] = {
@@ -73,12 +73,8 @@ class Requests:
             may_pass = isinstance(error, Unavailable) or (isinstance(error, errors.TooMany) and error.retry_after)
             if not may_pass or attempt >= self._retries or (error.retry_after or 0) > LONGEST_ASKED_WAIT:
                 break
-            yield Sleep(error.retry_after or backoff(attempt))
+            yield Sleep(error.retry_after or BACKOFF.after(attempt + 1))
         raise error
-
-
-def backoff(attempt: int) -> float:
-    return min(FIRST_WAIT * 2.0 ** min(attempt, 16), LONGEST_WAIT) * random.uniform(0.75, 1)
 
 
 def _encoded(headers: dict[str, bytes]) -> list[tuple[bytes, bytes]]:

@@ -12,7 +12,7 @@ from ..core.encoding import from_json
 from ..core.events import EVENT_TYPES, ExecutionEvent
 from .objects import ThreadEvent
 from .plans import Effect, Emit, Emitting, NextEvent, Sleep
-from .requests import Requests, backoff, path_of
+from .requests import BACKOFF, Requests, path_of
 
 E = TypeVar("E")
 
@@ -68,7 +68,7 @@ def follow_run(requests: Requests, request: httpx2.Request) -> Emitting[Executio
         if last_id:
             request = requests.new("GET", path_of("runs", run_id, "events"), after=last_id)
         if not (last and last.type in _ENDINGS):  # after a pause, the next request says at once whether more has come
-            yield Sleep(backoff(0))
+            yield Sleep(BACKOFF.after(1))
 
 
 def follow_thread(requests: Requests, thread_id: str, after: str | None) -> Emitting[ExecutionEvent | ThreadEvent]:
@@ -78,4 +78,4 @@ def follow_thread(requests: Requests, thread_id: str, after: str | None) -> Emit
         if last and last.type == "thread_deleted":
             return
         after = last_id or after
-        yield Sleep(backoff(0))
+        yield Sleep(BACKOFF.after(1))

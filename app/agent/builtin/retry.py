@@ -7,6 +7,7 @@ import time
 from datetime import timedelta
 
 from ...core import events
+from ...core.backoff import Backoff
 from ...core.errors import ModelError
 from ...core.models import Model, ModelRequest, Reply
 from ...core.records import now
@@ -17,7 +18,7 @@ from ..pipeline import Builtin
 
 log = logging.getLogger("treadle.agent")
 
-FIRST_WAIT, LONGEST_BACKOFF = 0.5, 30
+BACKOFF = Backoff(first=0.5, longest=30, jitter=0.5)
 LONGEST_WAIT_BEFORE_FALLBACK = 60
 RATE_LIMITED = "provider_rate_limited"
 
@@ -43,9 +44,7 @@ class Retry(Builtin):
                 attempts += 1
                 is_limit = error.code == RATE_LIMITED
                 failures += not is_limit or self._has_fallback(model)
-                wait = error.wait or min(FIRST_WAIT * 2 ** min(attempts - 1, 10), LONGEST_BACKOFF) * random.uniform(
-                    0.5, 1
-                )
+                wait = error.wait or BACKOFF.after(attempts)
                 is_too_long = time.monotonic() + wait > give_up_at or (
                     wait > LONGEST_WAIT_BEFORE_FALLBACK and self._has_fallback(model)
                 )
@@ -56,7 +55,7 @@ class Retry(Builtin):
                 ):
                     raise
                 if is_limit:
-                    wait = _close(model, error.wait or FIRST_WAIT, wait)
+                    wait = _close(model, error.wait or BACKOFF.first, wait)
                 log.info("Model %s failed with %s, and is tried again.", model.name, error.code)
                 await self._wait(attempts + 1, error.code, wait)
 

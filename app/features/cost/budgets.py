@@ -5,14 +5,15 @@ calls that are let through, only the last can cross it, provided that none costs
 """
 
 import asyncio
-import random
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
+from itertools import count
 from typing import Literal
 
 from sqlalchemy import bindparam, func, select
 
+from ...core.backoff import Backoff
 from ...core.errors import TooMany, Unavailable
 from ...core.identity import owner_of, tenant_of
 from ...core.records import now
@@ -24,7 +25,7 @@ from ...store.schema import runs, usage
 from ...store.usage import lock_owner
 from .tables import reservations
 
-FIRST_WAIT, LONGEST_WAIT = 0.05, 1.0
+BACKOFF = Backoff(first=0.05, longest=1, jitter=0.5)
 
 _COLUMNS = {"user": "owner", "tenant": "tenant"}
 _SPENT = {
@@ -96,13 +97,11 @@ class Budgets:
 
     async def reserve(self, reservation: str, claim: Claim, usd: float) -> None:
         """Waits while other calls hold all that is left, and through an outage. Raises `TooMany` once it is spent."""
-        wait, is_retry = FIRST_WAIT, False
-        while True:
+        for attempt in count(1):
             with suppress(Unavailable):
-                if await self._try(reservation, claim, usd, is_retry):
+                if await self._try(reservation, claim, usd, is_retry=attempt > 1):
                     return
-            await asyncio.sleep(wait * random.uniform(0.5, 1))
-            wait, is_retry = min(wait * 2, LONGEST_WAIT), True
+            await asyncio.sleep(BACKOFF.after(attempt))
 
     async def _try(self, reservation: str, claim: Claim, usd: float, is_retry: bool) -> bool:
         owner, budgets = claim.owner, self.of(claim.owner)
