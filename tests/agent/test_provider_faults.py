@@ -22,7 +22,10 @@ def limited(wait):
 
 @pytest.mark.parametrize("refusal", [Reply("I cannot.", finish="refusal"), ModelError("Filtered.", "content_filter")])
 def test_a_refused_turn_stays_in_the_thread_and_out_of_later_requests(use, refusal):
-    model = ScriptedModel.answering(lambda request: refusal if "bad" in str(request.messages) else "Fine.")
+    def answer(request):
+        return refusal if any("bad" in message.content for message in request.messages) else "Fine."
+
+    model = ScriptedModel.answering(answer)
     driver = use(model=model)
     driver.run("good")
     assert driver.run("bad")["content"] != "Fine."
