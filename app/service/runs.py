@@ -176,7 +176,7 @@ class Runs:
             if earlier := await idempotency.reserve(db, owner, request.key, "0"):
                 return await _continued_earlier(db, owner, run_id, earlier)
             await self.quotas.lock(db, owner)
-            stored = await runs.lock_root(db, owner, run_id)
+            stored = await runs.get_root(db, owner, run_id, lock=True)
             decided, undecided = await decisions.accept(
                 db, stored, request.decisions, principal.id, is_trusted=request.is_trusted
             )
@@ -210,7 +210,7 @@ class Runs:
         if not any(agent.allow for agent in self.agents.values()):
             return
         async with self.database.read() as db:
-            root = await runs.get(db, principal.owner, (await runs.get(db, principal.owner, run_id)).root_id)
+            root = await runs.get_root(db, principal.owner, run_id)
         if (agent := self.agents.get(root.run.agent)) and not await agent.allows(principal):
             raise NotFound("You may no longer use this run's agent. Cancel the run.", code="agent_not_found")
 
@@ -219,7 +219,7 @@ class Runs:
         if not request.message and request.state is None:
             return Input(None, None)
         async with self.database.read() as db:
-            root = await runs.get(db, owner, (await runs.get(db, owner, run_id)).root_id)
+            root = await runs.get_root(db, owner, run_id)
         if not request.message:
             return await inputs.for_run(None, root.state, None, thread_state=request.state)
         if root.state.config.waits_for_deploy or root.run.kind != "turn":
@@ -319,7 +319,7 @@ async def _own_messages(
 
 async def _continued_earlier(db: Session, owner: str, run_id: str, cursor: str) -> Continued:
     """A repeated request joins the first, whose key holds the cursor."""
-    return Continued((await runs.get(db, owner, (await runs.get(db, owner, run_id)).root_id)).run, int(cursor))
+    return Continued((await runs.get_root(db, owner, run_id)).run, int(cursor))
 
 
 async def _visible(db: Session, owner: str, run_id: str) -> StoredRun:

@@ -29,7 +29,6 @@ _OF_OWNER = (
 )
 _LOCK_OF_OWNER = _OF_OWNER.with_for_update()
 _DELETE = attachments.delete().where(_BY_ID)
-_TAKES_ROOM = attachments.c.ready | (attachments.c.expires_at > bindparam("now"))
 _DUE = (
     select(attachments.c.id)
     .where(attachments.c.expires_at <= bindparam("now"))

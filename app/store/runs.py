@@ -224,9 +224,9 @@ async def owner_of(db: Session, run_id: str) -> str | None:
     return row.owner if row else None
 
 
-async def lock_root(db: Session, owner: str, run_id: str) -> StoredRun:
+async def get_root(db: Session, owner: str, run_id: str, *, lock: bool = False) -> StoredRun:
     """The run, or for a member's run the one that it works for. Only its worker locks a member's row."""
-    return await get(db, owner, (await get(db, owner, run_id)).root_id, lock=True)
+    return await get(db, owner, (await get(db, owner, run_id)).root_id, lock=lock)
 
 
 async def insert(db: Session, state: RunState, thread_uid: str, owner: str, **columns: Any) -> None:

@@ -22,7 +22,8 @@ class Signals(Feature):
             raise InvalidRequest("A signal's name is 1 to 255 printable characters.")
         check_text(self.runtime.settings, "The signal's data", data)
         async with self.runtime.database.transaction() as db:
-            root = await runs.lock_root(db, owner, run_id)  # as the workflow's own writes do, when its wait times out
+            # A wait that times out takes this lock too, so a signal is either in time or refused.
+            root = await runs.get_root(db, owner, run_id, lock=True)
             addressed = await runs.get(db, owner, run_id)
             sent = [
                 item for item in await inbox.read(db, root.root_id) if isinstance(item, Signal) and item.signal == name
