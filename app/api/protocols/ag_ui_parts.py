@@ -8,7 +8,8 @@ from ...core.records import JsonObject
 from ...core.runs import PendingCall, Run
 from ..deps import Caller
 from .ag_ui_input import Approval
-from .extras import prompt_for, url_of
+from .extras import url_of
+from .pauses import prompt_for
 
 REASONING_SUFFIX = "-reasoning"
 MEDIA = ("image", "audio", "video")

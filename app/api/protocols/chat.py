@@ -22,6 +22,7 @@ from ...store.idempotency import IdempotencyKey
 from ...store.runs import StoredRun
 from ..deps import Caller
 from .history_diff import compare
+from .pauses import passed_over
 from .turn import DIGEST, Question, Turn, pause_id
 
 RETRY_SECONDS = 0.02
@@ -151,8 +152,7 @@ class Chat:
         answer, last = await _find(self._me, run.id, question_id, self._turn)
         decisions, me, state = self._decisions(stored), self._me, self._turn.state
         if message:
-            passed_over = [call.tool_call_id for call in stored.undecided if not self._turn.decision_on(call)]
-            decisions += [Decision(tool_call_id=each, action="deny", reason="They moved on.") for each in passed_over]
+            decisions += [passed_over(call) for call in stored.undecided if not self._turn.decision_on(call)]
         if decisions:
             await runs.resume(me.principal, run.id, Continuation(decisions, message, me.is_trusted, state=state))
         elif run.pause and not run.pause.pending and (verdict := self._turn.decisions.get(pause_id(last))):

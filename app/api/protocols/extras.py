@@ -1,14 +1,14 @@
-"""What protocols have no form of their own for, said alike in all of them."""
+"""Links to files, and background tasks. No protocol has a form of its own for these, so all show them alike."""
 
-from contextlib import suppress
+import re
 from urllib.parse import urljoin
 
-from ...core.encoding import from_json, to_json_text
 from ...core.files import Attachment
 from ...core.messages import Message
 from ...core.records import JsonObject
-from ...core.runs import PendingCall
 from ..deps import Caller
+
+_STARTS_TASK = re.compile(r'\{"task_id":"(run_\w+)","status":"started"')  # as `agent/tasks.py` writes it
 
 
 def url_of(me: Caller, file: Attachment) -> str:
@@ -16,21 +16,10 @@ def url_of(me: Caller, file: Attachment) -> str:
     return urljoin(str(me.runtime.settings.public_url or me.request.base_url), me.links.attachment(file).url)
 
 
-def prompt_for(call: PendingCall) -> str:
-    """What a person is asked."""
-    if call.kind != "question":
-        return f"Allow {call.tool_name} with {to_json_text(call.arguments)}?"
-    question = call.arguments["question"]
-    return question if isinstance(question, str) else to_json_text(question)
-
-
 def started_task(result: Message) -> JsonObject | None:
     """The background task that a tool's result announces."""
-    if result.role == "tool" and result.content.startswith('{"task_id":"run_'):
-        with suppress(ValueError):
-            if (told := from_json(result.content)).get("status") == "started":
-                return _task(told["task_id"], result, "started")
-    return None
+    started = _STARTS_TASK.match(result.content) if result.role == "tool" else None
+    return _task(started[1], result, "started") if started else None
 
 
 def ended_task(message: Message) -> JsonObject:

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-from contextlib import suppress
 from typing import Any
 
 from a2a import types
@@ -12,12 +11,11 @@ from google.protobuf.struct_pb2 import Struct, Value
 from pydantic import TypeAdapter
 
 from ....agent.runnable import Runnable
-from ....core.encoding import from_json, to_json_text
+from ....core.encoding import to_json_text
 from ....core.errors import InvalidRequest
 from ....core.messages import Message
 from ....core.records import JsonObject, new_id
 from ....core.runs import Decision, PendingCall, Run
-from ....core.schemas import Schema
 from ....service.admission import RunRequest
 from ....service.runs import Continuation
 from ....store import idempotency
@@ -25,6 +23,7 @@ from ....store.idempotency import IdempotencyKey
 from ...bodies import Body, ThreadId, UserMessage
 from ...deps import Caller
 from .. import calling
+from ..pauses import bare_word, passed_over, typed_answer
 from ..turn import SentFile, as_object
 
 MESSAGE_ID = "a2a_message_id"
@@ -97,7 +96,7 @@ class Sent:
             raise errors.UnsupportedOperationError(detail)
         waiting, message = [call for call in stored.undecided if not call.by], None
         if (decisions := self._decisions(waiting)) is None:
-            decisions = [Decision(tool_call_id=c.tool_call_id, action="deny", reason="They moved on.") for c in waiting]
+            decisions = list(map(passed_over, waiting))
             message = await self._as_message()
         continuation = Continuation(decisions, message, me.is_trusted, self._key)
         return await me.runtime.runs.resume(me.principal, run.id, continuation)
@@ -109,7 +108,7 @@ class Sent:
         said: Any = (self._texts or self._data)[0]
         if "decisions" in as_object(said):
             return _DECISIONS.validate_python(said["decisions"])
-        word = said.strip().strip("\"'.!").casefold() if self._texts else None
+        word = bare_word(said) if self._texts else None
         if (
             word in ("approve", "deny")
             and all(word in call.actions for call in waiting)
@@ -118,10 +117,8 @@ class Sent:
             return [Decision(tool_call_id=call.tool_call_id, action=word) for call in waiting]
         if not waiting or (asked := waiting[0]).kind != "question":
             return None
-        if self._texts and Schema(asked.parameters, what=asked.tool_name).problems(said):
-            with suppress(ValueError):
-                said = from_json(said)
-        return [Decision(tool_call_id=asked.tool_call_id, action="result", output=said)]
+        output = typed_answer(said, asked) if self._texts else said
+        return [Decision(tool_call_id=asked.tool_call_id, action="result", output=output)]
 
 
 def _json_of(value: Struct | Value) -> Any:

@@ -14,7 +14,8 @@ from ....store.runs import StoredRun
 from ....store.sql import moment
 from ...deps import Caller
 from ..calling import Outcome, waiting_for
-from ..extras import prompt_for, url_of
+from ..extras import url_of
+from ..pauses import prompt_for
 from .messages import MESSAGE_ID
 
 ANSWER = "answer"

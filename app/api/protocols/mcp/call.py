@@ -18,7 +18,7 @@ from ....core.schemas import describe, problems_in
 from ....store.runs import StoredRun
 from ...deps import Caller
 from .. import calling
-from ..extras import prompt_for
+from ..pauses import prompt_for
 from . import forms, tools
 from .session import Session, shows_forms
 

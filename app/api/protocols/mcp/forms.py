@@ -11,7 +11,7 @@ from ....core.runs import Decision, PendingCall
 from ....service.runs import Continuation
 from ....store.runs import StoredRun
 from ...deps import Caller
-from ..extras import prompt_for
+from ..pauses import prompt_for
 from ..turn import as_object, pause_id
 
 ANSWER = "answer"

@@ -1,10 +1,8 @@
 """A pause as a question in words, and the user's reply as decisions. No client needs to know more than text."""
 
-from contextlib import suppress
-
-from ....core.encoding import from_json, to_json_text
+from ....core.encoding import to_json_text
 from ....core.runs import Decision, Pause, PendingCall
-from ....core.schemas import Schema
+from ..pauses import bare_word, prompt_for, typed_answer
 
 APPROVE, DENY = "approve", "deny"
 
@@ -23,31 +21,23 @@ def notice(run_id: str, pause: Pause) -> str:
         calls = "\n".join(f"    {call.tool_name}({to_json_text(call.arguments)})" for call in asked)
         how = f'Reply "{APPROVE}" to allow this. Any other reply denies it.'
         return f"Run {run_id} needs approval for:\n\n{calls}\n\n{how}"
-    question, schema = asked[0].arguments.get("question"), asked[0].parameters
+    schema = asked[0].parameters
     if APPROVE in asked[0].actions:
         how = f'Reply "{APPROVE}" or "{DENY}".'
     elif schema.get("type", "string") == "string" and schema.keys() <= {"type"}:
         how = "Your next message is the answer."
     else:
         how = f"Your next message is the answer, and must fit {to_json_text(schema)}."
-    return f"{question if isinstance(question, str) else to_json_text(question)}\n\nRun {run_id} asks this. {how}"
+    return f"{prompt_for(asked[0])}\n\nRun {run_id} asks this. {how}"
 
 
 def decisions_in(reply: str, pause: Pause) -> list[Decision] | None:
     """`None` if the reply does not answer what the notice asked."""
-    asked, word = asked_of_user(pause), reply.strip().strip("\"'.!").casefold()
+    asked, word = asked_of_user(pause), bare_word(reply)
     if asked and word == DENY:
         return [Decision(tool_call_id=call.tool_call_id, action="deny") for call in asked]
     if asked and word == APPROVE and APPROVE in asked[0].actions:
         return [Decision(tool_call_id=call.tool_call_id, action="approve") for call in asked]
     if asked and asked[0].kind == "question":
-        return [Decision(tool_call_id=asked[0].tool_call_id, action="result", output=_answer(reply, asked[0]))]
+        return [Decision(tool_call_id=asked[0].tool_call_id, action="result", output=typed_answer(reply, asked[0]))]
     return None
-
-
-def _answer(reply: str, question: PendingCall) -> object:
-    """The text as it is, if that fits. Otherwise it may be JSON."""
-    if Schema(question.parameters, what=question.tool_name).problems(reply):
-        with suppress(ValueError):
-            return from_json(reply)
-    return reply

@@ -1,6 +1,5 @@
 """Retelling a run's events to a client that can take nothing back, and knows no pause but a tool call."""
 
-import re
 from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from ....core.records import JsonObject
 from ....core.runs import PendingCall, Run
 from ....store import exchanges
 from ...deps import Caller
+from ..extras import started_task
 from ..translator import CHUNKS, Kind
 from .answer import Answer
 from .errors import AnswerFailed
@@ -31,7 +31,6 @@ _FINISHES: dict[str | None, Finish] = {
 }
 _READ = {"message_created", "message_discarded", "execution_resumed", "execution_paused", "execution_complete"}
 _PASSED_ON = {"custom", "step_started", "step_completed", "execution_waiting"}
-_STARTS_TASK = re.compile(r'\{"task_id":"(run_\w+)","status":"started"')  # a tool's result
 
 
 @dataclass
@@ -196,8 +195,8 @@ class Retelling:
         for file in message.attachments if message.role != "user" else ():
             url = urljoin(str(self.me.request.base_url), self.me.links.attachment(file).url)
             self.files.append({"id": file.id, "filename": file.filename, "mime_type": file.mime_type, "url": url})
-        if message.role == "tool" and (started := _STARTS_TASK.match(message.content)):
-            self.tasks.append({"id": started[1], "tool_name": message.name})
+        if task := started_task(message):
+            self.tasks.append({"id": task["taskId"], "tool_name": message.name})
         if message.role != "assistant":
             return
         self._sources = message.sources
