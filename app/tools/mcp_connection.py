@@ -12,6 +12,7 @@ from mcp import Client, types
 from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
+from ..core.backoff import Backoff
 from ..core.errors import ToolError
 from ..core.records import JsonObject
 from .context import ToolContext
@@ -24,7 +25,7 @@ log = logging.getLogger("treadle.tools")
 
 FIRST_WAIT = 10  # seconds for which model calls wait for the first listing
 LISTING_LIFE = 5
-FIRST_BACKOFF, MAX_BACKOFF = 0.25, 15
+BACKOFF = Backoff(first=0.25, longest=15)
 
 
 class Connection:
@@ -122,7 +123,7 @@ class Connection:
         self._verdict = asyncio.Event()
 
     async def _keep_up(self) -> None:
-        backoff = FIRST_BACKOFF
+        failures = 0  # in a row
         try:
             while not self.task.cancelling():
                 began = time.monotonic()
@@ -131,14 +132,14 @@ class Connection:
                 except Exception as error:
                     if self.task.cancelling():
                         return
-                    if time.monotonic() - began > MAX_BACKOFF and self._listed > began:
-                        backoff = FIRST_BACKOFF  # it had been working
-                    level = logging.WARNING if backoff == FIRST_BACKOFF else logging.DEBUG
+                    if time.monotonic() - began > BACKOFF.longest and self._listed > began:
+                        failures = 0  # it had been working
+                    level = logging.DEBUG if failures else logging.WARNING
                     log.log(level, "The MCP server %s is unavailable: %s", self._label, _cause(error))
                 self._wake.clear()
                 self._decide(None)
-                await _wait(self._wake, backoff)
-                backoff = min(backoff * 2, MAX_BACKOFF)
+                failures += 1
+                await _wait(self._wake, BACKOFF.after(failures))
         finally:
             self._decide(None)
 
