@@ -111,15 +111,15 @@ class LocalRun:
 
 async def events_of(make: Callable[[], Awaitable[LocalRun]]) -> AsyncGenerator[ExecutionEvent, None]:
     """Callers get this very generator: a loop that ends closes nested ones in any order, which breaks their cleanup."""
-    turn = await make()
+    local = await make()
     last: ExecutionEvent | None = None
-    async with turn as cursor, aclosing(turn.host.runtime.feed.follow(turn.run_id, cursor)) as batches:
+    async with local as cursor, aclosing(local.host.runtime.feed.follow(local.run_id, cursor)) as batches:
         async for batch in batches:
             for entry in filter(lambda entry: entry.is_known, batch):
                 if last:  # that pause was lifted at once, by another caller's decision
                     yield last
                 event = entry.event()
-                is_last = event.run_id == turn.run_id and event.type in ("execution_complete", "execution_paused")
+                is_last = event.run_id == local.run_id and event.type in ("execution_complete", "execution_paused")
                 if not (last := event if is_last else None):
                     yield event
     if last:  # only now, so that a caller who stops at it finds the thread up to date

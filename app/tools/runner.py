@@ -14,7 +14,7 @@ from .context import ToolContext
 from .definition import AnyTool, Tool, ToolSource
 from .outcome import OUTCOME_UNKNOWN, ToolOutcome, UnfinishedResult, is_small, outcome_of
 from .signature import InvalidArguments
-from .threads import Job
+from .threads import ThreadedCall
 
 log = logging.getLogger("treadle.tools")
 
@@ -86,12 +86,12 @@ class ToolRunner:
     async def run(self, tool: AnyTool, arguments: JsonObject, context: ToolContext) -> ToolOutcome:
         """Make one call. Every failure is an outcome; this raises only when its own task is cancelled."""
         call, deadline, cancelled = context.begin(), asyncio.timeout(tool.timeout), False
-        job = None
+        threaded = None
         try:
             invoke = tool.signature.bind(tool.signature.validate(arguments), context)
             async with deadline:
-                job = None if tool.is_async else Job(tool.name, lambda: _call_and_write(tool, invoke))
-                result = await job.run() if job else invoke()
+                threaded = None if tool.is_async else ThreadedCall(tool.name, lambda: _call_and_write(tool, invoke))
+                result = await threaded.run() if threaded else invoke()
                 if inspect.isawaitable(result):  # also from a sync wrapper around an async function
                     result = await result
         except GeneratorExit:
@@ -99,7 +99,7 @@ class ToolRunner:
         except BaseException as error:
             if cancelled := isinstance(error, asyncio.CancelledError) and call.cancelled:
                 raise
-            if job and not job.started:
+            if threaded and not threaded.started:
                 return _never_started(tool)
             return _timed_out(tool) if deadline.expired() else _failure(tool, error)
         finally:

@@ -19,10 +19,10 @@ MAX_THREADS_OF_A_TOOL = 100
 
 _lock = threading.Lock()
 _running: Counter[str] = Counter()
-_waiting: dict[str, dict["Job", None]] = {}  # by tool, in order of arrival
+_waiting: dict[str, dict["ThreadedCall", None]] = {}  # by tool, in order of arrival
 
 
-class Job:
+class ThreadedCall:
     """One call of a sync function, which waits its turn for a thread."""
 
     def __init__(self, tool_name: str, function: Callable[[], Any]) -> None:

@@ -16,7 +16,7 @@ from .members import Members
 from .output_guard import OutputGuard
 from .references import References
 from .research import Research
-from .retry import Retry
+from .retry import ModelRetry
 from .rework import Rework, stages
 from .staff import Staff
 from .structured_output import StructuredOutput
@@ -47,7 +47,7 @@ def pipeline_for(execution: AgentExecution) -> Pipeline:
         Background(execution),
         bool(stages(agent)) and Rework(execution),
         agent.autoresearch and Research(execution),
-        Retry(execution),
+        ModelRetry(execution),
         *(each for extension in services.extensions for each in extension.inner_middleware(execution)),
         agent.debug_mode and Debug(execution),
         execution.config.tool_visibility != "all" and Hiding(execution),

@@ -26,7 +26,7 @@ _closed_until: dict[object, float] = {}
 """When each endpoint that has limited our rate may be called again, by any run."""
 
 
-class Retry(Builtin):
+class ModelRetry(Builtin):
     """A rate limit is waited out for up to `max_retry_seconds`. Any other failure gets `model_retries` more tries."""
 
     wraps_any_request = True

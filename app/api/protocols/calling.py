@@ -31,10 +31,10 @@ NEWS = {
 """The events that `news_in` has words for."""
 
 
-async def start(me: Caller, request: RunRequest, *, joins_its_like: bool = False) -> Run:
+async def start(me: Caller, request: RunRequest, *, joins_same: bool = False) -> Run:
     """On a busy thread the run takes its place in line. A paused run gives way, since its caller has moved on.
 
-    With `joins_its_like`, a request for just what the thread's run is doing is a retry, and gets that run.
+    With `joins_same`, a request for just what the thread's run is doing is a retry, and gets that run.
     """
     runs = me.runtime.runs
     try:
@@ -43,7 +43,7 @@ async def start(me: Caller, request: RunRequest, *, joins_its_like: bool = False
         if not (active_id := conflict.extra.get("active_run_id")):
             raise
         run = active = (await runs.get(me.owner, active_id)).run
-        if not (joins_its_like and _asks_for(request, active)):
+        if not (joins_same and _asks_for(request, active)):
             run = await runs.start(me.principal, replace(request, on_conflict="enqueue"))
             if active.status == "paused":
                 await runs.cancel(me.owner, active.id)

@@ -23,7 +23,7 @@ from ...store.sql import clock, micros
 from . import tables
 from .originals import is_hidden, originals
 from .tables import StoredSummary
-from .writer import PROMPT, Writer, shortened, size_of
+from .writer import PROMPT, SummaryWriter, shortened, size_of
 
 log = logging.getLogger("treadle.summaries")
 
@@ -97,7 +97,7 @@ class SummaryJob(Job):
             find = partial(tables.latest, db, uid, order.run_id, messages.LAST)
             while (summary := await find()) and summary.holds_refused(refusals):
                 await tables.drop(db, uid, order.run_id, summary.through)
-        writer = Writer(
+        writer = SummaryWriter(
             execution, agent, services, RunState(order.run, order.config), thread.thread.state if thread else {}
         )
         model = agent.summary_model or await agent.model_of_run(writer.ctx, order.config.model, services)

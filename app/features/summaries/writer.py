@@ -32,7 +32,7 @@ MAX_WORDS = 800
 RESULT_CHARS = 4000  # of one tool result; the model can read the rest when it needs it
 
 
-class Writer(AgentExecution):
+class SummaryWriter(AgentExecution):
     """Stands in for that run, so the agent's middleware sees the request and the reply as it sees any other.
 
     It has the job's id, so only the job is stored. What it spends is its owner's usage, under the agent's name.
