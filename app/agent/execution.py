@@ -57,13 +57,7 @@ class AgentExecution(Execution):
         self.knows_all_tools = True  # false while a source of tools is silent
         self.offered: Sequence[str] = ()  # those that the model was last told of
         self.valid_arguments: dict[str, JsonObject | str] = {}  # of open calls, before users' middleware saw them
-        self.leads: list[AgentSpec] = []  # the agents that it works for, outermost first
-        if (
-            lead := next((each for each in parent.lineage() if isinstance(each, AgentExecution)), None)
-            if parent
-            else None
-        ):
-            self.leads = [*lead.leads, lead.agent]
+        self.leads = leads_above(parent)
         self.cut_short: StopReason | None = None  # the limit that the answer under way has met
         self._answered: set[str] = set()  # in this process
 
@@ -229,3 +223,10 @@ class AgentExecution(Execution):
                 self.refuse_call(call, f"{why} during this call. {OUTCOME_UNKNOWN}", "unknown")
             else:
                 self.refuse_call(call, f"{why} before this call was done.", "cancelled")
+
+
+def leads_above(parent: Execution | None) -> list[AgentSpec]:
+    """The agents that a child of this run works for, outermost first."""
+    above = parent.lineage() if parent else ()
+    lead = next((each for each in above if isinstance(each, AgentExecution)), None)
+    return [*lead.leads, lead.agent] if lead else []

@@ -13,6 +13,7 @@ from .middleware import Middleware
 
 if TYPE_CHECKING:
     from .execution import AgentExecution
+    from .spec import AgentSpec
 
 GUARDS = frozenset({"on_attachment", "on_output", "check_call", "wrap_tool"})
 """The hooks that also apply to an agent's members, whose text and results appear in its stream."""
@@ -98,6 +99,11 @@ class Pipeline:
             else:
                 call_next = partial(call_wrapping_hook, each, hook, ctx, call_next)
         return call_next
+
+
+def inherited_from(leads: Iterable["AgentSpec"], own: Sequence[Middleware]) -> list[Middleware]:
+    """The middleware of the agents that a run works for, less what it has anyway."""
+    return list({id(each): each for lead in leads for each in lead.middleware if each not in own}.values())
 
 
 def call(middleware: Middleware, hook: str, *arguments: Any) -> Awaitable[Any]:

@@ -1,6 +1,8 @@
 """Executing a background task."""
 
 from ..core.errors import Refuse, TreadleError
+from ..durable.program import Suspend
+from ..store import runs
 from .loop import AgentLoop
 from .tool_calls import settle_calls
 from .toolbox import Toolbox
@@ -17,6 +19,12 @@ class TaskLoop(AgentLoop):
             except Refuse as refusal:
                 self.close_calls("The task was stopped")
                 raise refusal from None
+            except Suspend as suspension:
+                if self.open_calls():
+                    if suspension.pause and self.config.hidden:
+                        self._show()
+                    raise
+                self.progress.pause_reason = None  # its tool would have paused a turn, but here no more follows
         if self.is_over:
             return
         result, is_shown = self.messages[-1], self.config.tool_visibility == "all"
@@ -27,3 +35,9 @@ class TaskLoop(AgentLoop):
             self.set_content(result.content, result.sequence)
         self.run.stop_reason = "end_turn"
         self.save()
+
+    def _show(self) -> None:
+        """Or nobody could answer its pause. Its call's arguments and result stay hidden."""
+        self.config.hidden, self.run.input = False, None
+        request = runs.request_columns(self.state)
+        self.journal.also_store(lambda db: db.run(runs.UPDATE, run_id=self.run.id, **request))

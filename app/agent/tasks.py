@@ -17,6 +17,7 @@ from ..tools import ToolContext, ToolOutcome
 from ..tools.definition import BaseTool
 from .execution import AgentExecution
 from .own_tools import OwnTool
+from .runnable import Runnable
 
 BEGUN = (
     "This runs in the background as task {id}. Its result will arrive in this conversation later; do not wait for it."
@@ -25,6 +26,8 @@ ASKED = (
     "This call has not run yet. It waits for approval by a {role}, as task {id}. "
     "The outcome will arrive in this conversation later; do not make the call again."
 )
+_LIMITS = "max_iterations", "tool_call_limit", "max_total_tokens", "max_cost_usd"
+FOLLOW_UP_KEEPS = {"model", "tools", "instructions", "tool_visibility", *_LIMITS}
 
 
 def can_start_tasks(execution: Execution) -> bool:
@@ -39,7 +42,7 @@ class StartTask(OwnTool):
 
     def __init__(self, execution: AgentExecution, tool: BaseTool, role: str | None = None) -> None:
         super().__init__(execution, tool.spec)
-        self._role = role
+        self._role, self._is_workflow = role, isinstance(tool, Runnable)
 
     async def run(self, ctx: ToolContext, call: ToolCall, arguments: JsonObject) -> ToolOutcome:
         execution, claim = self.execution, self.execution.journal.claim
@@ -83,7 +86,8 @@ class StartTask(OwnTool):
         ]
         visibility = "none" if own.hidden else own.tool_visibility
         config = RunConfig(tool_visibility=visibility, hidden=visibility == "none", member_path=path)
-        config.follow_up = root.config.model_dump(include={"model", "tools", "instructions", "tool_visibility"})
+        config.waits_for_deploy = self._is_workflow  # and so it keeps signals until its workflow has begun
+        config.follow_up = root.config.model_dump(include=FOLLOW_UP_KEEPS)
         state = RunState.new(
             root.state.principal,
             config,

@@ -11,6 +11,7 @@ from ..tools.definition import BaseTool
 from . import pipeline
 from .execution import AgentExecution
 from .own_tools import ClientsTool, client_spec, is_internal
+from .runnable import Runnable
 from .spec import is_reserved
 
 
@@ -34,6 +35,7 @@ class Toolbox:
 
         taken = {wire_name(tool.name) for tool in tools} if execution.config.client_tools else ()
         tools = [tool for tool in tools if narrowed is None or tool.name in narrowed]
+        tools = [tool for tool in tools if not isinstance(tool, Runnable) or await tool.allows(execution.ctx.principal)]
         clients = (tool for tool in execution.config.client_tools if wire_name(tool.name) not in taken)
         tools += [ClientsTool(execution, client_spec(tool)) for tool in clients]
         for each in execution.pipeline.having("select_tools"):

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from ..core.encoding import to_json
 from ..core.errors import Unauthorized
-from ..core.events import ExecutionComplete, ExecutionPaused, ExecutionStart, MessageCreated
+from ..core.events import ExecutionComplete, ExecutionPaused, ExecutionStart, ExecutionWaiting, MessageCreated
 from ..core.files import Attachment
 from ..core.log import Entry
 from ..core.messages import Message, Thread
@@ -21,7 +21,7 @@ from ..core.results import AgentResult
 from ..core.runs import Run
 
 SIGNATURE = "sig"  # the name that OpenTelemetry keeps out of traces
-_CARRY_A_RUN = ("execution_start", "execution_paused", "execution_complete")
+_CARRY_A_RUN = ("execution_start", "execution_paused", "execution_waiting", "execution_complete")
 
 
 def link_subject(path_params: Mapping[str, str]) -> str:
@@ -97,7 +97,7 @@ class Links:
         return [self.message(shown) for message in messages if (shown := message.for_clients())]
 
     def event_data(self, data: Record) -> None:
-        if isinstance(data, ExecutionStart | ExecutionPaused | ExecutionComplete):
+        if isinstance(data, ExecutionStart | ExecutionPaused | ExecutionWaiting | ExecutionComplete):
             data.run = self.run(data.run)
         elif isinstance(data, MessageCreated):
             data.message = self.message(data.message)

@@ -146,6 +146,7 @@ class Signal(Record):
     signal: str
     run_id: str
     data: Any = None
+    key: str | None = None  # the sender's idempotency key
 
 
 class StateChange(Record):
@@ -221,6 +222,7 @@ class Progress(Record):
     deadlines: dict[str, datetime] = Field(default_factory=dict)  # of the decisions that its open calls wait for
     has_asked_roles: bool = False
     events_emitted: int = 0  # by a workflow's own code, which must not send them again when it is replayed
+    state_stored_at: int | None = None  # how many of its steps had ended when its state was last stored between two
     call_lists: int = 0  # how many lists of pending calls it has stored; see `quote_pending`
     listed_calls: list[str] = Field(default_factory=list)  # a digest of each call in the last one
     content: str | None = None

@@ -104,7 +104,7 @@ class Execution(ABC):
     @property
     def visible_run_id(self) -> str:
         """Its own id, or if it is hidden that of the run that it works for."""
-        return next((each.run.id for each in self.lineage() if not each.config.hidden), self.run.id)
+        return next(each.run.id for each in self.lineage() if not (each.config.hidden and each.parent))
 
     def decision(self, call_id: str) -> StoredDecision | None:
         """The last one. An edit may have made the call wait again, and then still holds."""

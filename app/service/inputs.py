@@ -1,21 +1,21 @@
 """What a user sends, checked and guarded before any of it is stored."""
 
 import secrets
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..agent.context import run_context
-from ..agent.inputs import checked_input, input_guards
+from ..agent.inputs import as_guarded, checked_input, input_guards
 from ..agent.runnable import Runnable
 from ..agent.services import Services
 from ..agent.validation import check_input
-from ..core.encoding import from_json, to_json_text
+from ..core.encoding import to_json_text
 from ..core.errors import InvalidRequest
 from ..core.identity import Principal
 from ..core.messages import Author, Message, PrivateMetadata
 from ..core.records import JsonObject
-from ..core.runs import RunState, StateChange
+from ..core.runs import Decision, RunState, StateChange
 from ..durable.thread_state import ThreadState, checked
 from ..settings import Settings
 from ..store import threads
@@ -61,18 +61,23 @@ class Inputs:
             message.author = author
         if message and agent:
             check_input(agent, message.content if structured is None else structured)
-        sent = message and message.content
+        sent = message.content if message else None
         message, change = await self._guarded(agent, state, message, thread_state)
         if not message:
             return Input(None, None, change)
         message = _signed(message, state.run.user_id)
         if was_guarded:  # guards may still refuse it, but must not rewrite what they wrote
             message.content = sent or ""
-        asked = message.content
-        if structured is not None and not isinstance(structured, str):
-            with suppress(ValueError):  # a guard may have left it no JSON
-                asked = structured if message.content == sent else from_json(message.content)
-        return Input(message, asked, change)
+        return Input(message, as_guarded(structured, sent, message.content), change)
+
+    async def reasons(self, agent: Runnable | None, state: RunState, decisions: Sequence[Decision]) -> list[Decision]:
+        """A decision's reason is the user's words to the model, so it is guarded like a message."""
+        guarded = []
+        for each in decisions:
+            said = Message(role="user", content=each.reason) if each.reason else None
+            said, _ = await self._guarded(agent, state, said, None)
+            guarded.append(each.model_copy(update={"reason": said.content}) if said else each)
+        return guarded
 
     async def for_thread(
         self, principal: Principal, agent: Runnable | None, thread_id: str, message: Message

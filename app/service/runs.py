@@ -168,6 +168,7 @@ class Runs:
                     return await _continued_earlier(db, owner, run_id, earlier)
         await self._check_allowed(principal, run_id)
         given = await self._said(owner, run_id, request, inputs)
+        guarded = await self._guarded_decisions(owner, run_id, request, inputs)
         program = request.agent and request.agent.program(inputs.services)
         async with (
             self.files.attached(owner, [given.message] if given.message else []) as said,
@@ -178,7 +179,7 @@ class Runs:
             await self.quotas.lock(db, owner)
             stored = await runs.get_root(db, owner, run_id, lock=True)
             decided, undecided = await decisions.accept(
-                db, stored, request.decisions, principal.id, is_trusted=request.is_trusted
+                db, stored, guarded, principal.id, is_trusted=request.is_trusted
             )
             if stored.run.status == "paused":
                 # It has not counted while paused. If its budget is spent, it stays paused and does not fail.
@@ -228,6 +229,15 @@ class Runs:
             detail = f"This replica does not serve the agent {root.run.agent!r}, so it cannot check the message."
             raise Unavailable(detail, code="agent_not_found", retry_after=1)
         return await inputs.for_run(agent, root.state, request.message, thread_state=request.state)
+
+    async def _guarded_decisions(
+        self, owner: str, run_id: str, request: Continuation, inputs: Inputs
+    ) -> Sequence[Decision]:
+        if not any(each.reason for each in request.decisions):
+            return request.decisions
+        async with self.database.read() as db:
+            root = await runs.get_root(db, owner, run_id)
+        return await inputs.reasons(request.agent or self.agents.get(root.run.agent), root.state, request.decisions)
 
     async def cancel(self, owner: str, run_id: str) -> Run:
         """Cancelling a member's run cancels the run that it works for."""

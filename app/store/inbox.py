@@ -15,6 +15,7 @@ from .schema import inbox
 _INSERT = inbox.insert()
 _OF_RUN = inbox.c.run_id == bindparam("of_run")
 _READ = select(inbox.c.body).where(_OF_RUN, inbox.c.number >= bindparam("start")).order_by(inbox.c.number)
+_REPLACE = inbox.update().where(_OF_RUN, inbox.c.number == bindparam("of_number"))
 DROP_MESSAGES = inbox.delete().where(_OF_RUN, inbox.c.is_message)
 _KINDS: dict[str, type[InboxItem]] = {
     "action": StoredDecision,
@@ -32,6 +33,10 @@ async def post(db: Session, run_id: str, count: int, items: Sequence[InboxItem])
     ]
     await db.run_each(_INSERT, rows)
     await db.run(runs.UPDATE, run_id=run_id, mail_count=count + len(items))
+
+
+async def replace(db: Session, run_id: str, number: int, item: Signal) -> None:
+    await db.run(_REPLACE, of_run=run_id, of_number=number, body=to_json_text(dump(item)))
 
 
 def dump(item: InboxItem) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from ..core.results import ExecutionDetails, summarize_calls
 from ..core.runs import Run, RunOptions
 from ..durable.execution import Execution
 from ..durable.program import Suspend
-from ..tools import RunContext
+from ..tools import RunContext, Tool
 from . import values
 from .ledger import Ledger
 from .scheduler import Scheduler
@@ -63,12 +63,14 @@ class Children:
             raise StepError(f"Step {name!r}: runs may nest {MAX_DEPTH} deep.", code="step_invalid")
         asked = values.load(values.dump(runnable.default_input if asked is None else asked, None, name), None, name)
         check_input(runnable, asked)
+        # What a workflow is given goes to code, and not to a model.
+        guards = () if isinstance(runnable, Tool) else self._services.middleware
         while True:
             seen = journal.inbox_count
             try:
                 with self._scheduler.working():
                     config = await runnable.configure(RunOptions(), self._services)
-                    return await run_child(execution, self._services, ctx, name, runnable, config, asked)
+                    return await run_child(execution, self._services, ctx, name, runnable, config, asked, guards)
             except Suspend as suspension:
                 await self._scheduler.block(suspension, lambda seen=seen: journal.inbox_count > seen)  # type: ignore[misc]
 

@@ -9,6 +9,7 @@ from ..agent.context import tool_context
 from ..agent.runnable import Runnable
 from ..agent.services import Services
 from ..core.conversation import AgentResult
+from ..core.functions import call_function
 from ..durable.execution import Execution
 from ..tools import RunContext, Tool, ToolContext
 from . import values
@@ -66,13 +67,19 @@ class WorkflowContext(ToolContext):
         inner, hints = self.machinery, values.hints_of(function)
         if isinstance(function, Tool):
             idempotent, function = idempotent or function.repeatable, function.function
-        for parameter, hint in hints.items():
-            if hint is ToolContext and parameter not in kwargs and not any(isinstance(a, ToolContext) for a in args):
-                kwargs[parameter] = ctx = tool_context(
-                    inner.execution, inner.services, inner.ctx, name, f"{self.run_id}:{name}"
-                )
-                ctx.begin()
-        step = Step(name, partial(function, *args, **kwargs), hints.get("return"), idempotent, retries, timeout)
+        has_context = any(isinstance(each, ToolContext) for each in args)
+        wanted = [each for each, hint in hints.items() if hint is ToolContext and not (has_context or each in kwargs)]
+
+        async def call_with_context() -> Any:
+            ctx = tool_context(inner.execution, inner.services, inner.ctx, name, f"{self.run_id}:{name}")
+            life = ctx.begin()
+            try:
+                return await call_function(function, *args, **kwargs, **dict.fromkeys(wanted, ctx))
+            finally:
+                life.end(abandoned=life.cancelled)  # a thread goes on, and may look later
+
+        call = call_with_context if wanted else partial(call_function, function, *args, **kwargs)
+        step = Step(name, call, hints.get("return"), idempotent, retries, timeout)
         return await step.run(inner.ledger, inner.scheduler, inner.execution.journal)
 
     async def sleep(self, name: str, until: Moment) -> None:

@@ -26,6 +26,7 @@ class Ledger:
         self._stored = execution.checkpoint.steps
         self._used: set[str] = set()
         self._next_order = 1 + max((record.get("order", -1) for record in self._stored.values()), default=-1)
+        self._has_caught_up = False
 
     async def open(self, name: str, kind: Kind) -> JsonObject:
         """The step's record so far, which is empty for a new one. For one that has ended, this waits for its turn."""
@@ -44,11 +45,23 @@ class Ledger:
         if record and record["kind"] != kind:
             detail = f"The step {name!r} was stored as a {record['kind']}, and is now a {kind}. Give it a new name."
             raise StepError(detail, code="step_changed")
-        if record:  # what the code did to the state on its way here was stored the first time
+        # What the code did to the state on its way here, or while it waited here, was stored the first time.
+        if record:
             self._execution.scope.thread_state.undo()
-        if "order" in record:
-            await self._scheduler.replay(record["order"])
+        if "order" in record and await self._scheduler.replay(record["order"]):
+            self._execution.scope.thread_state.undo()
         return record
+
+    def settle_state(self) -> None:
+        """Store what the code has done to the state since the last step, unless that was a replay."""
+        execution, state = self._execution, self._execution.scope.thread_state
+        if not self._has_caught_up and execution.progress.state_stored_at == self._next_order:
+            state.undo()
+        self._has_caught_up, before = True, state.stored
+        execution.store_state()
+        if state.stored != before:
+            execution.progress.state_stored_at = self._next_order
+            execution.save()
 
     def once(self, emit: Callable[[str, Any], None]) -> Callable[[str, Any], None]:
         """`emit`, less the events that the workflow's own code has sent before. A step's code is not replayed."""
@@ -56,7 +69,8 @@ class Ledger:
 
         def emit_if_new(name: str, data: Any) -> None:
             if not in_step.get():
-                if (number := next(numbers)) <= progress.events_emitted:
+                # A `finally` block runs when the workflow is set aside too, and again when its time has come.
+                if self._scheduler.is_closed or (number := next(numbers)) <= progress.events_emitted:
                     return
                 progress.events_emitted = number
             emit(name, data)

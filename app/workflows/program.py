@@ -4,8 +4,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..agent.context import context_of, tool_context
+from ..agent.execution import leads_above
 from ..agent.hooks import guard_strings
-from ..agent.pipeline import Pipeline, notify
+from ..agent.pipeline import Pipeline, inherited_from, notify
 from ..agent.services import Services
 from ..core.encoding import clean_text, from_json, to_json_text
 from ..core.errors import Refuse, ToolError, TreadleError
@@ -13,11 +14,12 @@ from ..core.messages import Author, Message
 from ..core.runs import Run
 from ..durable.execution import Execution
 from ..durable.journal import Claim
-from ..durable.program import Checkpoint, Program, Scope
+from ..durable.program import Checkpoint, Program, Scope, Suspend
 from ..store import attachments, messages, steps
 from ..store.database import Session
 from . import values
 from .context import Machinery, WorkflowContext
+from .ledger import in_step
 
 if TYPE_CHECKING:
     from .spec import WorkflowSpec
@@ -57,11 +59,27 @@ class WorkflowExecution(Execution):
     ) -> None:
         super().__init__(scope, checkpoint, parent)
         self._workflow, self._services = workflow, services
-        self._ctx, self._pipeline = context_of(self, services), Pipeline(services.middleware)
+        inherited = inherited_from(leads_above(parent), services.middleware)
+        self._ctx, self._pipeline = context_of(self, services), Pipeline([*services.middleware, *inherited], inherited)
 
     async def advance(self) -> None:
         if self.is_over:
             return
+        try:
+            result = await self._guarded(await self._result())
+        except Suspend:
+            self.scope.thread_state.undo()  # what `finally` blocks did as the code was set aside
+            raise
+        except Refuse as refusal:
+            self._answer(clean_text(refusal.detail), None)
+            self.run.stop_reason = "refusal"
+        else:
+            self._answer(*((result, None) if isinstance(result, str) else (None, result)))
+        self.store_state()
+        self.abandon("The workflow ended")  # children that it did not wait for
+
+    async def _result(self) -> Any:
+        """What the function returns, as JSON data."""
         workflow, machinery = self._workflow, Machinery(self, self._services, self._ctx)
         of_call = vars(
             tool_context(self, self._services, self._ctx, workflow.name, self.run.parent_tool_call_id or self.run.id)
@@ -71,27 +89,22 @@ class WorkflowExecution(Execution):
         )
         ctx.on_emit = machinery.ledger.once(ctx.on_emit)
         ctx.begin()
+        in_step.set(False)  # a step of another run may have started this one in process
         try:
             call = workflow.signature.bind(workflow.signature.validate(workflow.arguments_in(self.run.input)), ctx)
-            result = await machinery.scheduler.run(call())
-        except Refuse as refusal:
-            await self._answer(refusal.detail, None)
-            self.run.stop_reason = "refusal"
+            result = await machinery.scheduler.run(call(), machinery.ledger.settle_state)
         except ToolError as error:
-            raise TreadleError(clean_text(str(error)), code="workflow_failed") from error
-        else:
-            stored = values.dump(
-                result, values.hints_of(workflow.function).get("return"), f"Workflow {workflow.name!r}"
-            )
-            data = from_json(stored["result"])[0]
-            await (self._answer(data, None) if isinstance(data, str) else self._answer(None, data))
-        self.store_state()
-        self.abandon("The workflow ended")  # children that it did not wait for
+            raise TreadleError(await self._guarded(clean_text(str(error))), code="workflow_failed") from error
+        stored = values.dump(result, values.hints_of(workflow.function).get("return"), f"Workflow {workflow.name!r}")
+        return from_json(stored["result"])[0]
 
-    async def _answer(self, text: str | None, data: Any) -> None:
+    async def _guarded(self, value: Any) -> Any:
+        if not self._pipeline.having("on_output"):
+            return value
+        return await guard_strings(value, partial(self._pipeline.outward, "on_output", self._ctx))
+
+    def _answer(self, text: str | None, data: Any) -> None:
         """The thread gets the result as a message, so that an agent that answers next knows of it."""
-        if self._pipeline.having("on_output"):
-            text, data = await guard_strings([text, data], partial(self._pipeline.outward, "on_output", self._ctx))
         self.run.stop_reason, self.progress.structured_data = "end_turn", data
         self.set_content(text, self.progress.last_sequence + 1 if text else None)
         if text or data is not None:

@@ -9,6 +9,7 @@ from itertools import count
 from typing import Any
 
 from ..core.clock import clock
+from ..core.errors import TreadleError
 from ..durable.journal import Journal
 from ..durable.program import Suspend
 
@@ -47,15 +48,16 @@ class Scheduler:
         if self.is_closed:
             raise asyncio.CancelledError
 
-    async def replay(self, order: int) -> None:
-        """Wait for the turn of the stored outcome with this number."""
+    async def replay(self, order: int) -> bool:
+        """Wait for the turn of the stored outcome with this number. False for straight-line code, which need not."""
         task = asyncio.current_task()
-        if self._replays or self._last != (order - 1, task):  # straight-line code need not wait
+        if must_wait := bool(self._replays) or self._last != (order - 1, task):
             released = asyncio.get_running_loop().create_future()
             heapq.heappush(self._replays, (order, next(self._ties), released))
             self._changed.set()
             await released
         self._last = order, task
+        return must_wait
 
     async def block(self, until: Suspend, is_ready: Callable[[], object] = lambda: False) -> None:
         """Wait until `is_ready`, or until `until.wake_at`. If no other branch can go on, the run is suspended."""
@@ -83,13 +85,18 @@ class Scheduler:
 
     # What its execution calls
 
-    async def run(self, code: Coroutine[Any, Any, Any]) -> Any:
-        """The code's result. Raises `Suspend` if it can only wait."""
+    async def run(self, code: Coroutine[Any, Any, Any], on_blocked: Callable[[], None]) -> Any:
+        """The code's result. Raises `Suspend` if it can only wait.
+
+        `on_blocked` is called whenever a branch waits and nothing is left to replay.
+        """
         main = asyncio.create_task(code)
         main.add_done_callback(lambda _: self._changed.set())
         try:
             while not main.done():
                 await self._until_quiet(main)
+                if self._blocked and not self._replays:
+                    on_blocked()
                 if main.done() or self._release_one():
                     continue
                 if self._blocked and not self._working:
@@ -102,6 +109,9 @@ class Scheduler:
             while self._working:  # a branch that nobody waited for: its step's outcome is still stored
                 self._changed.clear()
                 await self._changed.wait()
+            if main.cancelled() and not self._journal.halted.done():  # or it would pass for a handover, for ever
+                detail = "The workflow raised CancelledError, as when it awaits a task that it has cancelled."
+                raise TreadleError(detail, code="workflow_failed")
             return main.result()
         finally:
             self.is_closed = True

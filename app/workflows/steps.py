@@ -1,14 +1,13 @@
 """`ctx.step`: calling a function at most once, and keeping what it gave."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 from ..core.clock import clock
 from ..core.errors import OutcomeUnknown, StepError
-from ..core.functions import call_function
 from ..durable.journal import Journal
 from ..durable.program import Suspend
 from . import values
@@ -21,7 +20,7 @@ FIRST_WAIT, LONGEST_WAIT = 0.2, 30
 @dataclass
 class Step:
     name: str
-    call: Callable[[], Any]
+    call: Callable[[], Awaitable[Any]]
     returns: Any  # its annotated type, if it has one
     idempotent: bool
     retries: int
@@ -73,6 +72,6 @@ class Step:
     async def _call(self) -> Any:
         token = in_step.set(True)
         try:
-            return await call_function(self.call)
+            return await self.call()
         finally:
             in_step.reset(token)

@@ -1,6 +1,8 @@
 """A workflow's waits: for a time, for a signal, and for a person's answer."""
 
+import asyncio
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -14,6 +16,7 @@ from ..core.runs import PendingCall, Signal, Wait
 from ..core.schemas import Schema
 from ..durable.execution import Execution
 from ..durable.program import Suspend
+from ..store import inbox
 from . import values
 from .ledger import Ledger
 from .scheduler import Scheduler
@@ -24,7 +27,7 @@ Moment = float | timedelta | datetime
 class Waits:
     def __init__(self, execution: Execution, ledger: Ledger, scheduler: Scheduler) -> None:
         self._execution, self._ledger, self._scheduler = execution, ledger, scheduler
-        self._signals: dict[str, Signal] = {}
+        self._signals: dict[str, list[tuple[int, Signal]]] = {}  # by name, each with its number in the inbox
         self._inbox_read = 0
 
     async def sleep(self, name: str, until: Moment) -> None:
@@ -37,28 +40,48 @@ class Waits:
     async def signal(self, name: str, timeout: Moment | None) -> Any:
         """A signal stays in the inbox, and none is accepted once its wait is closed. So no result need be stored."""
         ledger, record = self._ledger, await self._ledger.open(name, "signal")
+        if "error" in record:
+            raise values.load_error(record)
         if "order" not in record:
             record = record or ledger.begin(name, "signal", wake_at=_as_time(name, timeout))
             wait = Wait(reason="signal", name=name, wake_at=record["wake_at"])
-            await self._scheduler.block(Suspend(wait=wait), lambda: self._signal(name))
+            close = partial(ledger.note, name, "signal", wake_at=record["wake_at"], is_closed=True)
+            try:
+                await self._scheduler.block(Suspend(wait=wait), lambda: record.get("is_closed") or self._signal(name))
+            except asyncio.CancelledError:
+                if not self._scheduler.is_closed:  # the code has given the wait up, so a signal would reach nobody
+                    close()
+                raise
             if not self._signal(name):
                 with self._scheduler.working():  # this commit brings any signal that was accepted before it
-                    ledger.note(name, "signal", wake_at=record["wake_at"], is_closed=True)
+                    close()
                     await self._execution.journal.commit()
             if not self._signal(name):
                 raise ledger.fail(name, "signal", TimeoutError(f"No signal {name!r} came in time."))
             ledger.end(name, "signal")
-        if not (signal := self._signal(name)):
-            raise values.load_error(record)
+        signal = self._signal(name)
+        assert signal
         return signal.model_copy(deep=True).data
 
     def _signal(self, name: str) -> Signal | None:
-        inbox = self._execution.journal.inbox
-        for item in inbox[self._inbox_read :]:
-            if isinstance(item, Signal) and item.run_id == self._execution.run.id:
-                self._signals[item.signal] = item
-        self._inbox_read = len(inbox)
-        return self._signals.get(name)
+        journal, own_id = self._execution.journal, self._execution.run.id
+        for number, item in enumerate(journal.inbox[self._inbox_read :], journal.inbox_start + self._inbox_read):
+            if isinstance(item, Signal):
+                self._signals.setdefault(item.signal, []).append((number, item))
+        self._inbox_read = len(journal.inbox)
+        named = self._signals.get(name, ())
+        return next((signal for _, signal in named if signal.run_id == own_id), None) or self._take_early(name)
+
+    def _take_early(self, name: str) -> Signal | None:
+        """One that came before any wait is kept with a run above. It becomes this run's, so that no other gets it."""
+        execution, root_id = self._execution, self._execution.journal.claim.root.run.id
+        for number, signal in self._signals.get(name, ()):
+            keeper = next((each for each in execution.lineage() if each.run.id == signal.run_id), None)
+            if keeper and keeper.checkpoint.steps.get(name, {}).get("kind") != "signal":
+                signal.run_id = execution.run.id
+                execution.journal.also_store(partial(inbox.replace, run_id=root_id, number=number, item=signal))
+                return signal
+        return None
 
     async def ask(self, name: str, question: Any, schema: Any, by: str | None, expires: Moment | None) -> Any:
         execution, ledger = self._execution, self._ledger

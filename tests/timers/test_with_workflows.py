@@ -1,9 +1,11 @@
 """Where schedules, webhooks and a thread's events meet workflows and background tasks."""
 
+import asyncio
+
 from tests.api.test_thread_events import following, told, without_ids
 from tests.durability.scene import until
 from tests.support.receiver import SECRET
-from tests.support.service import ok, refused, types
+from tests.support.service import ok, read_events, refused, types
 from tests.timers.test_schedules import add, occur, runs
 from tests.workflows.helpers import signal
 from tests.workflows.test_tasks import desk, export, task_of
@@ -47,3 +49,20 @@ def test_a_task_is_followed_beside_the_turns_and_causes_a_webhook(deploy, databa
     )
     assert "exported 7" in api.messages("t")[-1]["content"]
     assert {event["data"]["run"]["id"] for event in receiver.wait_for(4)} == {run["id"] for run in (task, *turns)}
+
+
+def test_each_request_for_approval_causes_one_webhook(deploy, sqlite_url, receiver):
+    @workflow
+    async def publish(ctx: WorkflowContext) -> list:
+        return await asyncio.gather(ctx.ask("publish", "May it go out?", by="editor"), ctx.wait_for("ready"))
+
+    api = deploy(sqlite_url, [publish], webhooks=[Webhook(receiver.url, SECRET)])
+    run = api.start()
+    [event] = receiver.wait_for(1)
+    request = event["data"]["approval"]
+    assert (event["type"], request["role"], request["tool_name"]) == ("approval.requested", "editor", "publish")
+    ok(signal(api, run["id"], "ready"), 202)  # it wakes, and then waits for the same approval
+    with api.stream("GET", run["events_url"]) as response:
+        until(read_events(response), "execution_waiting", 2)
+    ok(api.post(f"/runs/{run['id']}/cancel"))
+    assert [event["type"] for event in receiver.wait_for(2)] == ["approval.requested", "run.cancelled"]

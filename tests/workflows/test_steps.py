@@ -1,7 +1,9 @@
 """A workflow's steps, in process. A sleep makes it run again from the top, as a crash would."""
 
 import asyncio
+import queue
 import random
+import threading
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
@@ -272,3 +274,73 @@ async def test_three_days_with_a_child_and_a_question_take_no_time():
         result = await onboard.continue_run(result, [answer | {"output": 2}])
     assert (result.structured_data, result.content) == ({"total": "1.1", "copies": 2, "said": 3}, None)
     assert sent == ["Hello"] and result.run.usage.total_tokens > 0
+
+
+@pytest.mark.parametrize("has_child", [False, True])
+async def test_a_branchs_last_change_of_state_and_a_finally_block_count_once(has_child):
+    def count(ctx, name):
+        ctx.state[name] = ctx.state.get(name, 0) + 1
+
+    @workflow
+    async def child(ctx: WorkflowContext):
+        for number in range(3):
+            await ctx.sleep(f"blink {number}", 2 * BLINK)
+
+    @workflow
+    async def flow(ctx: WorkflowContext):
+        async def branch():
+            await ctx.step("step", int)
+            count(ctx, "branch")
+
+        try:
+            await asyncio.gather(branch(), ctx.run("child", child) if has_child else ctx.sleep("blink", 5 * BLINK))
+            await ctx.sleep("again", BLINK)
+            ctx.emit("woke")
+        finally:
+            count(ctx, "finally")
+            ctx.emit("over")
+
+    result = await flow.run()
+    assert result.thread.state == {"branch": 1, "finally": 1}
+    assert [event.data.name for event in result.execution.events if event.type == "custom"] == ["woke", "over"]
+
+
+async def test_a_cancel_of_the_codes_own_making_fails_the_run():
+    @workflow
+    async def flow(ctx: WorkflowContext):
+        branch = asyncio.create_task(ctx.sleep("nap", 60))
+        branch.cancel()
+        await branch
+
+    assert "CancelledError" in (await asyncio.wait_for(flow.run(), 20)).run.error.message
+
+
+async def test_a_step_may_run_another_workflow_in_process():
+    @workflow
+    async def inner(ctx: WorkflowContext) -> int:
+        return await ctx.step("count", len, "four")
+
+    async def run_inner():
+        return (await inner.run()).structured_data
+
+    @workflow
+    async def outer(ctx: WorkflowContext) -> int:
+        return await ctx.step("inner", run_inner)
+
+    assert (await outer.run()).structured_data == 4
+
+
+async def test_a_sync_step_sees_that_it_has_timed_out():
+    may_look, seen = threading.Event(), queue.Queue()
+
+    def slow(ctx: ToolContext):
+        may_look.wait()
+        seen.put(ctx.cancelled)
+
+    @workflow
+    async def flow(ctx: WorkflowContext):
+        await ctx.step("slow", slow, timeout=BLINK)
+
+    assert not (await flow.run()).success
+    may_look.set()
+    assert seen.get(timeout=20) is True

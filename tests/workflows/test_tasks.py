@@ -4,8 +4,9 @@ import asyncio
 from datetime import timedelta
 
 from tests.durability.scene import replica_in_thread, until
+from tests.support.servers import wait_until
 from tests.support.service import ok, read_events, refused
-from treadle import Agent, ToolContext, ToolError, WorkflowContext, tool, workflow
+from treadle import Agent, StopAgentRun, ToolContext, ToolError, WorkflowContext, tool, workflow
 from treadle.middleware import Redact
 from treadle.testing import ScriptedModel, call
 
@@ -140,3 +141,36 @@ def test_a_task_that_sleeps_for_days_wakes(serve, clock):
     reaches(api, task_of(api, "t")["id"], "waiting")
     clock.advance(timedelta(days=1))
     assert settled(api, "t", 6)[-1]["content"].endswith("Call Ann.")
+
+
+def test_a_task_that_would_stop_its_turn_still_sends_its_result(serve):
+    @tool(background=True)
+    def escalate():
+        raise StopAgentRun("A person takes over.")
+
+    api = serve(desk(escalate))
+    api.run("call escalate", "t")
+    assert settled(api, "t", 6)[-2]["content"] == "A person takes over."
+
+
+def test_a_hidden_task_shows_itself_to_ask_a_question(serve):
+    @workflow(background=True)
+    async def send(ctx: WorkflowContext, task: str) -> bool:
+        return await ctx.ask("send", "Send it?", schema=bool)
+
+    model = ScriptedModel(call("send", task="secret"), "Begun.", lambda request: request.messages[-1].content[-4:])
+    api = serve(Agent(model=model, tools=[send], stream_tool_events=False))
+    api.run("Go.", "t")
+    wait_until(lambda: ok(api.get("/threads/t/tasks"))["data"], "the task to show")
+    task = reaches(api, task_of(api, "t")["id"], "paused")
+    [question] = task["pause"]["pending"]
+    result = ok(api.decide(question["run_id"], {"tool_call_id": question["tool_call_id"], "action": "approve"}))
+    assert settled(api, "t", 6)[-1]["content"] == "true"
+    assert "secret" not in str([task, result, api.events(task["id"])])
+
+
+def test_the_turn_that_answers_a_task_keeps_the_requests_limits(serve):
+    model = ScriptedModel(call("count"), "Counting.", [call("count"), call("count")], "Done.", "Again.", "Again.")
+    api = serve(Agent(model=model, tools=[tool(lambda: "1", name="count", background=True)]))
+    api.run("Count.", "t", tool_call_limit=1)
+    assert "the limit of 1 tool calls" in str(settled(api, "t", 9))

@@ -44,6 +44,7 @@ def test_a_stream_stays_with_a_run_through_its_waits(serve, database_url, clock)
     with api.streaming(input={"number": 7}, thread="t") as events:
         seen = until(events, "execution_waiting")
         run = ok(other.get(f"/runs/{seen[0].run_id}"))
+        assert seen[-1].data["run"]["events_url"] == run["events_url"]
         assert (run["status"], run["wait"]["reason"], run["wait"]["name"]) == ("waiting", "sleep", "cool-off")
         assert all("treadle_active_runs 0" in each.get("/metrics").text for each in (api, other))
         refused(api.post_run(input={"number": 8}, thread="t"), 409, "thread_busy")

@@ -2,7 +2,7 @@
 
 from ..execution import AgentExecution
 from ..middleware import Middleware
-from ..pipeline import Pipeline
+from ..pipeline import Pipeline, inherited_from
 from .approval import Approvals, Decisions
 from .arguments import Arguments
 from .background import Background
@@ -25,8 +25,7 @@ from .structured_output import StructuredOutput
 def pipeline_for(execution: AgentExecution) -> Pipeline:
     """Outermost first. A feature that the run does not use is left out."""
     agent, services = execution.agent, execution.services
-    own = [*services.middleware, *agent.middleware]
-    inherited = {id(each): each for lead in execution.leads for each in lead.middleware if each not in own}.values()
+    inherited = inherited_from(execution.leads, [*services.middleware, *agent.middleware])
     users = [*services.middleware, *inherited, *agent.middleware]
 
     middleware: list[Middleware | bool | None] = [

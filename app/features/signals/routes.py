@@ -30,7 +30,7 @@ class SignalReceipt(Record):
 async def send_signal(run_id: str, name: str, me: Me, key: Key = None) -> SignalReceipt:
     """Gives any JSON to a workflow's `wait_for`. It takes a service key, or the link from `ctx.signal_url`.
 
-    It is safe to repeat, with or without a key.
+    It is safe to repeat. A key is needed only where one child after another waits under the same name.
     """
     signals, asker = me.runtime.feature(Signals), me.principal
     if (signature := me.request.query_params.get(SIGNATURE)) is not None:
@@ -46,5 +46,5 @@ async def send_signal(run_id: str, name: str, me: Me, key: Key = None) -> Signal
     is_theirs = owner is not None and asker.id in (None, user_of(owner))
     if owner is None or not (signature or (is_theirs and (asker.owner == "" or asker.tenant == tenant_of(owner)))):
         raise NotFound.of("run", run_id)
-    await signals.send(owner, run_id, name, await me.request.json() if await me.request.body() else None)
+    await signals.send(owner, run_id, name, await me.request.json() if await me.request.body() else None, key)
     return SignalReceipt(run_id=run_id, name=name)
