@@ -165,10 +165,12 @@ def serving(app, port=None):
 class Replica:
     """`treadle serve` as a process of its own, which a test can signal. Keywords are environment variables."""
 
-    def __init__(self, folder, *arguments, port=None, command=("treadle", "serve"), **environment):
+    def __init__(
+        self, folder, *arguments, port=None, command=("treadle", "serve"), python=sys.executable, **environment
+    ):
         self.port = port or free_port()
         self.log = folder / f"replica-{self.port}.log"
-        command = [sys.executable, "-m", *command, *map(str, arguments), "--port", str(self.port)]
+        command = [python, "-m", *command, *map(str, arguments), "--port", str(self.port)]
         with self.log.open("ab") as log:
             environment = os.environ | {name: str(value) for name, value in environment.items()}
             self.process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
