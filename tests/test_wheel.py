@@ -77,7 +77,8 @@ def test_it_needs_no_extra_and_names_one_that_is_missing(wheel, home, tmp_path):
     uv("pip", "install", "--python", site, "-c", ROOT / "constraints.txt", wheel)
     python = site / "bin/python"
 
-    with Replica(home, "app.py", python=python) as replica:
+    with Replica(home, "app.py", python=python, OTEL_EXPORTER_OTLP_ENDPOINT="http://127.0.0.1:9") as replica:
+        assert "treadle[otel]" in replica.log.read_text()
         does_its_job(api := replica.client, site)
         file = upload(api, docx("<w:p><w:r><w:t>Dear Ann</w:t></w:r></w:p>"), "letter.docx")
         assert "Dear Ann" in api.get(f"/attachments/{file['id']}/text").text

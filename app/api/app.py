@@ -21,6 +21,7 @@ from ..features.summaries import routes as summaries
 from ..features.tasks import routes as tasks
 from ..features.webhooks import routes as webhooks
 from ..telemetry.logs import keep_signatures_out_of_access_logs
+from ..telemetry.operations import can_export_traces
 from . import console, protocols, reference
 from .gate import Gate
 from .openapi import complete
@@ -46,7 +47,12 @@ class TreadleApp(FastAPI):
             redoc_url=None,
             form_limits={"max_files": 1, "max_fields": 1},
             # Traces only, and only if OTEL_EXPORTER_OTLP_ENDPOINT is set. Its logs would quote bad requests.
-            telemetry={"auto_configure": True, "metrics": False, "logs": False, "operation_spans": False},
+            telemetry={
+                "auto_configure": can_export_traces(),
+                "metrics": False,
+                "logs": False,
+                "operation_spans": False,
+            },
         )
         self.state.service, self.state.send_buffers, self.state.throttle = service, SendBuffers(), ReaderThrottle()
         service.app = self

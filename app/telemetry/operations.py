@@ -2,10 +2,12 @@
 
 import contextvars
 import logging
+import os
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 
 from opentelemetry import context, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
@@ -20,6 +22,14 @@ from .logs import about, current_ids, set_ids
 
 log = logging.getLogger("treadle.runs")
 _tracer = trace.get_tracer("treadle")
+
+
+def can_export_traces() -> bool:
+    """Warns if they are asked for in vain."""
+    is_installed = find_spec("opentelemetry.sdk") is not None
+    if not is_installed and any(map(os.getenv, ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"))):
+        log.warning("No traces are sent. They need the extra 'otel': run pip install 'treadle[otel]'.")
+    return is_installed
 
 
 @dataclass

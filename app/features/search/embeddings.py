@@ -71,7 +71,9 @@ class LocalEmbedder(Embedder):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         if not find_spec("fastembed"):
-            raise ConfigurationError(f'TREADLE_EMBEDDING_MODEL={name} needs an extra: pip install ".[embeddings]"')
+            raise ConfigurationError(
+                f'TREADLE_EMBEDDING_MODEL={name} needs an extra: pip install "treadle[embeddings]"'
+            )
         self._loaded: Any = None
         self._loading = threading.Lock()
 
