@@ -122,7 +122,13 @@ class Client(httpx.Client):
         return self.post(f"/runs/{run_id}/continue", json={"decisions": decisions, "stream": False, **body})
 
     def messages(self, thread):
-        return ok(self.get(f"/threads/{thread}/messages", params={"limit": 1000}))["data"]
+        """All of them. Large messages take more than one page."""
+        page = ok(self.get(path := f"/threads/{thread}/messages", params={"limit": 1000}))
+        found = page["data"]
+        while page["next_cursor"]:
+            page = ok(self.get(path, params={"limit": 1000, "cursor": page["next_cursor"]}))
+            found += page["data"]
+        return found
 
 
 class _QuickServer(uvicorn.Server):
