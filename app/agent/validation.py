@@ -83,4 +83,6 @@ def check_capabilities(
         is_all_scans = file.attributes.get("scanned_pages", 0) >= file.attributes.get("pages", 1)
         has_text = "text" in file.parts and ("recognised_pages" in file.attributes or not is_all_scans)
         if file.status == "processed" and not has_text and not native_parts(file, can):
-            raise refuse(f"take {file.filename!r} ({file.mime_type}), which has no text form")
+            is_picture = file.mime_type.startswith("image/") or "scanned_pages" in file.attributes
+            hint = ". Text in scans and photos is read where the extra `ocr` is installed" if is_picture else ""
+            raise refuse(f"take {file.filename!r} ({file.mime_type}), which has no text form{hint}")

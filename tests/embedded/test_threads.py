@@ -119,7 +119,7 @@ async def test_media_reaches_only_a_model_that_takes_it_and_may_be_sent_it():
         ScriptedModel(call("size"), ".", ".", capabilities=Capabilities(media=frozenset())),
     )
     await Agent(model=seeing).run(message)
-    with pytest.raises(InvalidRequest, match="no text form"):
+    with pytest.raises(InvalidRequest, match=r"no text form.*extra `ocr`"):
         await Agent(model=blind).run(message)
     result = await Agent(model=blind, tools=[size], send_media_to_model=False).run(message)
     assert result.execution.tool_calls[0].result == len(base64.b64decode(PIXEL))
