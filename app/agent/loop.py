@@ -13,8 +13,8 @@ from . import pipeline
 from .execution import AgentExecution
 from .model_call import call_model
 from .own_tools import OwnTool
-from .spec import is_reserved
 from .tool_calls import settle_calls
+from .tool_names import is_reserved
 from .toolbox import Toolbox
 
 

@@ -8,7 +8,6 @@ import re
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, Literal, Self, cast, get_args
 
@@ -33,23 +32,14 @@ from .knowledge import KnowledgeSpec
 from .middleware import Middleware
 from .runnable import Runnable
 from .services import Services
+from .tool_names import MEMORY_TOOLS, SCHEDULING_TOOLS, SEARCH_KNOWLEDGE, is_reserved, member_tool
 
 Mode = Literal["standalone", "member", "delegator", "orchestration"]
 Policy = Literal["allow", "ask", "deny"]
 ToolsFunction = Callable[[RunContext], Iterable[ToolLike] | Awaitable[Iterable[ToolLike]]]
 SchemaSource = JsonObject | type[BaseModel]
 
-OWN_TOOLS = "agent."  # the prefix of the tools that the loop itself offers
-SCHEDULING_TOOLS = "agent.schedule", "agent.list_schedules", "agent.cancel_schedule"
-SEARCH_KNOWLEDGE = "agent.search_knowledge"
-MEMORY_TOOLS = REMEMBER, FORGET, SEARCH_THREADS = "agent.remember", "agent.forget", "agent.search_threads"
 MAX_MEMBER_DEPTH = 5
-_OWN_NAMES = [
-    *("answer", "terminate", "read_result", "read_attachment", "query_table", "member_.*"),
-    *("list_tasks", "cancel_task", "schedule", "list_schedules", "cancel_schedule"),
-    *("search_knowledge", "remember", "forget", "search_threads", "search_history", "read_history"),
-]
-_OWN_WIRE_NAME = re.compile(f"agent_({'|'.join(_OWN_NAMES)})")
 _NAME = re.compile(r"\w([\w .-]{0,62}\w)?")
 _changing_tools = threading.Lock()
 _TEXTS = (
@@ -378,12 +368,3 @@ def _takes_context(function: Callable[..., Any]) -> bool:
         return False
     needed = [each for each in inspect.signature(function).parameters.values() if each.default is each.empty]
     return len(needed) == 1 and (needed[0].annotation is needed[0].empty or "RunContext" in str(needed[0].annotation))
-
-
-def member_tool(name: str) -> str:
-    return f"{OWN_TOOLS}member.{name}"
-
-
-@lru_cache(maxsize=1024)
-def is_reserved(tool_name: str) -> bool:
-    return _OWN_WIRE_NAME.fullmatch(wire_name(tool_name)) is not None

@@ -12,7 +12,7 @@ from . import pipeline
 from .execution import AgentExecution
 from .own_tools import ClientsTool, client_spec, is_internal
 from .runnable import Runnable
-from .spec import is_reserved
+from .tool_names import is_reserved
 
 
 class Toolbox:

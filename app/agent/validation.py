@@ -13,7 +13,8 @@ from .media import native_parts
 from .own_tools import client_spec
 from .runnable import Runnable
 from .services import Services
-from .spec import AgentSpec, is_reserved
+from .spec import AgentSpec
+from .tool_names import is_reserved
 
 MAX_TOOL_PATTERNS = 200  # in all of a run's client tools
 

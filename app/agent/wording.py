@@ -1,15 +1,7 @@
 """What the loop itself says to models."""
 
 from ..core.models import wire_name
-from .spec import OWN_TOOLS
-
-ANSWER = f"{OWN_TOOLS}answer"
-TERMINATE = f"{OWN_TOOLS}terminate"
-READ_RESULT = f"{OWN_TOOLS}read_result"
-READ_ATTACHMENT = f"{OWN_TOOLS}read_attachment"
-SEARCH_HISTORY = f"{OWN_TOOLS}search_history"
-READ_HISTORY = f"{OWN_TOOLS}read_history"
-QUERY_TABLE = f"{OWN_TOOLS}query_table"
+from .tool_names import ANSWER, TERMINATE
 
 RESEARCH = (
     "You are working on your own, over many steps. What you write is shown as progress and does not end the work. "

@@ -10,7 +10,7 @@ from ...core.messages import Message
 from ...core.models import Capabilities, Media, ModelRequest, Reply, wire_name
 from ...providers import resolve_model
 from ...tools import RunContext
-from .. import wording
+from .. import tool_names
 from ..execution import AgentExecution
 from ..media import MAX_NATIVE_PAGES, native_parts
 from ..middleware import CallModel
@@ -97,7 +97,7 @@ class Delivery:
 
     def _cut_result(self, message: Message) -> str:
         which = f'tool_call_id "{message.tool_call_id}"'
-        rest = self._rest(self._excerpt, len(message.content) + message.unloaded_chars, wording.READ_RESULT, which)
+        rest = self._rest(self._excerpt, len(message.content) + message.unloaded_chars, tool_names.READ_RESULT, which)
         return f"{message.content[: self._excerpt]}\n{rest}"
 
     def _rest(self, shown: int, length: int, reader: str, which: str) -> str:
@@ -153,9 +153,9 @@ class Delivery:
             about_tables.append((await self._contents.remarks(file, outline(file)))[: self._excerpt // 2])
             if self._capabilities.tools:
                 shown = min(shown, SAMPLE_CHARS)
-                self.readers.add(wording.QUERY_TABLE)
+                self.readers.add(tool_names.QUERY_TABLE)
                 about_tables.append(how_to_query(file))
-        rest = self._rest(shown, length, wording.READ_ATTACHMENT, f"attachment_id {to_json_text(file.id)}")
+        rest = self._rest(shown, length, tool_names.READ_ATTACHMENT, f"attachment_id {to_json_text(file.id)}")
         return "\n".join([as_data(whole[:shown]), rest, *about_tables])
 
     async def _send_natively(self, message: Message, file: Attachment) -> list[Media]:

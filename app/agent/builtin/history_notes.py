@@ -7,12 +7,12 @@ from ...core.encoding import to_json_text
 from ...core.files import Attachment
 from ...core.messages import Message
 from ...core.models import wire_name
-from .. import wording
+from .. import tool_names
 
 MAX_FILES_NAMED = 30
 SHORTEST_CLEARED = 200  # characters; the note in a result's place has about half as many
 _OUR_TAG = re.compile(r"<(?=\s*/?\s*(?:summary|conversation|message)\b)", re.IGNORECASE)
-_SEARCH, _READ = wire_name(wording.SEARCH_HISTORY), wire_name(wording.READ_HISTORY)
+_SEARCH, _READ = wire_name(tool_names.SEARCH_HISTORY), wire_name(tool_names.READ_HISTORY)
 
 
 def quoted(text: str) -> str:
@@ -34,7 +34,7 @@ def note_on_earlier(
     if files:
         named = ", ".join(f"{quoted(to_json_text(file.filename))} ({file.id})" for file in files[-MAX_FILES_NAMED:])
         more = f", and {len(files) - MAX_FILES_NAMED} older ones" if len(files) > MAX_FILES_NAMED else ""
-        how = f" To read one, call {wire_name(wording.READ_ATTACHMENT)}." if can_read_files else ""
+        how = f" To read one, call {wire_name(tool_names.READ_ATTACHMENT)}." if can_read_files else ""
         parts.append(f"[Earlier files: {named}{more}.{how}]")
     return "\n".join(parts)
 

@@ -13,7 +13,7 @@ from ..children import outcome_of_child, run_child
 from ..execution import AgentExecution
 from ..own_tools import OwnTool
 from ..pipeline import Builtin
-from ..spec import member_tool
+from ..tool_names import member_tool
 
 DEFAULT_ROUNDS = 5
 PARAMETERS = {

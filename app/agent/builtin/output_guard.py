@@ -5,7 +5,7 @@ from dataclasses import replace
 from ...core.encoding import clean_text
 from ...core.models import ModelRequest, Reply
 from ...tools import RunContext
-from .. import wording
+from .. import tool_names
 from ..execution import AgentExecution
 from ..hooks import guard_strings
 from ..middleware import CallModel
@@ -36,7 +36,7 @@ class OutputGuard(Builtin):
         guarded = replace(answer, text=await self._text(answer.text), reasoning=await self._text(answer.reasoning))
         guarded.tool_calls = [
             call.model_copy(update={"arguments": await guard_strings(call.arguments, self._text)})
-            if call.name in (wording.ANSWER, wording.TERMINATE)  # their arguments become the answer
+            if call.name in (tool_names.ANSWER, tool_names.TERMINATE)  # their arguments become the answer
             else call
             for call in answer.tool_calls
         ]

@@ -11,7 +11,7 @@ from ...core.records import JsonObject
 from ...ranking import Passage, rank, split
 from ...store import messages
 from ...tools import ToolContext, ToolOutcome
-from .. import wording
+from .. import tool_names
 from ..execution import AgentExecution
 from ..own_tools import OwnTool
 from .file_contents import FileContents, as_data, excerpt_chars
@@ -91,7 +91,7 @@ def _line(passage: Passage) -> str:
 
 
 class ReadResult(_Reader):
-    spec = _spec(wording.READ_RESULT, "Read on in, or search, a long tool result.", "tool_call_id")
+    spec = _spec(tool_names.READ_RESULT, "Read on in, or search, a long tool result.", "tool_call_id")
 
     async def _text(self, arguments: JsonObject, end: int | None) -> _Text | None:
         execution, call_id = self.execution, arguments["tool_call_id"]
@@ -104,7 +104,7 @@ class ReadResult(_Reader):
 
 
 class ReadAttachment(_Reader):
-    spec = _spec(wording.READ_ATTACHMENT, "Read on in, or search, the text of a long attachment.", "attachment_id")
+    spec = _spec(tool_names.READ_ATTACHMENT, "Read on in, or search, the text of a long attachment.", "attachment_id")
 
     async def _text(self, arguments: JsonObject, end: int | None) -> _Text | None:
         for file in self.execution.attachments:

@@ -5,14 +5,14 @@ from ...core.messages import ToolCall
 from ...core.models import ModelRequest, Reply, ToolSpec
 from ...core.records import JsonObject
 from ...tools import RunContext, ToolContext, ToolOutcome
-from .. import wording
+from .. import tool_names, wording
 from ..execution import AgentExecution
 from ..middleware import CallModel
 from ..own_tools import OwnTool
 from ..pipeline import Builtin
 
 SPEC = ToolSpec(
-    wording.TERMINATE,
+    tool_names.TERMINATE,
     "End the work, and report.",
     {
         "type": "object",

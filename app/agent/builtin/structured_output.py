@@ -14,7 +14,7 @@ from ...core.schemas import Schema, describe
 from ...providers import resolve_model
 from ...tools import RunContext, ToolContext, ToolOutcome
 from ...tools.outcome import MAX_NESTING
-from .. import wording
+from .. import tool_names, wording
 from ..execution import AgentExecution
 from ..middleware import CallModel
 from ..own_tools import OwnTool
@@ -43,7 +43,7 @@ class StructuredOutput(Builtin):
 
     def _asking_for_it(self, request: ModelRequest) -> ModelRequest:
         model, schema = resolve_model(request.model or self.execution.model), self._schema.json
-        others = [spec for spec in request.tools if spec.name != wording.ANSWER]
+        others = [spec for spec in request.tools if spec.name != tool_names.ANSWER]
         if model.enforces(schema, with_tools=bool(others)) and not self.agent.autoresearch:
             return replace(request, tools=others, output_schema=schema)
         in_text = wording.ANSWER_IN_JSON.format(schema=to_json_text(schema))
@@ -87,7 +87,7 @@ class Answer(OwnTool):
     def __init__(self, execution: AgentExecution, schema: Schema) -> None:
         parameters, self._is_wrapped = schema.as_tool_parameters()
         super().__init__(
-            execution, ToolSpec(wording.ANSWER, "Give your final answer. This ends your turn.", parameters)
+            execution, ToolSpec(tool_names.ANSWER, "Give your final answer. This ends your turn.", parameters)
         )
         self._schema = schema
 

@@ -13,7 +13,7 @@ from ...agent.execution import AgentExecution
 from ...agent.middleware import CallModel
 from ...agent.own_tools import is_clients
 from ...agent.pipeline import Builtin
-from ...agent.spec import member_tool
+from ...agent.tool_names import member_tool
 from ...core.encoding import to_json_text
 from ...core.errors import Refuse, TreadleError
 from ...core.messages import Message, Usage

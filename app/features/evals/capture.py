@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from ...agent.builtin.window import first_kept
-from ...agent.spec import AgentSpec, is_reserved, member_tool
+from ...agent.spec import AgentSpec
+from ...agent.tool_names import MEMBER_PREFIX, is_reserved
 from ...core.errors import Conflict
 from ...core.messages import Message
 from ...core.runs import FOLLOWED, RunOptions
@@ -71,7 +72,7 @@ def _results(transcript: Sequence[Message]) -> list[RecordedResult]:
         )
         for message in transcript
         if message.role == "tool" and message.outcome != "cancelled" and (call := calls.get(message.tool_call_id or ""))
-        if isinstance(call.arguments, dict) and not call.name.startswith(member_tool(""))
+        if isinstance(call.arguments, dict) and not call.name.startswith(MEMBER_PREFIX)
     ]
 
 

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from ...agent.execution import AgentExecution
 from ...agent.own_tools import OwnTool
 from ...agent.pipeline import Builtin
-from ...agent.spec import SEARCH_KNOWLEDGE
+from ...agent.tool_names import SEARCH_KNOWLEDGE
 from ...core.errors import InvalidRequest, Unavailable
 from ...core.messages import Source, ToolCall
 from ...core.models import Reply, ToolSpec

@@ -7,7 +7,7 @@ from ...agent.execution import AgentExecution
 from ...agent.middleware import CallModel
 from ...agent.own_tools import OwnTool
 from ...agent.pipeline import Builtin
-from ...agent.spec import FORGET, REMEMBER, SEARCH_THREADS
+from ...agent.tool_names import FORGET, REMEMBER, SEARCH_THREADS
 from ...core.encoding import to_json, to_json_text
 from ...core.errors import Conflict, InvalidRequest, Unavailable
 from ...core.messages import ToolCall

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
+from ...agent import tool_names
 from ...agent.execution import AgentExecution
 from ...agent.own_tools import OwnTool
 from ...agent.pipeline import Builtin
-from ...agent.spec import SCHEDULING_TOOLS
 from ...core.clock import clock
 from ...core.encoding import shorten
 from ...core.errors import InvalidRequest, TreadleError, Unavailable
@@ -39,7 +39,7 @@ def _spec(name: str, description: str, *required: str, **properties: JsonObject)
 
 
 ADD = _spec(
-    SCHEDULING_TOOLS[0],
+    tool_names.SCHEDULE,
     "Come back to this conversation later. Give exactly one of in_seconds, at and cron.",
     "message",
     message={"type": "string", "description": "A note that tells you what to do when the time comes."},
@@ -48,9 +48,9 @@ ADD = _spec(
     cron={"type": "string", "description": "Again and again, such as '0 9 * * mon-fri'."},
     timezone={"type": "string", "description": "Of at and cron, such as Europe/Paris. By default, UTC."},
 )
-LIST = _spec(SCHEDULING_TOOLS[1], "List what is scheduled in this conversation.")
+LIST = _spec(tool_names.LIST_SCHEDULES, "List what is scheduled in this conversation.")
 CANCEL = _spec(
-    SCHEDULING_TOOLS[2], "Cancel something that is scheduled in this conversation.", "id", id={"type": "string"}
+    tool_names.CANCEL_SCHEDULE, "Cancel something that is scheduled in this conversation.", "id", id={"type": "string"}
 )
 
 

@@ -5,7 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from ...agent.spec import OWN_TOOLS, member_tool
+from ...agent import tool_names
 from ...core.messages import Message
 from ...ranking import Passage, split
 from ...store import unindexed
@@ -67,6 +67,6 @@ def searchable(message: Message) -> Message | None:
     if not (shown := message.for_clients()) or shown.role != "tool":
         return shown
     name = shown.name or ""
-    if name.startswith(OWN_TOOLS) and not name.startswith(member_tool("")):
+    if name.startswith(tool_names.PREFIX) and not name.startswith(tool_names.MEMBER_PREFIX):
         return None
     return shown.model_copy(update={"content": shown.content[:MAX_RESULT_CHARS]})

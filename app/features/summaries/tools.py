@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 
-from ...agent import wording
+from ...agent import tool_names
 from ...agent.builtin.file_contents import excerpt_chars
 from ...agent.builtin.history_notes import quoted
 from ...agent.execution import AgentExecution
@@ -47,7 +47,7 @@ def _label(message: Message) -> str:
 
 class SearchHistory(_Recall):
     spec = ToolSpec(
-        wording.SEARCH_HISTORY,
+        tool_names.SEARCH_HISTORY,
         "Search all messages of this conversation.",
         {"type": "object", "properties": {"query": {"type": "string", "maxLength": 200}}, "required": ["query"]},
     )
@@ -70,12 +70,12 @@ class SearchHistory(_Recall):
 def _is_recall(message: Message) -> bool:
     """An earlier search would match its own words."""
     names = {message.name, *(call.name for call in message.tool_calls)}
-    return not names.isdisjoint((wording.SEARCH_HISTORY, wording.READ_HISTORY))
+    return not names.isdisjoint((tool_names.SEARCH_HISTORY, tool_names.READ_HISTORY))
 
 
 class ReadHistory(_Recall):
     spec = ToolSpec(
-        wording.READ_HISTORY,
+        tool_names.READ_HISTORY,
         "Read this conversation's messages, from the one with this sequence number on.",
         {
             "type": "object",

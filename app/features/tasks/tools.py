@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ...agent.execution import AgentExecution
 from ...agent.own_tools import OwnTool
 from ...agent.pipeline import Builtin
+from ...agent.tool_names import CANCEL_TASK, LIST_TASKS
 from ...core.encoding import to_json_text
 from ...core.errors import Unavailable
 from ...core.messages import ToolCall
@@ -19,9 +20,9 @@ if TYPE_CHECKING:
     from ...service.runtime import Runtime
 
 LISTED = 50
-_LIST = ToolSpec("agent.list_tasks", "List this conversation's background tasks.", {"type": "object", "properties": {}})
+_LIST = ToolSpec(LIST_TASKS, "List this conversation's background tasks.", {"type": "object", "properties": {}})
 _CANCEL = ToolSpec(
-    "agent.cancel_task",
+    CANCEL_TASK,
     "Cancel a background task that has not ended.",
     {
         "type": "object",
