@@ -39,7 +39,7 @@ _MAY_RAISE = {"check_call": _TOOL_SIGNALS, "wrap_tool": _TOOL_SIGNALS, "on_answe
 
 
 def hooks_of(middleware: Middleware) -> frozenset[str]:
-    """Those that its class overrides. No other is ever called."""
+    """The hooks that a middleware's class overrides. No other is ever called."""
     kind: type = type(middleware)
     return _overridden(kind)
 

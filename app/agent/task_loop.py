@@ -9,7 +9,7 @@ from .toolbox import Toolbox
 
 
 class TaskLoop(AgentLoop):
-    """It settles its one call, and no model is called."""
+    """Runs a background task: one tool call, and no model."""
 
     async def advance(self) -> None:
         if self.open_calls():

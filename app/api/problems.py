@@ -70,7 +70,7 @@ def handle_errors(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def raised(request: Request, error: HTTPException) -> Response:
-        """By the router, or by the user's `authenticate`."""
+        """An `HTTPException` comes from the router, or from the user's `authenticate`."""
         status, detail = error.status_code, str(error.detail)
         if status in (404, 405) and detail == _title(status):
             detail = f"There is no {request.method} at this path. /docs lists the routes."

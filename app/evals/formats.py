@@ -23,7 +23,7 @@ def _cost(usage: Usage, runs: int = 1) -> str:
 
 
 def _cells(case: CaseReport) -> tuple[str, str, str]:
-    """Its result, and what one attempt took."""
+    """A case's result, and the mean cost and seconds of an attempt."""
     count, seconds = len(case.attempts), [attempt.seconds for attempt in case.attempts]
     result = "pass" if case.passed else "FLAKY" if case.passes else "FAIL"
     spread = f" ({min(seconds):.1f}-{max(seconds):.1f})" * (count > 1)

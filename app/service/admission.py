@@ -147,7 +147,7 @@ class Admission:
         return run.model_copy()
 
     async def _lock_thread(self, db: Session, accepted: _Accepted) -> StoredThread:
-        """And refuse the run if it may not be had."""
+        """Lock the run's thread, and refuse the run if it may not have that thread."""
         request, owner, message = accepted.request, accepted.owner, accepted.input.message
         if earlier := await idempotency.reserve(db, owner, request.key, accepted.state.run.id):
             raise _Join(earlier)

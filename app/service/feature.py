@@ -29,20 +29,23 @@ class Feature(Extension):
         self.runtime = runtime
 
     async def start(self) -> None:
-        """Before the runtime takes up any run."""
+        """Called before the runtime takes up any run."""
 
     async def stop(self) -> None:
-        """After it has let go of the last."""
+        """Called after the runtime has let go of its last run."""
 
     def on_rest(self, execution: Execution, ending: RunState) -> Effect | None:
         """A root run is about to end, pause or wait. What this returns is stored in that transaction."""
         return None
 
     async def on_fork(self, db: Session, source: StoredThread, fork: StoredThread) -> None:
-        """In the transaction that makes a thread from the first messages of another."""
+        """Called in the transaction that makes a thread from the first messages of another."""
 
     async def on_rewind(self, db: Session, stored: StoredThread, count: int) -> None:
-        """In the transaction that takes away a thread's messages after the first `count`. Others take their places."""
+        """Called in the transaction that takes away a thread's messages after the first `count`.
+
+        New messages will have their sequence numbers.
+        """
 
     async def on_erase(self, owner: str) -> None:
         """Remove what it keeps of an owner outside its tables, whose rows go next. It may be called again."""

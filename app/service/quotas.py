@@ -73,7 +73,7 @@ class Quotas:
                 self._ample.add((owner, limit.scope))
 
     async def check_text(self, db: Session, owner: str, new: Sequence[Message]) -> None:
-        """For messages that no run adds."""
+        """Refuse messages that would take the owner over the storage limit. This is for those that no run adds."""
         if new:
             size = sum(len(message.content.encode()) for message in new)
             await _check_stored(db, owner, size, self._limits("max_stored_bytes", owner))

@@ -34,8 +34,8 @@ from .quotas import Quotas
 from .sizes import check_text
 from .threads import page_of_messages
 
-CANCEL_SECONDS = 3  # that a cancel waits to see the run end; a dead worker's lease may take longer
-MESSAGE_BYTES, EVENT_BYTES = 2**23, 2**22  # that a client is sent with a result
+CANCEL_SECONDS = 3  # how long a cancel waits to see the run end; a dead worker's lease may take longer
+MESSAGE_BYTES, EVENT_BYTES = 2**23, 2**22  # the most that a client is sent with a result
 
 
 class Continued(NamedTuple):

@@ -87,7 +87,7 @@ async def hold(db: Session, owner: str, thread_uid: str, ids: Collection[str]) -
 
 
 async def unhold(db: Session, thread_uid: str, ids: Collection[str]) -> None:
-    """For files that another thread has come to hold."""
+    """End this thread's hold on files that another thread now holds."""
     await db.run_each(_UNHOLD, [{"thread_uid": thread_uid, "file_id": file_id} for file_id in ids])
 
 

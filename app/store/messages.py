@@ -177,7 +177,7 @@ async def page(
 
 
 def how_many_fit(rows: Iterable[Row], max_bytes: int = PAGE_BYTES) -> int:
-    """By the `size` of each. The first always does."""
+    """How many rows fit a page, by the `size` of each. The first always does."""
     return max(1, bisect(list(accumulate(row.size for row in rows)), max_bytes))
 
 

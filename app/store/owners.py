@@ -153,7 +153,7 @@ def _settle(table: Table) -> ClauseElement:
 
 
 async def move(db: Session, old: str, new: str) -> None:
-    """After `find_clash` has found none."""
+    """Give all that `old` owns to `new`. The caller has checked with `find_clash` first."""
     for table in (*_PASSING, usage):
         for row in await db.all(_clashes(table)[0], of_owner=old, new=new):
             key = {f"old_{name}": value for name, value in row._asdict().items()}

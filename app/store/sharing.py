@@ -62,7 +62,7 @@ async def sharers(db: Session, thread_uid: str, sequence: int) -> list[str]:
 
 
 async def paths(db: Session, counts: Mapping[str, int]) -> dict[str, Path]:
-    """For threads that are given by their uids, with their numbers of messages."""
+    """Each thread's `Path`. `counts` has the threads' numbers of messages, by uid."""
     before: dict[str, Place] = {}
     wanted = list({*counts, *await messages.holders(db, next(iter(counts)))})
     while some := wanted[:_AT_ONCE]:

@@ -69,7 +69,7 @@ class Done:
 
 
 def _nowhere(_name: str, _data: Any) -> None:
-    """Where the events of a context go that belongs to no run."""
+    """Drops the events of a context that belongs to no run."""
 
 
 @dataclass

@@ -105,7 +105,7 @@ class Approvals(Builtin):
         return "ask" if is_in_doubt else None
 
     def _unmatched_names(self) -> list[str]:
-        """Of `tool_policy`. Once every tool is known, such a name is an error."""
+        """The names in `tool_policy` that match no tool. Once every tool is known, such a name is an error."""
         execution, policies = self.execution, self.agent.tool_policy
         names = [name for name in policies if name not in execution.all_tools and name not in execution.tools]
         if self.agent.tools_function:  # it may leave a tool out for one user, so only a near miss counts

@@ -18,7 +18,7 @@ from ..pipeline import Builtin
 
 
 class Limits(Builtin):
-    """It is the outermost, so what it counts is stored together with the reply."""
+    """Holds a run to its limits. It is the outermost middleware, so what it counts is stored with the reply."""
 
     async def wrap_run(self, call_next: Callable[[], Awaitable[None]]) -> None:
         if self.agent.max_duration is None:
@@ -73,7 +73,7 @@ class Limits(Builtin):
             execution.emit(events.IterationStart(iteration_number=progress.iterations + 1, max_iterations=most))
 
     def _count_call(self) -> str | None:
-        """Or say why it may not run."""
+        """Count a tool call towards the limits. If it may not run, returns the reason for the model."""
         if spent := spent_limit(self.execution):
             return f"Not run: the run has reached its {spent.replace('_', ' ')}."
         lineage = _agents(self.execution)

@@ -64,7 +64,7 @@ class ModelRetry(Builtin):
         return bool(fallbacks) and model is not resolve_model(fallbacks[-1])
 
     async def _wait_for_earlier_limit(self, model: Model) -> None:
-        """One that another run has met, or that this run met before it moved to this process."""
+        """Wait out a rate limit that another run has met, or that this run met before it moved to this process."""
         for endpoint in [endpoint for endpoint, until in _closed_until.items() if until < time.monotonic()]:
             _closed_until.pop(endpoint, None)
         own = (self.progress.retry_at - now()).total_seconds() if self.progress.retry_at else 0

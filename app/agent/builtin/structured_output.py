@@ -80,7 +80,7 @@ def _reject(
 
 
 class Answer(OwnTool):
-    """It is offered and never forced, since new models refuse a forced choice."""
+    """The tool that takes the final answer. Its use is never forced, since new models refuse a forced choice."""
 
     is_internal, counts = True, False
 

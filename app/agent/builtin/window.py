@@ -112,7 +112,7 @@ class View:
 
     @cached_property
     def earlier_files(self) -> list[Attachment]:
-        """Of the messages that are left out."""
+        """The files of the messages that are left out."""
         if self.start == 1 or not (files := self.execution.own_attachments):
             return []
         sent = {file.id for message in (*self.questions, *self.recent) for file in message.attachments}

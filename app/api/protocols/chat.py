@@ -94,7 +94,7 @@ class Chat:
 
     @asynccontextmanager
     async def _prepared(self, questions: Sequence[Question]) -> AsyncIterator[list[Message]]:
-        """As messages, with their files stored."""
+        """The questions as messages, with their files stored."""
         me, ready = self._me, []
         async with AsyncExitStack() as stack:
             for question in questions:

@@ -16,7 +16,7 @@ def prompt_for(call: PendingCall) -> str:
 
 
 def bare_word(reply: str) -> str:
-    """Without capitals, quotes or a full stop, so that "Approve." counts as "approve"."""
+    """The reply without capitals, quotes or a full stop, so that "Approve." counts as "approve"."""
     return reply.strip().strip("\"'.!").casefold()
 
 

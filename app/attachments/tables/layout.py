@@ -13,7 +13,7 @@ __all__ = ["HEAD_ROWS", "MAX_TABLES", "Cell", "Table", "describe", "markdown_row
 Row = Sequence[Cell]
 
 HEAD_ROWS, FOOT_ROWS = 200, 5
-MAX_TABLES, MAX_COLUMNS, NAME_CHARACTERS = 20, 100, 80  # that an attachment's attributes list
+MAX_TABLES, MAX_COLUMNS, NAME_CHARACTERS = 20, 100, 80  # the most that an attachment's attributes list
 SAMPLE_ROWS, SAMPLE_CHARACTERS = 3, 400
 TOTAL = re.compile(
     r"\s*((grand |sub-?)?total[es]?( général)?|sum|summe|gesamt(summe)?|totaal|summa|suma"

@@ -26,7 +26,7 @@ from .waiting import Replica, WaitingRun
 
 router = guarded_router("admin")
 
-CATCH_UP_BATCHES = 3  # that a request for figures adds itself, so that they include the run that has just ended
+CATCH_UP_BATCHES = 3  # a request for figures first tallies up to this many, to include runs that have just ended
 
 
 def _in_utc(at: datetime) -> datetime:

@@ -34,7 +34,7 @@ async def _remove_threads(runtime: "Runtime", owner: str) -> bool:
 
 
 async def _remove_files(runtime: "Runtime", owner: str) -> bool:
-    """Those that were never sent, are half written, or whose removal has failed before."""
+    """Remove the files that no thread holds: those never sent, half written, or whose removal failed before."""
     async with runtime.database.transaction() as db:
         condemned = await attachments.condemn_all_of(db, owner)
     if not await runtime.files.remove(condemned):

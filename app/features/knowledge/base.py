@@ -22,7 +22,7 @@ from .indexing import index_documents
 from .reading import MAX_TEXT_BYTES, TOO_LONG, read_path
 from .records import Content, Document, DocumentText, PassageMatch
 
-FIRST_SYNC_SECONDS = 10  # that a server's search waits for a folder
+FIRST_SYNC_SECONDS = 10  # how long a search on a server waits for a folder's first sync
 
 
 def collection_of(spec: KnowledgeSpec, principal: Principal) -> Collection:
@@ -82,7 +82,7 @@ class Base:
         return documents.shown(row, await self._engine.complete_to(db, self.collection))
 
     async def text(self, document_id: str, page: int) -> DocumentText:
-        """Of that page; or of the whole document, if it has no pages."""
+        """The text of that page; or of the whole document, if it has no pages."""
         async with self._database.read() as db:
             if not (row := await documents.text_of(db, self.collection, document_id)):
                 raise NotFound.of("document", document_id)

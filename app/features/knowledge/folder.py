@@ -35,7 +35,7 @@ class Folder:
 
     @property
     def is_synced(self) -> bool:
-        """At least once."""
+        """Whether the folder has been synced at least once."""
         return self._synced is not None
 
     def sync(self) -> asyncio.Task[None]:

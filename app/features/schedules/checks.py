@@ -108,7 +108,7 @@ async def settled_changes(
 
 
 async def check_room(runtime: Runtime, db: Session, owner: str) -> None:
-    """For one more, while the owner is locked."""
+    """Refuse one more schedule if the owner is at their limit. The caller has locked the owner."""
     limit = runtime.quotas.user_limit("max_schedules", owner)
     if limit and await store.count_unfinished(db, owner) >= limit:
         detail = f"You may have {limit} schedules (TREADLE_USER_MAX_SCHEDULES). Delete one."

@@ -66,7 +66,7 @@ async def start_run(
     also_store: Callable[[Session, Run], Awaitable[None]],
     key: IdempotencyKey | None = None,
 ) -> Run:
-    """Through the same door as any other run. On a busy thread it waits its turn."""
+    """Start the schedule's run, with the same checks as any other. On a busy thread it waits its turn."""
     schedule = stored.schedule
     request = RunRequest(
         agent=await choose_agent(runtime, stored.principal, schedule.agent),

@@ -28,7 +28,7 @@ log = logging.getLogger("treadle.search")
 MAX_QUERY_CHARS = 2000
 QUERY_SCHEMA = {"type": "string", "maxLength": MAX_QUERY_CHARS, "description": "The words to look for."}  # in tools
 ROUND_SECONDS = 2  # what arrives in that time is indexed together, which costs far less than one by one
-CATCH_UP_SECONDS = 5  # that a server's search waits for what is not indexed yet
+CATCH_UP_SECONDS = 5  # how long a search on a server waits for what is not indexed yet
 FUSED_DEPTH = 100
 LONG_TAIL = 200  # passages outside the buckets, at which a search has those filled again
 _AT_ONCE = 5000  # databases limit the parameters of a statement
@@ -109,7 +109,7 @@ class Engine:
         return ROUND_SECONDS
 
     async def _fill_buckets(self) -> bool:
-        """For one block. False if none needs it."""
+        """Fill the buckets of one block. Returns false if no block needs that."""
         due = self._slow_blocks.pop() if self._slow_blocks else await index.block_without_buckets(self._database)
         if due:
             await index.fill_buckets(self._database, *due)
@@ -119,7 +119,7 @@ class Engine:
         return 0 if self._meanings and await self._meanings.embed_next() else None
 
     async def catch_up(self, collection: Collection, backlog: Backlog) -> None:
-        """So that a search finds what was stored just before it."""
+        """Index what is waiting, so that a search finds what was stored just before it."""
         deadline = time.monotonic() + CATCH_UP_SECONDS
         try:
             async with self._catching_up.setdefault(collection, asyncio.Lock()):
@@ -183,7 +183,7 @@ class Engine:
         return [Hit(**places[number]._asdict(), score=score) for number, score in scores.items() if number in places]
 
     async def texts(self, db: Session, collection: Collection, hits: Many[Hit]) -> dict[int, str]:
-        """By number. A passage that has just been removed has none."""
+        """Each hit's text, by its number. A passage that has just been removed has none."""
         return dict(await db.all(_texts, **collection.values, numbers=[hit.number for hit in hits])) if hits else {}
 
 

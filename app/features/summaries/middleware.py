@@ -100,7 +100,7 @@ class Summarizing(Builtin):
         )
 
     async def _place(self, order: Order) -> None:
-        """With the run's next commit, which holds the thread's lock."""
+        """Enqueue the job in the run's next commit, which holds the thread's lock."""
         context, worker, claim = copy_context(), self._runtime.worker, self.execution.journal.claim
         job = SummaryJob(self._job_name, self.agent, self.execution.services)
 

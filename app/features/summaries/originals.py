@@ -23,7 +23,7 @@ def is_hidden(message: Message) -> bool:
 
 
 async def originals(execution: AgentExecution, transcript: str, first: int, last: int) -> AsyncIterator[Message]:
-    """Without system messages and refused turns. Only a page of them is in memory at a time."""
+    """The stored messages, less system messages and refused turns. Only a page is in memory at a time."""
     database, history = execution.services.database, history_of(execution)
     async with database.read() as db:
         refused = await messages.refused_turns(db, transcript)

@@ -65,5 +65,5 @@ async def add(db: Session, thread_uid: str, run_id: str, summary: StoredSummary)
 
 
 async def drop(db: Session, thread_uid: str, run_id: str, first: int) -> None:
-    """Those that stand for the message of that sequence."""
+    """Delete the summaries that cover the message with that sequence."""
     await db.run(_DROP, of_thread=thread_uid, of_run=run_id, first=first)

@@ -35,8 +35,8 @@ from .importing import THREAD_METADATA, Import
 from .pauses import decisions_in
 from .places import History, Place, digest
 
-RETRY_WINDOW = timedelta(minutes=1)  # after a run's end, in which an SDK's own retry can be for it
-CUT_WINDOW = timedelta(hours=1)  # and in which a person may ask again for an answer that was cut off
+RETRY_WINDOW = timedelta(minutes=1)  # for this long after a run's end, an SDK's own retry gets that run's answer
+CUT_WINDOW = timedelta(hours=1)  # for this long, asking again gets an answer that was cut off
 
 
 class _Repeated(Exception):

@@ -61,7 +61,7 @@ class Ask:
 
     @property
     def instructions(self) -> str | None:
-        """They follow the agent's own."""
+        """The request's system messages, which the model reads after the agent's own instructions."""
         parts = [CALLERS_WORDS + "\n\n".join(self.system)] if any(self.system) else []
         if self.must_call:
             parts.append(MUST_CALL.format(names=", ".join(tool.name for tool in self.options.client_tools)))

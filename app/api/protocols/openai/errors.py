@@ -12,7 +12,7 @@ from ...problems import MEDIA_TYPE
 
 PREFIX = "/v1"
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
-_FIELD = re.compile(r"([a-z_]+(?:\.\w+)*): ")  # with which a refusal begins, if it is about one
+_FIELD = re.compile(r"([a-z_]+(?:\.\w+)*): ")  # an error about one field begins with that field's name
 _NATIVE_FIELDS = {"client_tools": "tools", "tool_call_limit": "max_tool_calls"}
 
 

@@ -14,7 +14,7 @@ def asked_of_user(pause: Pause) -> list[PendingCall]:
 
 
 def notice(run_id: str, pause: Pause) -> str:
-    """It names the run, so that the reply can count for no other."""
+    """What the user is told of a pause. It names the run, so that the reply can count for no other."""
     if not (asked := asked_of_user(pause)):
         return f"{pause.reason}\n\nRun {run_id} is paused. Your next message continues it."
     if asked[0].kind == "approval":
