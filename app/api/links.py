@@ -112,8 +112,8 @@ class Links:
     def entry(self, entry: Entry) -> bytes:
         """An event's JSON."""
         has_files = entry.type == "message_created" and b'"attachments":[{' in entry.json
-        is_unsigned = entry.type == "message_created" and b'"author":{' not in entry.json
-        if not (has_files or is_unsigned or entry.type in _CARRY_A_RUN):
+        lacks_author = entry.type == "message_created" and b'"author":{' not in entry.json
+        if not (has_files or lacks_author or entry.type in _CARRY_A_RUN):
             return entry.json
         return _linked(self, entry, int(time.time()))
 

@@ -65,7 +65,7 @@ class Inputs:
         message, change = await self._guarded(agent, state, message, thread_state)
         if not message:
             return Input(None, None, change)
-        message = _signed(message, state.run.user_id)
+        message = _with_author(message, state.run.user_id)
         if was_guarded:  # guards may still refuse it, but must not rewrite what they wrote
             message.content = sent or ""
         return Input(message, as_guarded(structured, sent, message.content), change)
@@ -83,7 +83,7 @@ class Inputs:
         self, principal: Principal, agent: Runnable | None, thread_id: str, message: Message
     ) -> Message:
         """A message that is added with no run. If no agent is known yet, the one that later reads it guards it."""
-        message = _signed(message, principal.id)
+        message = _with_author(message, principal.id)
         if message.role != "user":
             return message
         state = RunState.new(principal, id="", thread_id=thread_id, agent=agent.name if agent else "")
@@ -113,7 +113,7 @@ class Inputs:
         return message, change if change.changed or change.removed or emitted else None
 
 
-def _signed(message: Message, user_id: str | None) -> Message:
+def _with_author(message: Message, user_id: str | None) -> Message:
     """Whatever its role, it is that user's own. Only the server's or a Python caller's code can have named another."""
     if not message.author:
         return message.model_copy(update={"author": Author(type="user", id=user_id)})

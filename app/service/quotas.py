@@ -43,7 +43,7 @@ class Quotas:
         self._ample, self._ample_until = set[tuple[str, Scope]](), 0.0
 
     def user_limit(self, name: str, owner: str) -> int:
-        """0 is none."""
+        """The owner's own limit of that name, or 0 if there is none."""
         own: int | None = getattr(self._settings, f"user_{name}")
         if own is None and self._by_default and owner != OPERATOR:
             own = USER_DEFAULTS[name]
@@ -72,7 +72,7 @@ class Quotas:
             if limit.most - used > AMPLE_BYTES:
                 self._ample.add((owner, limit.scope))
 
-    async def check_text(self, db: Session, owner: str, new: Sequence[Message]) -> None:
+    async def check_new_messages(self, db: Session, owner: str, new: Sequence[Message]) -> None:
         """Refuse messages that would take the owner over the storage limit. This is for those that no run adds."""
         if new:
             size = sum(len(message.content.encode()) for message in new)
@@ -86,7 +86,7 @@ class Quotas:
         return [limit for limit in limits if (owner, limit.scope) not in self._ample]
 
     async def check_runs(self, db: Session, owner: str, replacing: str | None = None) -> None:
-        """Whether one more may be queued or running, once the run that it is `replacing` has ended."""
+        """Refuse a run unless one more may be queued or running, once the run that it is `replacing` has ended."""
         for limit in self._limits("max_runs", owner):
             count = await runs.count_active(db, owner, limit.scope)
             if count == limit.most and replacing and (await runs.get(db, owner, replacing)).run.status in ACTIVE:
@@ -96,7 +96,7 @@ class Quotas:
                 raise TooMany(detail, code="too_many_runs", retry_after=1)
 
     async def check_waiting(self, db: Session, owner: str) -> None:
-        """Whether one more may be a task, wait, or stand in line behind a run that does."""
+        """Refuse a run unless one more may be a task, wait, or stand in line behind a run that does."""
         for limit in self._limits("max_waiting_runs", owner):
             if await runs.count_waiting(db, owner, limit.scope) >= limit.most:
                 raise TooMany(f"{limit.describe('tasks and waiting runs')} Cancel some.", code="too_many_waiting_runs")
@@ -112,7 +112,7 @@ class Quotas:
         await _check_stored(db, owner, size, limits)
 
     async def wait_and_check_tokens(self, owner: str) -> None:
-        """For a run under way, which rides out an outage."""
+        """Check the day's tokens for a run under way, which waits through an outage and does not fail."""
         while self._limits("daily_tokens", owner):
             try:
                 async with self._database.read() as db:
@@ -122,7 +122,7 @@ class Quotas:
         return None
 
     async def check_tokens(self, db: Session, owner: str) -> None:
-        """Whether the user has anything left to spend."""
+        """Raises `TooMany` if the day's tokens, or one of the `budgets`, are spent."""
         await self._check_daily_tokens(db, owner)
         for check in self.budgets:
             await check(db, owner)

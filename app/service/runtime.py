@@ -144,9 +144,9 @@ class Runtime:
     async def running(self) -> AsyncIterator[None]:
         await self.worker.lease.join()
         janitor = PeriodicTask(Janitor(self.settings, self.database, self.files).tidy, retry_seconds=ROUND_SECONDS)
-        jobs = self.worker.writer, self._claims.task, self.feed.poller, janitor, PeriodicTask(self._listen)
+        loops = self.worker.writer, self._claims.task, self.feed.poller, janitor, PeriodicTask(self._listen)
         self._heartbeat = asyncio.create_task(self.worker.lease.heartbeat.run())
-        tasks = [asyncio.create_task(job.run()) for job in jobs]
+        tasks = [asyncio.create_task(each.run()) for each in loops]
         tasks += [asyncio.create_task(task.run()) for feature in self.features for task in feature.periodic]
         timed = [self._claims.task, *(task for feature in self.features for task in feature.periodic)]
         clock.listeners.add(on_jump := partial(_call_soon, asyncio.get_running_loop(), timed))

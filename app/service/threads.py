@@ -114,7 +114,7 @@ class Threads:
         async with self.files.attached(owner, first) as ready, self.database.transaction() as db:
             if earlier := await idempotency.reserve(db, owner, key, thread.id):
                 return (await threads.get(db, owner, earlier)).thread
-            await self.quotas.check_text(db, owner, ready)
+            await self.quotas.check_new_messages(db, owner, ready)
             stored = await _insert(db, owner, thread)
             await _append(db, stored, ready)
         return stored.thread
@@ -144,7 +144,7 @@ class Threads:
         owner, new = principal.owner, [await self.inputs.for_thread(principal, agent, thread_id, m) for m in new]
         async with self.files.attached(owner, new) as ready, self.database.transaction() as db:
             earlier = await idempotency.reserve(db, owner, key, ready[0].id)
-            await self.quotas.check_text(db, owner, [] if earlier else ready)
+            await self.quotas.check_new_messages(db, owner, [] if earlier else ready)
             stored = await threads.get(db, owner, thread_id, lock=True)
             if earlier:
                 first = await _sequence_of(db, stored, earlier)
