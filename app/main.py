@@ -18,7 +18,7 @@ from .features.schedules import Schedule
 from .features.webhooks import Webhook
 from .service.runtime import Setup
 from .settings import Settings
-from .tools.builtin import calculator, current_time
+from .tools.builtin import calculator, current_time, write_file
 
 
 def create_app(
@@ -55,9 +55,11 @@ def create_app(
 
 def built_in_assistant() -> AgentSpec:
     return AgentSpec(
-        description="Answers questions, reads attachments, calculates and tells the time.",
+        description="Reads your files, calculates, writes a file once you approve, sets reminders and remembers you.",
         instructions="You are a helpful assistant.",
-        tools=[calculator, current_time],
+        tools=[calculator, current_time, write_file],
+        memory=True,
+        scheduling=True,
     )
 
 

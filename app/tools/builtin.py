@@ -7,6 +7,8 @@ from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from ..core.errors import ToolError
+from ..core.files import File
+from .approval import Approval
 from .arithmetic import calculate
 from .definition import tool
 
@@ -31,6 +33,16 @@ def current_time(timezone: str = "UTC") -> str:
     zone = _zone(timezone)
     moment = datetime.now(zone)
     return f"{moment:%A}, {moment.isoformat(timespec='seconds')} ({zone})"
+
+
+@tool(approval=Approval(), editable=True, idempotent=True)
+def write_file(filename: str, text: str) -> File:
+    """Write a text file for the user to download.
+
+    Args:
+        filename: For example notes.txt.
+    """
+    return File(filename, text.encode())
 
 
 def _zone(name: str) -> tzinfo:

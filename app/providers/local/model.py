@@ -12,6 +12,7 @@ from typing import Any
 from ...core.errors import ConfigurationError, ModelError
 from ...core.models import Capabilities, Deltas, Model, ModelRequest, Reply
 from ..openai_chat import OpenAIChat
+from .coaching import can_coach, coached
 from .server import Server
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,8 @@ class LocalModel(Model):
             chat = await self._chat()
         except ConfigurationError as error:
             raise ModelError(error.detail, "provider_rejected") from None
+        if self._source == "starter" and can_coach(request):
+            return await coached(chat, request, deltas)
         return await chat.respond(request, deltas)
 
     async def context_window(self) -> int:
