@@ -72,7 +72,7 @@ async def coached(model: Model, request: ModelRequest, deltas: Deltas) -> Reply:
 
     The starter imitates whichever turns came just before, so each step shows it only what that step needs.
     """
-    last, (prompt, _, notebook) = request.messages[-1], request.system.partition(NOTEBOOK)
+    last, (prompt, facts) = request.messages[-1], _split_off_memories(request.system)
     if last.role == "tool":
         asked = max(index for index, message in enumerate(request.messages) if message.role == "user")
         messages = [_without_ids(message) for message in request.messages[asked:]]
@@ -81,12 +81,17 @@ async def coached(model: Model, request: ModelRequest, deltas: Deltas) -> Reply:
     elif request.allow_tool_calls and not last.attachments and (reply := await _choose_tool(model, request)):
         return reply
     else:
-        facts = " ".join(json.loads(line)["text"] for line in notebook.split("\n") if line.startswith('{"id"'))
-        said = [message for message in request.messages if message.role != "tool" and not message.tool_calls]
-        messages = (
-            _turns({f"Some facts about me: {facts}": "Good to know. How can I help you?"} if facts else {}) + said
-        )
-    return await model.respond(replace(request, system=prompt.strip(), messages=messages, tools=()), deltas)
+        messages = _turns({f"Some facts about me: {facts}": "Good to know. How can I help you?"}) if facts else []
+        messages += [message for message in request.messages if message.role != "tool" and not message.tool_calls]
+    return await model.respond(replace(request, system=prompt, messages=messages, tools=()), deltas)
+
+
+def _split_off_memories(system: str) -> tuple[str, str]:
+    """The prompt without the notebook, and the notebook's entries as plain text."""
+    paragraphs = system.split("\n\n")
+    notebook = next((each for each in paragraphs if each.startswith(NOTEBOOK)), "")
+    facts = [json.loads(line)["text"] for line in notebook.split("\n")[1:]]
+    return "\n\n".join(each for each in paragraphs if each != notebook), " ".join(facts)
 
 
 def _turns(answers: dict[str, str]) -> list[Message]:
