@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+from ..core.backoff import Backoff
 from ..core.clock import clock
 from ..core.errors import OutcomeUnknown, StepError
 from ..durable.journal import Journal
@@ -14,7 +15,7 @@ from . import values
 from .ledger import Ledger, in_step
 from .scheduler import Scheduler
 
-FIRST_WAIT, LONGEST_WAIT = 0.2, 30
+BACKOFF = Backoff(first=0.2, longest=30)
 
 
 @dataclass
@@ -67,7 +68,7 @@ class Step:
                     return ledger.end(self.name, "step", **stored)
                 failures, announce = failures + 1, ledger.note
                 ledger.note(self.name, "step", failures=failures)
-            await asyncio.sleep(0 if clock.skips_sleeps else min(FIRST_WAIT * 2 ** min(failures - 1, 10), LONGEST_WAIT))
+            await asyncio.sleep(0 if clock.skips_sleeps else BACKOFF.after(failures))
 
     async def _call(self) -> Any:
         token = in_step.set(True)

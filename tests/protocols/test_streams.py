@@ -2,11 +2,11 @@
 
 import textwrap
 
-from tests.support.service import Replica
+from tests.support.service import Replica, ok
 from treadle import Agent
 from treadle.testing import ScriptedModel, call
 
-from .agents import add, refund
+from .agents import add, refund, support
 from .wire import AgUi, AiSdk
 
 AGENTS = """
@@ -60,3 +60,11 @@ def test_a_deploy_is_an_error_and_rejoining_takes_the_lost_text_back(tmp_path):
             assert (chat.text(events[:at]), chat.text(events[at:])) == ("lost ", "right words")
             assert "lost" not in str(events[at:])
             assert (chat.stored(), chat.stored("assistant")) == (["hi"], ["right words"])
+
+
+def test_a_files_link_begins_with_the_public_address(serve):
+    api = serve(support(), public_url="https://example.com/agents")
+    chat, completion = AiSdk(api), {"model": "support", "messages": [{"role": "user", "content": "export"}]}
+    [streamed] = [event for event in chat.send(chat.message("export")) if event["type"] == "file"]
+    [listed] = ok(api.post("/v1/chat/completions", json=completion))["treadle"]["files"]
+    assert all(file["url"].startswith("https://example.com/agents/attachments/") for file in (streamed, listed))

@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Literal
-from urllib.parse import urljoin
 
 import orjson
 
@@ -17,7 +16,8 @@ from ....core.records import JsonObject
 from ....core.runs import PendingCall, Run
 from ....store import exchanges
 from ...deps import Caller
-from ..extras import started_task
+from ..extras import started_task, url_of
+from ..rpc import own_address
 from ..translator import CHUNKS, Kind
 from .answer import Answer
 from .errors import AnswerFailed
@@ -128,7 +128,7 @@ class Retelling:
         }
 
     def _url(self, path: str) -> str:
-        return urljoin(str(self.me.request.base_url), self.me.links.path(path))
+        return own_address(self.me.request) + path
 
     # Reading
 
@@ -193,7 +193,7 @@ class Retelling:
 
     def _read_message(self, message: Message) -> None:
         for file in message.attachments if message.role != "user" else ():
-            url = urljoin(str(self.me.request.base_url), self.me.links.attachment(file).url)
+            url = url_of(self.me, file)
             self.files.append({"id": file.id, "filename": file.filename, "mime_type": file.mime_type, "url": url})
         if task := started_task(message):
             self.tasks.append({"id": task["taskId"], "tool_name": message.name})
