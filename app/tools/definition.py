@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import update_wrapper
-from types import MappingProxyType
+from types import EllipsisType, MappingProxyType
 from typing import Any, Generic, Literal, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, get_args, overload
 
 from ..core.errors import ConfigurationError
@@ -58,7 +58,7 @@ class Tool(BaseTool, Generic[P, R]):
         editable: bool = False,
         background: bool = False,
         approval: ApprovalPolicy | None = None,
-        timeout: float | None = None,
+        timeout: float | EllipsisType = ...,  # not `None`, which a caller would take for no limit
         attributes: Mapping[str, Any] | None = None,
         signature: Signature | None = None,
     ) -> None:
@@ -75,7 +75,7 @@ class Tool(BaseTool, Generic[P, R]):
             raise ConfigurationError(
                 f"The approval of tool {self.name!r} is an Approval(...), or a function that gives one."
             )
-        timeout = (86_400 if background else 60) if timeout is None else timeout
+        timeout = (86_400 if background else 60) if timeout is ... else timeout
         check_timeout(timeout, f"tool {self.name!r}")
         update_wrapper(self, function, updated=())
         self.function: Callable[P, R] = function
