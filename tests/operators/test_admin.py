@@ -196,6 +196,7 @@ def test_figures_count_each_run_once_on_any_replica(office, database_url):
         assert figures["tools"] == {"look": {"calls": 4, "errors": 2}, "(unknown)": {"calls": 2, "errors": 2}}
         assert figures["first_token_ms"]["p50"] > 0 and figures["total_ms"]["p99"] >= figures["total_ms"]["p50"] > 0
     ok(bob.post(f"/runs/{paused}/cancel"))
+    assert bob.result(paused)["run"]["status"] == "cancelled"  # a cancel itself waits only a few seconds for that
     root = replicas[0]("root", admin=True)
     assert (total(root, interval="day")["runs"], total(root)["cancelled"], total(root, agent="other")["runs"]) == (
         4,
