@@ -1,6 +1,8 @@
+import gc
 import os
 import re
 import shutil
+import sys
 from contextlib import ExitStack, chdir
 
 import pytest
@@ -9,9 +11,8 @@ from hypothesis import settings
 from tests.support.databases import mariadb_server, migrate, mysql_server, postgres_server
 from tests.support.s3 import seaweed
 from tests.support.service import serving
+from tests.support.tiers import DATABASES, slow_among
 from treadle import Settings, create_app
-
-DATABASES = ["sqlite", "postgres", "mariadb"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -28,6 +29,20 @@ os.environ.update(
     AWS_SECRET_ACCESS_KEY="test",
     AWS_EC2_METADATA_DISABLED="true",
 )
+
+# Tests start many Python processes, and each would otherwise compile every library again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
+def pytest_collection_modifyitems(items):
+    for test in slow_among(items):
+        test.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that no collection of garbage walks through all that the tests have imported
 
 
 @pytest.fixture(scope="session", autouse=True)

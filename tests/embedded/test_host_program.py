@@ -10,9 +10,10 @@ from treadle import Agent, Settings, ThreadStore
 
 
 def test_an_app_leaves_the_garbage_collector_alone(serve):
-    before = gc.get_threshold(), gc.get_freeze_count()
+    threshold, frozen = gc.get_threshold(), gc.get_freeze_count()
     assert serve(Agent(model=echo())).run("Hi")["content"] == "Hi"
-    assert (gc.get_threshold(), gc.get_freeze_count()) == before
+    assert gc.get_threshold() == threshold
+    assert gc.get_freeze_count() <= frozen  # what pytest's process froze may have been freed since
 
 
 def test_loops_that_are_closed_by_hand_are_not_patched_and_do_not_pile_up(tmp_path):
