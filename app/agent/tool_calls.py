@@ -7,6 +7,7 @@ from contextlib import nullcontext
 
 from ..core.errors import RetryAgentRun, StopAgentRun, ToolError
 from ..core.files import Attachment
+from ..core.functions import is_being_cancelled
 from ..core.messages import Outcome, ToolCall, last_exchange
 from ..core.records import ms_since
 from ..core.runs import Pause, PendingCall, StoredDecision
@@ -93,6 +94,9 @@ async def _settle_together(
             await _settle(execution, call, is_held)
         except (Suspend, NotYet) as later:
             return later
+        except asyncio.CancelledError:
+            if is_being_cancelled() or not execution.is_answered(call):  # or it was skipped on its way to the tool
+                raise
         return None
 
     if len(calls) == 1:

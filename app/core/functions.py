@@ -15,6 +15,12 @@ def is_async(function: Callable[..., Any]) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
+def is_being_cancelled() -> bool:
+    """False if a `CancelledError` has only come from something that this task awaited."""
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())
+
+
 async def call_function(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     result = function(*args, **kwargs) if is_async(function) else await _in_thread(partial(function, *args, **kwargs))
     return await result if inspect.isawaitable(result) else result

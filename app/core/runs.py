@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field
 from typing_extensions import TypedDict
 
 from .encoding import to_json_text
+from .files import Attachment
 from .identity import Principal
 from .messages import Message, Rating, ToolVisibility, Usage, Verdict
 from .records import JsonObject, Record, Requested, new_id, now
@@ -185,6 +186,7 @@ class RunConfig(RunOptions):
     waits_for_deploy: bool = False  # if no replica has its program, where an agent's run would fail
     member_path: list[str] = Field(default_factory=list)  # of a task: leads to the member whose call it is
     follow_up: JsonObject = Field(default_factory=dict)  # of a task: the config of the turn that answers its result
+    attachments: list[Attachment] = Field(default_factory=list)  # of a task: the files that its call had
     roles: list[str] = Field(default_factory=list)  # of its principal, like `claims`
     claims: JsonObject = Field(default_factory=dict)
 

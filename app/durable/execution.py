@@ -1,5 +1,6 @@
 """One run in progress, and the only ways to change what is stored of it."""
 
+import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
@@ -11,6 +12,7 @@ from ..core import events
 from ..core.encoding import to_json
 from ..core.errors import InvalidRequest, ModelError, TooMany, TreadleError, Unavailable
 from ..core.files import Attachment
+from ..core.functions import is_being_cancelled
 from ..core.log import ChunkType
 from ..core.messages import Message
 from ..core.records import Record, ms_since, now
@@ -66,6 +68,12 @@ class Execution(ABC):
                     await self.advance()
                 except Suspend as suspend:
                     suspension = suspend
+                except asyncio.CancelledError:
+                    if self.journal.halted.done() or is_being_cancelled():
+                        raise
+                    # It would pass for a handover, and the run would be claimed again for ever.
+                    detail = "The run's code raised CancelledError, as when it awaits a task that it has cancelled."
+                    self.fail(TreadleError(detail, code="internal_error"))
                 except Exception as error:
                     self.fail(error)
                 await self.notify(self.ending(self.status_after(suspension), suspension).run)
@@ -99,7 +107,7 @@ class Execution(ABC):
 
     @property
     def attachments(self) -> list[Attachment]:
-        return [*(self.parent.attachments if self.parent else ()), *self.own_attachments]
+        return [*(self.parent.attachments if self.parent else self.config.attachments), *self.own_attachments]
 
     @property
     def visible_run_id(self) -> str:
@@ -174,7 +182,8 @@ class Execution(ABC):
         try:
             self.store_state()
         finally:
-            if not self.parent and (state := self.scope.thread_state.stored) != self._state_in_transcript:
+            state = self.scope.thread_state.stored  # which a task may have changed, beside the transcript
+            if not self.parent and (state != self._state_in_transcript or message.role == "task"):
                 message.ensure_backstage().state = self._state_in_transcript = state
 
     def _announce(self, message: Message) -> None:

@@ -9,7 +9,6 @@ from itertools import count
 from typing import Any
 
 from ..core.clock import clock
-from ..core.errors import TreadleError
 from ..durable.journal import Journal
 from ..durable.program import Suspend
 
@@ -109,9 +108,6 @@ class Scheduler:
             while self._working:  # a branch that nobody waited for: its step's outcome is still stored
                 self._changed.clear()
                 await self._changed.wait()
-            if main.cancelled() and not self._journal.halted.done():  # or it would pass for a handover, for ever
-                detail = "The workflow raised CancelledError, as when it awaits a task that it has cancelled."
-                raise TreadleError(detail, code="workflow_failed")
             return main.result()
         finally:
             self.is_closed = True

@@ -8,9 +8,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.durability.scene import replica_in_thread
 from tests.security.people import SECRET, bearer, token
 from tests.support.servers import wait_until
 from tests.support.service import Client, ok, refused
+from tests.transfer.commands import treadle
 from treadle import (
     Agent,
     Approval,
@@ -26,6 +28,7 @@ from treadle import (
 from treadle.testing import ScriptedModel, call
 
 from .helpers import KEY, as_user, reaches, settled
+from .test_tasks import desk, task_of
 
 
 def policy(ctx, arguments):
@@ -183,3 +186,17 @@ async def test_a_program_lists_and_decides_in_process(tmp_path):
         await store.decide(manager, Decision(tool_call_id=requests[0].tool_call_id, action="approve"))
         thread = await agent.wait_for_tasks(result)
     assert [message.content for message in thread.messages[-2:]] == ["Refunded.", "Done."]
+
+
+def test_a_call_that_waits_outlasts_an_export_and_a_move_into_a_tenant(serve, tmp_path):
+    agent = desk(tool(lambda: "Refunded.", name="refund", approval=Approval(by="manager")))
+    with replica_in_thread(None, tmp_path / "old", agent, api_keys=[KEY]) as old, as_user(old, "ann") as ann:
+        ann.run("call refund", "t")
+        reaches(ann, task_of(ann, "t")["id"], "waiting")
+    treadle("export", tmp_path / "all.jsonl", data_dir=tmp_path / "old")
+    treadle("import", tmp_path / "all.jsonl", data_dir=tmp_path / "data")
+    treadle("move-to-tenant", "acme", "--all", data_dir=tmp_path / "data")
+    api = serve(agent, api_keys=[KEY])
+    with as_user(api, "ann", "acme") as ann, as_user(api, "max", "acme", "manager") as manager:
+        ok(decide(manager, waiting(manager)))
+        assert settled(ann, "t", 6)[-2]["content"] == "Refunded."

@@ -1,9 +1,22 @@
 """Middleware and `allow`, where a workflow is someone's child or has children."""
 
+import asyncio
+
 import pytest
 
 from tests.support.service import ok, refused, serving
-from treadle import Agent, Middleware, Refuse, Settings, ToolError, WorkflowContext, create_app, tool, workflow
+from treadle import (
+    Agent,
+    Middleware,
+    Refuse,
+    RetryAgentRun,
+    Settings,
+    ToolError,
+    WorkflowContext,
+    create_app,
+    tool,
+    workflow,
+)
 from treadle.middleware import Redact
 from treadle.testing import ScriptedModel, call
 
@@ -102,3 +115,34 @@ async def test_a_parent_is_no_way_round_allow():
     for user, result in ("joe", "There is no tool 'payroll'"), ("ann", "Paid."):
         agent = Agent(model=ScriptedModel(call("payroll"), "Done."), tools=[payroll])
         assert result in (await agent.run("Pay.", user_id=user)).new_messages[1].content
+
+
+async def test_a_hook_that_raises_a_cancel_of_its_own_fails_the_run():
+    class Careless(Middleware):
+        async def on_answer(self, ctx, answer):
+            (look_up := asyncio.create_task(asyncio.sleep(60))).cancel()
+            return await look_up
+
+    agent = Agent(model=ScriptedModel.answering(lambda request: "Hello."), middleware=[Careless()])
+    assert "CancelledError" in (await asyncio.wait_for(agent.run("Hi."), 20)).run.error.message
+
+
+async def test_a_call_that_is_skipped_while_in_its_middleware_is_not_made():
+    is_waiting, is_refused, made = asyncio.Event(), asyncio.Event(), []
+
+    class Slow(Middleware):
+        async def wrap_tool(self, ctx, call, call_next):
+            if call.name == "second":
+                is_waiting.set()
+                await is_refused.wait()
+                return await call_next(call)
+            await is_waiting.wait()
+            is_refused.set()
+            raise RetryAgentRun("Think again.")
+
+    tools = [tool(lambda: made.append(1), name=name, risk="read_only") for name in ("first", "second")]
+
+    model = ScriptedModel([call("first"), call("second")], "Done.")
+    result = await Agent(model=model, tools=tools, middleware=[Slow()]).run("Go.")
+    assert (result.content, made) == ("Done.", [])
+    assert "execution_resumed" not in [event.type for event in result.execution.events]

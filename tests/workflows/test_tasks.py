@@ -3,6 +3,7 @@
 import asyncio
 from datetime import timedelta
 
+from tests.attachments.uploads import about, inline
 from tests.durability.scene import replica_in_thread, until
 from tests.support.servers import wait_until
 from tests.support.service import ok, read_events, refused
@@ -174,3 +175,29 @@ def test_the_turn_that_answers_a_task_keeps_the_requests_limits(serve):
     api = serve(Agent(model=model, tools=[tool(lambda: "1", name="count", background=True)]))
     api.run("Count.", "t", tool_call_limit=1)
     assert "the limit of 1 tool calls" in str(settled(api, "t", 9))
+
+
+def test_a_task_has_the_files_that_its_call_had(serve):
+    @workflow(background=True)
+    async def count(ctx: WorkflowContext) -> str:
+        await ctx.wait_for("go")
+        return " ".join([(await ctx.step(file.id, ctx.read, file)).decode() for file in ctx.attachments])
+
+    api = serve(Agent(model=ScriptedModel("Seen.", call("count"), "Begun.", "Seen.", "Done."), tools=[count]))
+    for text in "first", "second", "later":
+        api.run(about(inline(text.encode(), "note.txt")), "t")
+    ok(signal(api, task_of(api, "t")["id"], "go"), 202)
+    assert settled(api, "t", 10)[-2]["content"] == "first second"
+
+
+def test_a_tasks_change_of_state_outlasts_an_edit_of_a_later_message(serve):
+    @tool(background=True)
+    def book(ctx: ToolContext):
+        ctx.state["is_booked"] = True
+
+    api = serve(desk(book))
+    api.run("call book", "t")
+    settled(api, "t", 6)
+    api.run("Thanks", "t")
+    api.run("Thank you", "t", replace_from=api.messages("t")[-2]["id"])
+    assert ok(api.get("/threads/t"))["state"] == {"is_booked": True}
