@@ -4,7 +4,7 @@
     python examples/copilot/shop.py ann         # prints a token to sign in with
     treadle eval examples/copilot/agents.py examples/copilot/cases.jsonl
 
-Ask: "Order 8 arrived broken. Please refund it."
+Ask: "Refund $480 of order 8." It starts with no key, but needs a real model to choose its tools well.
 """
 
 from datetime import timedelta
