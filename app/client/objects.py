@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
+from ..core.events import MessageCreated
 from ..core.files import Attachment, File
-from ..core.messages import Message, Thread
+from ..core.messages import Thread
 from ..core.records import JsonObject, Record
 from ..core.runs import ClientTool, OnConflict
 
@@ -59,15 +60,24 @@ class ApprovalRequest(Record):
     expires_at: datetime | None
 
 
-class ThreadEventData(Record):
-    message: Message | None = None
+class _OutsideRun(Record):
+    run_id: None
+    timestamp: datetime
+
+
+class ThreadMessageEvent(_OutsideRun):
+    type: Literal["message_created"]
+    data: MessageCreated
+
+
+class ThreadChange(Record):
     thread: Thread | None = None
 
 
-class ThreadEvent(Record):
-    """What happens on a thread outside any run."""
+class ThreadChangeEvent(_OutsideRun):
+    type: Literal["thread_opened", "thread_reset", "thread_deleted"]
+    data: ThreadChange
 
-    type: Literal["message_created", "thread_opened", "thread_reset", "thread_deleted"]
-    run_id: None
-    timestamp: datetime
-    data: ThreadEventData
+
+ThreadEvent = ThreadMessageEvent | ThreadChangeEvent
+"""What happens on a thread outside any run."""

@@ -26,6 +26,11 @@ def _run_events() -> TypeAdapter[ExecutionEvent]:
     return TypeAdapter(ExecutionEvent)
 
 
+@cache
+def _thread_events() -> TypeAdapter[ThreadEvent]:
+    return TypeAdapter(ThreadEvent)
+
+
 def _run_event(sent: httpx2.ServerSentEvent) -> ExecutionEvent | None:
     """`None` for a type that only a newer server has."""
     if sent.event not in _OF_RUNS:
@@ -35,7 +40,7 @@ def _run_event(sent: httpx2.ServerSentEvent) -> ExecutionEvent | None:
 
 def _thread_event(sent: httpx2.ServerSentEvent) -> ExecutionEvent | ThreadEvent | None:
     if sent.event in _OF_THREADS and from_json(sent.data)["run_id"] is None:
-        return _with_id(ThreadEvent.model_validate_json(sent.data), sent)
+        return _with_id(_thread_events().validate_json(sent.data), sent)
     return _run_event(sent)
 
 
