@@ -1,6 +1,7 @@
 """What a test sees of a run from outside: its tools' calls, and its events."""
 
 from collections import Counter
+from contextlib import ExitStack
 
 from tests.durability.agents import clerk
 from tests.support.servers import wait_until
@@ -65,3 +66,19 @@ def assert_whole(events):
 
 def approval(call):
     return {"tool_call_id": call["tool_call_id"], "action": "approve"}
+
+
+def sweep(pool, interrupt):
+    """Calls `interrupt(number, stack)` for commit 1, 2, 3..., until it says that there was no such commit to cut.
+
+    A few go at once, since they spend most of their time waiting for a lease to end. Returns how many were cut.
+    """
+
+    def attempt(number):
+        with ExitStack() as stack:
+            return interrupt(number, stack)
+
+    cuts = []
+    while all(cuts):
+        cuts += pool.map(attempt, range(len(cuts) + 1, len(cuts) + 7))
+    return sum(cuts)

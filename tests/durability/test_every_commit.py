@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 from tests.durability.agents import Dawdler, clerk_named
-from tests.durability.scene import LEASE, assert_whole
+from tests.durability.scene import LEASE, assert_whole, replica_in_thread, sweep
 from tests.support.persistent import Conversation
 from tests.support.servers import wait_until
 from tests.support.service import ok, text_of
@@ -44,16 +44,13 @@ def check(api, case, conversation):
 
 
 @pytest.mark.timeout(SWEEP_SECONDS)
-@pytest.mark.parametrize(
-    "middleware", [[], pytest.param([Dawdler()], marks=pytest.mark.slow)], ids=["plain", "wrapped"]
-)
-def test_another_replica_finishes_the_run(server, proxies, replica, scene, pool, middleware):
+def test_another_replica_finishes_the_run(server, proxies, replica, scene, pool):
     url, cases, survivor_is_up = server.new_database(), [], threading.Event()
 
     def interrupt(number, stored):
         """On a replica of its own, which stays cut off. False if the run has fewer commits."""
         case, proxy = scene(), proxies(url)
-        agent = clerk_named(case.thread, *middleware)
+        agent = clerk_named(case.thread)
         victim = replica(proxy.url, agent, lease_seconds=LEASE, database_pool_size=1)
         proxy.cut_at_commit(number, stored=stored)
 
@@ -79,6 +76,37 @@ def test_another_replica_finishes_the_run(server, proxies, replica, scene, pool,
     unknown = [check(survivor, case, talk) for (case, *_), talk in zip(cases, conversations, strict=True)]
     assert commits >= FEWEST_COMMITS
     assert max(unknown) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(2 * SWEEP_SECONDS)
+@pytest.mark.parametrize("stored", [False, True], ids=["rolled back", "stored unheard"])
+def test_the_same_holds_through_middleware_that_awaits_in_every_hook(postgres, proxies, scene, pool, tmp_path, stored):
+    url, one_at_a_time = postgres.new_database(), threading.Lock()
+
+    def interrupt(number, stack):
+        def start(address, **settings):
+            return stack.enter_context(replica_in_thread(address, tmp_path, agent, shutdown_seconds=0, **settings))
+
+        with one_at_a_time:
+            case, proxy = scene(), proxies(url)
+        agent = clerk_named(case.thread, Dawdler())
+        replicas = [start(proxy.url, lease_seconds=LEASE, database_pool_size=1)]
+        stack.callback(proxy.restore)
+        proxy.cut_at_commit(number, stored=stored)
+        talk = Conversation(lambda: replicas[-1], case.thread, case.message("everything"), seconds=SWEEP_SECONDS)
+        finished = pool.submit(talk.finish)
+        wait_until(lambda: proxy.tripped.is_set() or finished.done(), "the cut")
+        if not (was_cut := proxy.tripped.is_set()):
+            proxy.restore()
+        replicas.append(start(url))
+        finished.result()
+        proxy.restore()
+        wait_until(lambda: replicas[0].get("/ready").is_success, "the old owner")
+        assert check(replicas[1], case, talk) <= 1
+        return was_cut
+
+    assert sweep(pool, interrupt) >= FEWEST_COMMITS
 
 
 def test_an_owner_that_only_loses_its_connection_loses_nothing(server, proxies, replica, scene, pool):

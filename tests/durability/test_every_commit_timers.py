@@ -5,13 +5,13 @@ A reader follows the thread throughout, on whichever replica lives.
 
 import json
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
 
-from tests.durability.scene import LEASE
+from tests.durability.scene import LEASE, sweep
 from tests.support.receiver import SECRET, Receiver
 from tests.support.servers import wait_until
 from tests.support.service import Client, ok, read_events, serving
@@ -19,7 +19,6 @@ from treadle import Agent, Settings, Webhook, create_app
 from treadle.testing import ScriptedModel, call
 
 SWEEP_SECONDS = 600
-AT_ONCE = 6  # cases, which spend most of their time waiting for a lease to end
 FEWEST_COMMITS = 12  # two timers' claims and runs, the runs' ends, the follow-up, and two deliveries' claims and ends
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(SWEEP_SECONDS)]
@@ -137,11 +136,4 @@ def test_another_replica_carries_on(server, proxies, replica, receiver, pool, tm
         case.check(survivor)
         return was_cut
 
-    def attempt(number):
-        with ExitStack() as stack:
-            return interrupt(number, stack)
-
-    cuts = []
-    while all(cuts):
-        cuts += pool.map(attempt, range(len(cuts) + 1, len(cuts) + 1 + AT_ONCE))
-    assert sum(cuts) >= FEWEST_COMMITS
+    assert sweep(pool, interrupt) >= FEWEST_COMMITS

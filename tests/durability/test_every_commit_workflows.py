@@ -2,18 +2,17 @@
 
 import asyncio
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 import httpx
 import pytest
 
-from tests.durability.scene import LEASE, assert_whole, replica_in_thread
+from tests.durability.scene import LEASE, assert_whole, replica_in_thread, sweep
 from tests.support.servers import wait_until
 from tests.support.service import ok
 from treadle import Agent, OutcomeUnknown, WorkflowContext, workflow
 from treadle.testing import ScriptedModel, call
 
-AT_ONCE = 6  # cases, which spend most of their time waiting for a lease to end
 FEWEST_COMMITS = 20
 STEPS = ("reserve", "invoice", "thank")
 
@@ -113,11 +112,4 @@ def test_another_replica_carries_on(server, proxies, pool, tmp_path, stored):
         case.check(survivor)
         return was_cut
 
-    def attempt(number):
-        with ExitStack() as stack:
-            return interrupt(number, stack)
-
-    cuts = []
-    while all(cuts):
-        cuts += pool.map(attempt, range(len(cuts) + 1, len(cuts) + 1 + AT_ONCE))
-    assert sum(cuts) >= FEWEST_COMMITS
+    assert sweep(pool, interrupt) >= FEWEST_COMMITS
