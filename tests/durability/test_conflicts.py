@@ -7,9 +7,15 @@ from tests.durability.scene import assert_whole, until
 from tests.support.service import Replica, ok, refused
 
 AN_HOUR_SLOW = """
-import time
+import datetime, time
+from treadle.core import records
 true_time = time.time_ns
 time.time_ns = lambda: true_time() - 3600 * 10**9
+
+class Slow(datetime.datetime):  # the built-in class reads the system's clock itself, and cannot be changed
+    now = lambda zone: datetime.datetime.now(zone) - datetime.timedelta(hours=1)
+
+records.datetime = Slow
 from tests.durability.agents import clerk
 """
 

@@ -75,12 +75,12 @@ def test_this_release_runs_on_and_starts_again_under_the_next_schema(database_ur
 
 
 def test_a_new_kind_of_event_is_passed_on_and_breaks_no_result(database_url, replica):
-    api = replica(database_url)
-    run = api.run("hello")["run"]
+    run = replica(database_url).run("hello")["run"]
     event = json.dumps({"type": "invented", "run_id": run["id"], "data": {}}, separators=(",", ":"))
-    row = {"run": run["id"], "position": 2**32, "line": f"{2**32} {event}"}  # just before the first
+    row = {"run": run["id"], "position": 2**40, "line": f"{2**40} {event}"}  # after all the others
     insert = text("INSERT INTO treadle_events (run_id, last_position, lasting) VALUES (:run, :position, :line)")
     on_database(database_url, lambda db: db.execute(insert, row))
 
-    assert api.events(run["id"])[0].type == "invented"
+    api = replica(database_url)
+    assert api.events(run["id"])[-1].type == "invented"
     assert api.result(run["id"])["content"] == "Did hello."

@@ -18,7 +18,7 @@ def replicas(request, tmp_path_factory):
         data_dir=tmp_path_factory.mktemp("data"),
         api_keys=KEY,
         user_max_runs=2,
-        user_max_stored_bytes=1000,
+        user_max_stored_bytes=100_000,
         user_daily_tokens=1000,
         _env_file=None,
     )
@@ -68,7 +68,7 @@ def test_a_paused_run_is_no_way_round_the_limit(both):
 
 
 def test_stored_bytes(both):
-    answers = race(both, lambda client: upload(client, b"x" * 500))
+    answers = race(both, lambda client: upload(client, b"x" * 50_000))
     assert [answer.status_code for answer in answers] == [201] * 2 + [413] * 6, [answer.text for answer in answers]
     inline = {"attachments": [{"filename": "a.txt", "data": "eA=="}]}
     refused(both[0].post_run(inline), 413, "storage_limit")
