@@ -50,6 +50,7 @@ def test_a_start_that_fails_says_why_in_one_line(tmp_path, source, arguments, en
     assert "hunter2" not in line
 
 
+@pytest.mark.slow
 def test_reload_serves_the_changed_file_and_keeps_threads(tmp_path):
     def served():
         with suppress(httpx.TransportError):

@@ -194,6 +194,7 @@ async def test_saving_processes_pending_attachments(store):
     assert found == [("application/pdf", "unreadable"), ("text/csv", "processed")]
 
 
+@pytest.mark.slow
 async def test_a_turn_writes_the_same_however_long_the_thread(store, tmp_path):
     """Counted in the database itself, by triggers, so that a rewrite counts as well as an insert."""
     agent, thread = Agent(model=ScriptedModel.answering(lambda _: "Yes."), session_store=store), Thread()

@@ -27,6 +27,7 @@ SCHEMA = schemathesis.openapi.from_dict(create_app([desk()], settings=Settings(_
 OPERATIONS = [result.ok() for result in SCHEMA.get_all_operations()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("operation", OPERATIONS, ids=lambda operation: operation.label)
 def test_every_answer_is_in_the_document(api, operation):
     user = operation.label

@@ -186,6 +186,7 @@ def readers_that_never_read(server, paths):
         yield
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["live", "store"])
 def test_a_thousand_readers_that_never_read(server, source):
     """The run has 8 MB of events, so a copy for each reader would be 8 GB."""

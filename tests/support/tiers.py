@@ -4,7 +4,7 @@ from collections import defaultdict
 
 DATABASES = ["sqlite", "postgres", "mariadb"]  # the cheapest first
 ON_EVERY_DATABASE = ("tests/api/", "tests/store/", "tests/test_whole_path.py")
-SLOW_FIXTURES = {"s3", "mysql", "node_modules", "uv"}
+SLOW_FIXTURES = {"s3", "mysql", "node_modules", "uv", "starter"}
 
 
 def slow_among(tests):
