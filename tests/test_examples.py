@@ -72,7 +72,7 @@ def test_invoices_run_as_a_script(mock, tmp_path):
 def test_the_research_team_reports(client, mock):
     def member(request):
         last = request.messages[-1]
-        return call("search", phrase=last.content) if last.role == "user" else json.loads(last.content)[0]
+        return call("search", phrase=last.content) if last.role == "user" else "\n".join(json.loads(last.content))
 
     questions = [call("agent.member.researcher", task=phrase) for phrase in ("MCPServer", "ScriptedModel")]
     report = call("agent.terminate", reason="answered", summary="The report.")

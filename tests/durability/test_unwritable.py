@@ -22,6 +22,8 @@ def ride_out(api, case, begin, end):
         time.sleep(OUTAGE_SECONDS)
     finally:
         end()
+    # Ending the outage may close connections, and a request that meets one is told to try again.
+    wait_until(lambda: api.get(f"/runs/{run['id']}/result", params={"wait": True}).status_code != 503, "an answer")
     result = api.result(run["id"])
     assert [call["result"] for call in result["execution"]["tool_calls"]] == ["email done", "charged"]
     assert case.calls == {"email": 1, "charge": 1}
@@ -35,7 +37,7 @@ def test_a_read_only_postgresql_loses_no_result(postgres, replica, scene, caplog
 
     def make_read_only(value):
         postgres.sql(f"ALTER DATABASE {name} SET default_transaction_read_only = {value}")
-        postgres.sql(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'")
+        postgres.sql(f"SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE datname = '{name}'")
 
     with caplog.at_level(logging.WARNING):
         api = replica(url, lease_seconds=LEASE)
