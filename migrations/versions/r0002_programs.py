@@ -1,6 +1,7 @@
 """Runs that wait, runs that are no chat, and the features that are built on them.
 
-It only adds tables, and columns that have a default, as every migration must: the release before it goes on working.
+It adds tables, and columns that have a default, and fills in what is derived from stored rows. Like every migration, it
+removes nothing.
 """
 
 import json

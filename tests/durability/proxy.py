@@ -53,7 +53,7 @@ class Proxy:
 
     def _accept(self):
         with suppress(OSError):
-            while True:
+            while self._flowing.wait():  # or each connection that goes unanswered would take a thread
                 replica, _ = self._listener.accept()
                 threading.Thread(target=self._serve, args=[replica], daemon=True).start()
 
