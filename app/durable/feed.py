@@ -3,7 +3,8 @@
 import asyncio
 import sys
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
@@ -11,7 +12,7 @@ from ..core.errors import Unavailable
 from ..core.log import EPOCH, Entry
 from ..core.runs import FOLLOWED
 from ..store import events
-from ..store.database import Database
+from ..store.database import Database, Row
 from .live_log import LiveLog
 from .periodic import RETRY_SECONDS, PeriodicTask
 
@@ -162,10 +163,16 @@ class Feed:
         for run_id in run_ids:
             head = heads.get(run_id)
             self._wake(run_id, head.position if head and head.status in FOLLOWED else END + 1)
-        if not self._database.driver.listening:
-            return POLL_BUSY if time.monotonic() - self._last_news < BUSY_FOR_SECONDS else POLL_IDLE
-        if not (unwatched := [head.id for head in heads.values() if head.status in FOLLOWED and not head.watched]):
+        if await self.watch(heads.values()):
+            return POLL_BUSY
+        if self._database.driver.listening:
             return POLL_BEHIND
-        async with self._database.transaction() as db:
-            await events.watch(db, unwatched)
-        return POLL_BUSY
+        return POLL_BUSY if time.monotonic() - self._last_news < BUSY_FOR_SECONDS else POLL_IDLE
+
+    async def watch(self, heads: Iterable[Row]) -> bool:
+        """Have the runs' workers store chunks promptly, and notify us. Returns whether any had to be asked."""
+        if unwatched := [head.id for head in heads if head.status in FOLLOWED and not head.watched]:
+            with suppress(Unavailable):  # a database that takes no writes can still be polled
+                async with self._database.transaction() as db:
+                    await events.watch(db, unwatched)
+        return bool(unwatched)

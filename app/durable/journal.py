@@ -61,6 +61,7 @@ class Journal:
         self._stored_runs = {self._run_id, *children}
         self._version = 0
         self._sealed = self._starts_runs = False
+        self._watched = True
 
         self._states: dict[str, RunState] = {}
         self._messages: list[tuple[str, Message]] = []
@@ -126,14 +127,23 @@ class Journal:
 
     def chunks(self, kind: ChunkType, run_id: str, message_id: str) -> Callable[[str], None]:
         """A fast `emit` for one message's deltas."""
-        encode, append, log = chunk_encoder(kind, run_id, message_id), self._append, self.log
-        return lambda text: append(encode(log.head + 1, text))
+        encode, log = chunk_encoder(kind, run_id, message_id), self.log
+
+        def emit(text: str) -> None:
+            if self._sealed:
+                return
+            if not self._entries:
+                self._writer.eventually(self, is_awaited=self._watched)
+            self._entries.append(entry := encode(log.head + 1, text))
+            log.append(entry)
+
+        return emit
 
     def _append(self, entry: Entry, as_stored: Entry | None = None) -> None:
         if self._sealed:
             return
-        if not self._entries:
-            self._writer.eventually(self)
+        if not self._states:  # a change of state is stored sooner in any case
+            self._writer.eventually(self, is_awaited=True)
         self._entries.append(as_stored or entry)
         self.log.append(entry)
 
@@ -228,7 +238,8 @@ class Journal:
 
     def _new_write(self, entries: list[Entry]) -> Write:
         self._version += 1
-        write = Write(self._run_id, self.claim.thread_uid, self.claim.epoch, self._version, self.inbox_count)
+        claim, is_turn = self.claim, self.claim.root.run.kind == "turn"
+        write = Write(self._run_id, claim.thread_uid, claim.epoch, self._version, self.inbox_count, is_turn)
         write.events = events.rows(self._run_id, entries)
         return write
 
@@ -264,6 +275,7 @@ class Journal:
             self._lose()
         if self.lost:
             return
+        self._watched = receipt.watched
         if receipt.inbox:
             self.inbox += receipt.inbox
             for listener in self.inbox_listeners:

@@ -77,6 +77,7 @@ class ThreadWatch:
                 now = Heads(threads.get(waiter.uid), {run: runs[run] for run in waiter.seen.runs if run in runs})
                 if now != waiter.seen and not waiter.news.done():
                     waiter.news.set_result(now)
+            await self._feed.watch(list(runs.values())[:AT_ONCE])
         return POLL_BUSY
 
 

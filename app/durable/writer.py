@@ -18,6 +18,7 @@ log = logging.getLogger("treadle.durable")
 
 GATHER_SECONDS = 0.005  # a quick tool's result then shares a transaction with its call
 FLUSH_SECONDS = 0.1  # for events that change no state, which local readers already have
+UNWATCHED_SECONDS = 0.5  # for chunks that nobody waits to read from the store
 LOCKED_SECONDS = 0.02  # until a run whose rows were locked is tried again
 RETRY_SECONDS = 0.25
 MAX_STRIKES = 3
@@ -48,8 +49,8 @@ class Writer:
     def soon(self, source: Changes) -> None:
         self._within(GATHER_SECONDS, source)
 
-    def eventually(self, source: Changes) -> None:
-        self._within(FLUSH_SECONDS, source)
+    def eventually(self, source: Changes, *, is_awaited: bool) -> None:
+        self._within(FLUSH_SECONDS if is_awaited else UNWATCHED_SECONDS, source)
 
     def forget(self, source: Changes) -> None:
         """What the source had waiting has been taken."""
@@ -114,8 +115,7 @@ class Writer:
         strikes = 0
         while True:
             try:
-                async with self._database.transaction(vital=True) as db:
-                    receipts = await writes.apply(db, batch)
+                receipts = await writes.store(self._database, batch)
             except Unavailable as error:
                 if not self.outage:
                     log.warning("Runs wait until their changes can be stored. %s", error.detail)

@@ -16,7 +16,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 from ..core.errors import Unavailable
 from .drivers.base import Bound, Connection, Driver, Topic
-from .sql import Statement
+from .sql import Statement, behind_guard
 
 Row = Any
 """A named tuple of the selected columns."""
@@ -88,6 +88,16 @@ class Session:
         yield (batch := _Batch(self._driver, self._connection))
         await self._connection.execute_together(batch.writes)
 
+    async def batch_if(self, write: Callable[["Session"], Awaitable[None]], guard: Statement, /, **values: Any) -> Any:
+        """A `batch` that is stored only if the guard finds a row, all in one statement, which needs no transaction.
+
+        Returns that row's first value, or `None`. Only for a driver that `has_guards`.
+        """
+        await write(batch := _GuardedBatch(self._driver, self._connection))
+        return await self._connection.execute_if(
+            _compile(guard, self._dialect, tuple(values)).bind(values), batch.writes
+        )
+
     async def evict_frozen(self) -> None:
         """End the transactions of processes that froze where the database's own timeouts do not notice."""
         await self._connection.evict_frozen()
@@ -105,6 +115,15 @@ class _Batch(Session):
     async def run(self, statement: Statement, /, **values: Any) -> int:
         self.writes.append(_compile(statement, self._dialect, tuple(values)).bind(values))
         return 0
+
+
+class _GuardedBatch(_Batch):
+    async def run(self, statement: Statement, /, **values: Any) -> int:
+        return await super().run(behind_guard(statement, tuple(values)), **values)
+
+    async def run_each(self, statement: Statement, rows: Sequence[Mapping[str, Any]]) -> None:
+        for row in rows:
+            await self.run(statement, **row)
 
 
 class Database:
@@ -125,6 +144,10 @@ class Database:
         The `vital` ones, which keep leases and runs going, have spare connections and so never wait behind requests.
         """
         return self._session(partial(self.driver.connect, True), None if vital else self._turns)
+
+    def autocommit(self) -> AbstractAsyncContextManager[Session]:
+        """For the writer, whose spare connection it takes. Each statement commits by itself."""
+        return self._session(partial(self.driver.connect, False), None)
 
     async def read_patiently(self, read: Callable[[Session], Awaitable[T]]) -> T:
         """For a run under way, which waits out an outage."""

@@ -111,7 +111,7 @@ async def heads(db: Session, run_ids: Collection[str]) -> dict[str, Row]:
 
 
 async def watch(db: Session, run_ids: Collection[str]) -> None:
-    """Ask the runs' workers to notify us of what they store. A locked run is left for the next time."""
+    """A locked run is left for the next time."""
     found = await db.all(_watchable, ids=list(run_ids))
     await db.run_each(UPDATE, [{"run_id": row.id, "watched": True} for row in found])
 

@@ -35,7 +35,7 @@ def _dictionary(run_id: str) -> bytes:
 def pack(run_id: str, entries: Sequence[Entry]) -> bytes | None:
     if not entries:
         return None
-    deflater = zlib.compressobj(level=4, wbits=_WINDOW, memLevel=4, zdict=_dictionary(run_id))
+    deflater = zlib.compressobj(level=3, wbits=_WINDOW, memLevel=4, zdict=_dictionary(run_id))
     return deflater.compress(b"\n".join([b"%d %b" % (each.position, each.json) for each in entries])) + deflater.flush()
 
 

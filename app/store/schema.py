@@ -74,7 +74,7 @@ runs = table(
     required("recoveries", Integer),
     required("place", Integer),  # in its thread's line, from 1; or 0 if it found the thread free
     required("cancel_requested", Boolean),
-    required("watched", Boolean),  # from another process, which wants to be notified
+    required("watched", Boolean),  # through the store, by a reader that wants its events promptly
     required("mail_count", Integer),
     Column("undecided", Document),
     Column("prune_after", BigInteger),

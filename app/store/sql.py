@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from importlib import import_module
 from typing import Any, cast
 
@@ -11,6 +12,7 @@ from sqlalchemy import (
     BigInteger,
     ClauseElement,
     ColumnElement,
+    Insert,
     Select,
     String,
     Table,
@@ -19,6 +21,7 @@ from sqlalchemy import (
     func,
     literal_column,
     select,
+    text,
     true,
 )
 from sqlalchemy.ext.compiler import compiles
@@ -51,8 +54,8 @@ class byte_length(FunctionElement[int]):
 
 @compiles(byte_length)
 def _byte_length(element: byte_length, compiler: Any, **options: Any) -> str:
-    text = compiler.process(element.clauses, **options)
-    return f"length(CAST({text} AS BLOB))" if compiler.dialect.name == "sqlite" else f"octet_length({text})"
+    value = compiler.process(element.clauses, **options)
+    return f"length(CAST({value} AS BLOB))" if compiler.dialect.name == "sqlite" else f"octet_length({value})"
 
 
 def one_of(dialect: str, column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
@@ -110,6 +113,21 @@ def upsert(
         return cast(ClauseElement, insert)
 
     return build
+
+
+GUARD = "guard"
+"""What the writes of one PostgreSQL statement call the query that they depend on."""
+
+
+@cache
+def behind_guard(statement: Statement, names: tuple[str, ...]) -> Statement:
+    """An INSERT of those columns, an UPDATE or a DELETE, which changes nothing unless the `GUARD` has found a row."""
+    write: Any = statement if isinstance(statement, ClauseElement) else statement("postgresql")
+    passed = text(f"EXISTS (SELECT FROM {GUARD})")
+    if not isinstance(write, Insert):
+        return cast(ClauseElement, write.where(passed))
+    values = [bindparam(name, type_=write.table.c[name].type) for name in names]
+    return write.from_select(names, select(*values).where(passed))
 
 
 def micros(moment: datetime | None = None) -> int:

@@ -140,16 +140,37 @@ async def by_uids(db: Session, uids: Collection[str]) -> dict[str, StoredThread]
 
 async def insert(db: Session, owner: str, thread: Thread) -> StoredThread | None:
     """`None` if the owner has a thread of that id."""
-    thread.user_id, thread.tenant = user_of(owner), tenant_of(owner)
-    stored = StoredThread(new_id("t"), owner, thread)
-    identity = {"uid": stored.uid, "owner": owner, "id": thread.id, "created_at": micros(thread.created_at)}
-    if not await db.run(_INSERT, **identity, **_columns(thread), last_place=0, run_count=0, rewinds=0, text_bytes=0):
+    if not await db.run(_INSERT, **(columns := _new_columns(owner, thread))):
         return None
-    await _add_tags(db, stored)
+    return await _inserted(db, columns["uid"], owner, thread)
+
+
+def _new_columns(owner: str, thread: Thread) -> dict[str, Any]:
+    identity = {"uid": new_id("t"), "owner": owner, "id": thread.id, "created_at": micros(thread.created_at)}
+    return {**identity, **_columns(thread), "last_place": 0, "run_count": 0, "rewinds": 0, "text_bytes": 0}
+
+
+async def _inserted(db: Session, uid: str, owner: str, thread: Thread) -> StoredThread:
+    thread.user_id, thread.tenant = user_of(owner), tenant_of(owner)
+    await _add_tags(db, stored := StoredThread(uid, owner, thread))
     return stored
 
 
+@cache
+def _lock_or_insert(names: tuple[str, ...]) -> ClauseElement:
+    """For PostgreSQL. An update that changes nothing locks the row that is there, and returns it."""
+    from sqlalchemy.dialects import postgresql
+
+    new = postgresql.insert(threads).values({name: bindparam(name) for name in names})
+    either = new.on_conflict_do_update(index_elements=["owner", "id"], set_={"id": threads.c.id})
+    return select(either.returning(threads).cte("thread"))
+
+
 async def lock_or_insert(db: Session, owner: str, thread: Thread) -> StoredThread:
+    if db.dialect_name == "postgresql":  # one round trip, which the first token waits for
+        columns = _new_columns(owner, thread)
+        [row] = await db.all(_lock_or_insert(tuple(columns)), **columns)
+        return await _inserted(db, row.uid, owner, thread) if row.uid == columns["uid"] else _load(row)
     return (
         await find(db, owner, thread.id, lock=True)
         or await insert(db, owner, thread)

@@ -3,16 +3,19 @@
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from sqlalchemy import ClauseElement, Integer, bindparam, case, null, select
 
 from ..core.runs import FINISHED, SUSPENDED, InboxItem
 from . import events, inbox, messages, runs, steps, threads, usage
-from .database import Row, Session
+from .database import Database, Row, Session
 from .schema import runs as runs_table
 from .schema import threads as threads_table
 from .sql import micros, one_of
+
+FEW_ROWS = 8  # in one statement, since each other mix of rows makes another to prepare
 
 Columns = dict[str, Any]
 Effect = Callable[[Session], Awaitable[object]]
@@ -39,6 +42,7 @@ class Write:
     epoch: int
     version: int
     inbox_known: int
+    is_turn: bool
     new_members: list[Columns] = field(default_factory=list)
     members: list[Columns] = field(default_factory=list)
     root: Columns | None = None  # present in every write that changes state
@@ -58,6 +62,7 @@ class Receipt:
     released: bool = False
     next_is_ready: bool = False  # a run that waited behind this one can now be claimed
     cancel_requested: bool = False
+    watched: bool = True  # someone follows the run through the store, or that is not known yet
     inbox: Sequence[InboxItem] = ()
 
 
@@ -95,8 +100,63 @@ def _epochs(dialect: str) -> ClauseElement:
     return select(_run.id, _run.epoch).where(one_of(dialect, _run.id, "ids"))
 
 
-async def apply(db: Session, writes: Sequence[Write]) -> dict[str, Receipt]:
+class _UsualFence(NamedTuple):
+    """What the fence nearly always finds: a turn that has its thread to itself, and no news for it."""
+
+    active_run_id: str
+    mail_count: int
+    version: int = 0
+    last_place: int = 0
+    cancel_requested: bool = False
+    watched: bool = False
+
+
+_IS_AS_USUAL = (
+    select(_run.watched)
+    .join_from(runs_table, threads_table, _thread.uid == _run.thread_uid)
+    .where(runs.BY_ID, _run.epoch == bindparam("epoch"), _run.version < bindparam("version"))
+    .where(_run.mail_count == bindparam("inbox_known"), ~_run.cancel_requested)
+    .where(_thread.active_run_id == _run.id, _thread.last_place == 0)
+    .with_for_update(skip_locked=True)
+)
+
+
+async def store(database: Database, writes: Sequence[Write]) -> dict[str, Receipt]:
     """Store the writes whose epoch still stands. The row locks keep it standing until the commit."""
+    if database.driver.has_guards and _are_one_small_step(writes):
+        async with database.autocommit() as db:
+            if receipts := await _store_if_as_usual(db, writes):
+                return receipts
+    async with database.transaction(vital=True) as db:
+        return await _store_in_transaction(db, writes)
+
+
+def _are_one_small_step(writes: Sequence[Write]) -> bool:
+    return sum([len(write.messages) + len(write.events) + len(write.steps) for write in writes]) <= FEW_ROWS and all(
+        write.run_id == writes[0].run_id
+        and write.is_turn
+        and not (write.effects or write.members or write.new_members)
+        and (not write.release or write.release.status in FINISHED)
+        for write in writes
+    )
+
+
+async def _store_if_as_usual(db: Session, writes: Sequence[Write]) -> dict[str, Receipt] | None:
+    """One round trip in place of four: it assumes the usual fence, and stores nothing if that is wrong."""
+    first, receipt = writes[0], Receipt()
+    fence, receipts = _UsualFence(first.run_id, first.inbox_known), {first.run_id: receipt}
+    accepted = [write for write in writes if await _accept(db, write, fence, receipt)]
+    assumed = {"run_id": first.run_id, "epoch": first.epoch, "version": first.version, "inbox_known": first.inbox_known}
+    watched = await db.batch_if(partial(_write, accepted, {first.run_id: fence}, receipts), _IS_AS_USUAL, **assumed)
+    if watched is None:
+        return None
+    receipt.watched = watched
+    if watched:
+        await db.notify("events")
+    return receipts
+
+
+async def _store_in_transaction(db: Session, writes: Sequence[Write]) -> dict[str, Receipt]:
     receipts = {write.run_id: Receipt() for write in writes}
     fences: dict[str, Row] = {}
     for statement, has_thread in (_fence, True), (_fence_without_thread, False):
@@ -116,14 +176,8 @@ async def apply(db: Session, writes: Sequence[Write]) -> dict[str, Receipt]:
         elif await _accept(db, write, fences[write.run_id], receipt):
             accepted.append(write)
 
-    last_states = {write.run_id: write for write in accepted if write.root}.values()
     async with db.batch() as batch:
-        await batch.run_each(runs.UPDATE, [_root_columns(write) for write in last_states if not write.release])
-        await batch.run_each(runs.UPDATE, [_root_columns(write) for write in last_states if write.release])
-        await add_rows(batch, accepted)
-        await _update_threads(batch, accepted, fences, receipts)
-        finished = [write.run_id for write in accepted if write.release and write.release.status in FINISHED]
-        await batch.run_each(inbox.DROP_MESSAGES, [{"of_run": each} for each in finished if fences[each].mail_count])
+        await _write(accepted, fences, receipts, batch)
     await run_effects(db, accepted)
     handed_over = any(write.release and write.release.status == "running" for write in accepted)
     if handed_over or any(receipt.next_is_ready for receipt in receipts.values()):
@@ -133,9 +187,21 @@ async def apply(db: Session, writes: Sequence[Write]) -> dict[str, Receipt]:
     return receipts
 
 
+async def _write(
+    accepted: Sequence[Write], fences: Mapping[str, Row], receipts: Mapping[str, Receipt], batch: Session
+) -> None:
+    last_states = {write.run_id: write for write in accepted if write.root}.values()
+    await batch.run_each(runs.UPDATE, [_root_columns(write) for write in last_states if not write.release])
+    await batch.run_each(runs.UPDATE, [_root_columns(write) for write in last_states if write.release])
+    await add_rows(batch, accepted)
+    await _update_threads(batch, accepted, fences, receipts)
+    finished = [write.run_id for write in accepted if write.release and write.release.status in FINISHED]
+    await batch.run_each(inbox.DROP_MESSAGES, [{"of_run": each} for each in finished if fences[each].mail_count])
+
+
 async def _accept(db: Session, write: Write, fence: Row, receipt: Receipt) -> bool:
     """Fill in the receipt, and say whether the write is still to be stored."""
-    receipt.cancel_requested = bool(fence.cancel_requested)
+    receipt.cancel_requested, receipt.watched = bool(fence.cancel_requested), bool(fence.watched)
     if fence.mail_count > write.inbox_known:
         receipt.inbox = await inbox.read(db, write.run_id, write.inbox_known)
     repeat = write.root is not None and fence.version >= write.version  # its commit went through, unheard

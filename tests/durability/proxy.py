@@ -8,6 +8,9 @@ from contextlib import suppress
 from sqlalchemy import make_url
 
 COMMIT = re.compile(rb"COMMIT\0?$")
+GUARDED = re.compile(
+    rb"(__asyncpg_stmt_\w+\0)WITH guard AS"
+)  # a statement that commits by itself, as it is prepared under a name
 RUN_ID = re.compile(rb"run_[0-9a-f]{29}")
 
 
@@ -73,15 +76,17 @@ class Proxy:
                 answers.join()
 
     def _requests(self, replica, database, unheard):
-        transaction = b""
+        transaction, guarded = b"", set()
         while data := replica.recv(2**16):
-            transaction = data if b"BEGIN" in data else transaction + data
-            if (at := self._freezes_at) and re.search(at[0], data) and at[1] in transaction:
+            guarded.update(GUARDED.findall(data))
+            commits_itself = data.startswith(b"B") and any(name in data for name in guarded)  # B binds its values
+            transaction = data if b"BEGIN" in data or commits_itself else transaction + data
+            if (at := self._freezes_at) and re.search(at[0], data) and at[1] in transaction and not commits_itself:
                 self._freezes_at = None
                 self._flowing.clear()
                 self.tripped.set()
             self._flowing.wait()
-            if self._commits_left and COMMIT.search(data) and RUN_ID.search(transaction):
+            if self._commits_left and (commits_itself or COMMIT.search(data)) and RUN_ID.search(transaction):
                 self._commits_left -= 1
                 if self._commits_left == 0 and not self._stored:
                     return self._trip()

@@ -86,10 +86,16 @@ def test_a_lock_on_one_thread_holds_up_no_other_run(url, proxy, replica, scene, 
     assert ok(renamed.result())["title"] == "frozen title"
 
 
+def line_up_another(api, case):
+    """While a run waits in line, the one ahead of it stores its steps in transactions, which hold locks."""
+    api.start(*case.say("errand"), on_conflict="enqueue")
+
+
 def test_an_owner_that_freezes_with_its_run_locked_is_replaced(url, proxy, replica, scene):
     frozen, job = replica(proxy.url, lease_seconds=LEASE), scene()
     run = frozen.start(*job.say("charge"))
     job.wait_for("charge")
+    line_up_another(frozen, job)
     proxy.freeze_at(COMMIT, having=b"charged")
     job.go()
     assert proxy.tripped.wait(60)
@@ -103,6 +109,7 @@ def test_an_owner_that_freezes_in_the_middle_of_a_statement_is_replaced(postgres
     frozen, job = replica(proxy.url, lease_seconds=LEASE), scene()
     run = frozen.start(*job.say("search"))
     job.wait_for("search")
+    line_up_another(frozen, job)
     proxy.freeze_at(rb"^B", having=b"prune_after=")
     job.go()
     assert proxy.tripped.wait(60)

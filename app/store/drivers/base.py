@@ -35,6 +35,10 @@ class Connection(ABC):
         for sql, values in writes:
             await self.execute(sql, values)
 
+    async def execute_if(self, guard: Bound, writes: Sequence[Bound]) -> Any:
+        """One statement, where the driver `has_guards`. Returns the value that the guard found, or `None`."""
+        raise NotImplementedError
+
     async def notify(self, topic: Topic) -> None:  # noqa: B027
         pass
 
@@ -80,6 +84,7 @@ class Driver(ABC):
     label: str  # where the database is, without its password
     tables_query: str  # lists the tables of the schema in use
     pool_size: int | None = None
+    has_guards = False  # one statement can hold a query, and writes that depend on what it finds
     listening = False  # notifications are arriving, so polls can be slow
     is_first = False  # this process holds a lock that shows every earlier holder to be dead
 

@@ -6,6 +6,7 @@ import ssl
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import asyncpg
@@ -13,6 +14,7 @@ from sqlalchemy import URL, NullPool
 from sqlalchemy.dialects.postgresql.asyncpg import PGDialect_asyncpg
 
 from ...core.records import new_id
+from ..sql import GUARD
 from .base import CLOSE_SECONDS, QUERY_SECONDS, SPARE_CONNECTIONS, Bound, Connection, Driver, PooledConnection, Topic
 from .postgres_address import connection_arguments
 
@@ -62,8 +64,10 @@ class _Connection(PooledConnection):
 
     async def execute_together(self, writes: Sequence[Bound]) -> None:
         if writes:
-            whole = _as_one(tuple([(sql, len(values)) for sql, values in writes]))
-            await self._raw.execute(whole, *[value for _, values in writes for value in values])
+            await self._raw.execute(*_as_one(writes, "SELECT"))
+
+    async def execute_if(self, guard: Bound, writes: Sequence[Bound]) -> Any:
+        return await self._raw.fetchval(*_as_one([guard, *writes], f"TABLE {GUARD}"))
 
     async def notify(self, topic: Topic) -> None:
         await self._raw.execute(f"NOTIFY {CHANNEL}, '{topic}'")
@@ -72,14 +76,20 @@ class _Connection(PooledConnection):
         await self._raw.execute(EVICT_FROZEN)
 
 
+def _as_one(parts: Sequence[Bound], result: str) -> list[Any]:
+    """One statement, and then its values."""
+    whole = _joined(tuple([(sql, len(values)) for sql, values in parts]), result)
+    return [whole, *chain.from_iterable([values for _, values in parts])]
+
+
 @lru_cache(maxsize=256)
-def _as_one(writes: tuple[tuple[str, int], ...]) -> str:
-    """Statements, each with its count of parameters, as the parts of one WITH."""
+def _joined(statements: tuple[tuple[str, int], ...], result: str) -> str:
+    """Statements, each with its count of parameters, as the parts of one WITH. A query among them is the guard."""
     parts, before = [], 0
-    for index, (sql, count) in enumerate(writes):
-        parts.append(f"write_{index} AS ({_renumbered(sql, before)})")
+    for index, (sql, count) in enumerate(statements):
+        parts.append(f"{GUARD if sql.startswith('SELECT') else f'write_{index}'} AS ({_renumbered(sql, before)})")
         before += count
-    return f"WITH {', '.join(parts)} SELECT"
+    return f"WITH {', '.join(parts)} {result}"
 
 
 def _renumbered(sql: str, offset: int) -> str:
@@ -93,6 +103,7 @@ async def _keep_as_is(_connection: object) -> None:
 class PostgresDriver(Driver):
     dialect = PGDialect_asyncpg()  # type: ignore[no-untyped-call]
     tables_query = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
+    has_guards = True
 
     def __init__(self, url: URL, pool_size: int, lock_seconds: int) -> None:
         self._hosts = connection_arguments(url)
@@ -100,11 +111,10 @@ class PostgresDriver(Driver):
         self.label = place if url.host or not any(self._hosts) else f"{place} on {', '.join(self._hosts)}"
         self.pool_size = pool_size
         self._max_connections = pool_size + SPARE_CONNECTIONS
-        # Set in each transaction, because a pooler carries no session settings.
-        self._begin = (
-            f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '{lock_seconds}s';"
-            f"SET LOCAL lock_timeout = '{lock_seconds + 2}s'"
-        )
+        self._timeouts = {
+            "idle_in_transaction_session_timeout": f"{lock_seconds}s",
+            "lock_timeout": f"{lock_seconds + 2}s",
+        }
 
     async def _connect(self, *_: Any, **options: Any) -> Any:
         """Try each host in turn, from the one that last worked. asyncpg would spend the whole timeout on the first."""
@@ -133,12 +143,17 @@ class PostgresDriver(Driver):
             self._behind_pooler = probe.get_server_pid() != await probe.fetchval("SELECT pg_backend_pid()")
         finally:
             await probe.close()
+        self._begin, session = "BEGIN ISOLATION LEVEL READ COMMITTED", SESSION
+        if self._behind_pooler:  # which carries no session settings
+            self._begin += "".join(f"; SET LOCAL {name} = '{value}'" for name, value in self._timeouts.items())
+        else:
+            session = SESSION | self._timeouts
         self._pool = await asyncpg.create_pool(
             connect=self._connect,
             min_size=0,
             max_size=self._max_connections,
             command_timeout=QUERY_SECONDS,
-            server_settings=SESSION,
+            server_settings=session,
             statement_cache_size=0 if self._behind_pooler else 200,
             reset=_keep_as_is,
         )
