@@ -48,7 +48,8 @@ class AgentProgram(Program):
         )  # to a result, which is needed whole
         abridged = self.agent.max_excerpt_chars < messages.ABRIDGED_CHARS and not may_refer
         checkpoint.messages += await messages.between(db, transcript, first, progress.last_sequence, abridged=abridged)
-        checkpoint.earlier_files += await attachments.in_first_messages(db, claim.thread_uid, first - 1)
+        if first > 1:
+            checkpoint.earlier_files += await attachments.in_first_messages(db, claim.thread_uid, first - 1)
         return checkpoint
 
     def _first_needed(self, state: RunState, summarized: int) -> int:

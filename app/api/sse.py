@@ -15,7 +15,7 @@ from .throttle import ReaderThrottle
 
 PING_SECONDS = 15
 SEND_SECONDS = 30  # after which a client that does not read is dropped; it can resume
-WRITE_BYTES = 32 * 1024  # the server copies whatever it is given and the client does not take
+WRITE_BYTES = 64 * 1024  # the server copies whatever it is given and the client does not take
 OPENING, PING = b": open\n\n", b": ping\n\n"
 HEADERS = {"Cache-Control": "no-store, no-transform"}  # no proxy may hold events back
 # JSON allows these raw, and line readers split on them.

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cache
+from time import monotonic
 from typing import Literal, NamedTuple
 
 import orjson
@@ -16,6 +17,7 @@ from .records import Record, now
 ChunkType = Literal["llm_stream_chunk", "llm_thinking_chunk"]
 CHUNK_FIELDS = {"llm_stream_chunk": "content_chunk", "llm_thinking_chunk": "thinking_chunk"}
 
+_BURST_SECONDS = 0.001  # chunks that follow one another within this time share a timestamp
 _KNOWN_TYPES = frozenset(EVENT_TYPES.values())
 
 EPOCH = 2**32
@@ -52,8 +54,14 @@ def chunk_encoder(kind: ChunkType, run_id: str, message_id: str) -> Callable[[in
     data = {"message_id": message_id, CHUNK_FIELDS[kind]: "%b"}
     template = to_json({"type": kind, "run_id": run_id, "timestamp": "%b", "data": data}).replace(b'"%b"', b"%b")
 
+    stamp, stamped_at, last = b"", 0.0, 0
+
     def encode(position: int, text: str) -> Entry:
-        return Entry(position, kind, template % (orjson.dumps(now(), option=orjson.OPT_UTC_Z), orjson.dumps(text)))
+        nonlocal stamp, stamped_at, last
+        if position != last + 1 or monotonic() - stamped_at > _BURST_SECONDS:
+            stamp, stamped_at = orjson.dumps(now(), option=orjson.OPT_UTC_Z), monotonic()
+        last = position
+        return Entry(position, kind, template % (stamp, orjson.dumps(text)))
 
     return encode
 

@@ -5,7 +5,7 @@ Stored indexes hold these numbers, so a change to what a word becomes needs a mi
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
 from hashlib import blake2b
 
@@ -16,6 +16,7 @@ _ACCENTS = "\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u064b-\u065f"  # with the vow
 _INDIC = "\u0900-\u0963\u0966-\u0dff"  # whose vowel signs are no letters to `\w`
 
 # An endless "word", such as encoded bytes, is taken in pieces of 100 characters, so that it cannot swell the cache.
+_MAX_DIGITS = 18  # that fit in 64 bits
 _ASCII_WORD = re.compile("[a-z0-9]{1,100}")
 _WORD = f"([{_UNSPACED}]+)|(?:[^\\W_{_UNSPACED}]|[{_ACCENTS}{_INDIC}]){{1,100}}"
 _PLAIN_LETTERS = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ı": "i"})
@@ -34,14 +35,14 @@ _STOP_WORDS = frozenset(
 def terms(text: str) -> list[int]:
     """A term for each word of a text, in order."""
     words = _ASCII_WORD.findall(text.lower()) if text.isascii() else _words(text, is_query=False)
-    return list(map(_term, words))
+    return _terms(words)
 
 
 def query_terms(query: str) -> set[int]:
     """Words such as "the" count only where there are no others, or where they are in capitals, as "WHO" may be."""
     words = list(_words(query, is_query=True))
     stop_words = _STOP_WORDS - {word.lower() for word in re.findall(r"\b[A-Z]{2,}\b", query) if not query.isupper()}
-    return set(map(_term, [word for word in words if word not in stop_words] or words))
+    return set(_terms([word for word in words if word not in stop_words] or words))
 
 
 def located_terms(text: str) -> Iterator[tuple[int, int]]:
@@ -66,7 +67,12 @@ def _words(text: str, is_query: bool) -> Iterator[str]:
                 yield run[index : index + 2]
 
 
-@lru_cache(maxsize=2**16)
+def _terms(words: Iterable[str]) -> list[int]:
+    """A number is its own term, behind a 1 that keeps its zeros. Few come twice, so they would only flush the cache."""
+    return [int("1" + word) if word.isdecimal() and len(word) <= _MAX_DIGITS else _term(word) for word in words]
+
+
+@lru_cache(maxsize=2**15)
 def _term(word: str) -> int:
     if language := _STEMMED_AS.get(unicodedata.name(word[0], "").partition(" ")[0]):
         stem = _without_accents(_stemmer(language)(word))  # these stemmers go by the accents

@@ -149,7 +149,7 @@ class Admission:
     async def _lock_thread(self, db: Session, accepted: _Accepted) -> StoredThread:
         """Lock the run's thread, and refuse the run if it may not have that thread."""
         request, owner, message = accepted.request, accepted.owner, accepted.input.message
-        if earlier := await idempotency.reserve(db, owner, request.key, accepted.state.run.id):
+        if request.key and (earlier := await idempotency.reserve(db, owner, request.key, accepted.state.run.id)):
             raise _Join(earlier)
         await self.quotas.lock(db, owner, adding=len(message.content.encode()) if message else 0)
         if request.replace_from or (request.revision and request.revision.rewind_to is not None):
@@ -242,5 +242,5 @@ class Admission:
 
 
 async def _hold_files(db: Session, stored: StoredThread, accepted: _Accepted) -> None:
-    message = accepted.input.message
-    await attachments.hold(db, stored.owner, stored.uid, [file.id for file in message.attachments] if message else [])
+    if (message := accepted.input.message) and message.attachments:
+        await attachments.hold(db, stored.owner, stored.uid, [file.id for file in message.attachments])

@@ -17,7 +17,7 @@ from .output_guard import OutputGuard
 from .references import References
 from .research import Research
 from .retry import ModelRetry
-from .rework import Rework, stages
+from .rework import Rework
 from .staff import Staff
 from .structured_output import StructuredOutput
 
@@ -44,7 +44,7 @@ def pipeline_for(execution: AgentExecution) -> Pipeline:
         *users,
         Approvals(execution),
         Background(execution),
-        bool(stages(agent)) and Rework(execution),
+        bool(agent.output_model or agent.parser_model) and Rework(execution),
         agent.autoresearch and Research(execution),
         ModelRetry(execution),
         *(each for extension in services.extensions for each in extension.inner_middleware(execution)),
