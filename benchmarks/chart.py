@@ -6,7 +6,7 @@ PANELS = {
     "CPU, 200-message thread (ms)": "less is better",
     "CPU, three tool steps (ms)": "less is better",
 }
-PANEL_WIDTH, ROW_HEIGHT, LABEL_WIDTH, LONGEST_BAR = 400, 24, 95, 250
+PANEL_WIDTH, ROW_HEIGHT, LABEL_WIDTH, LONGEST_BAR = 420, 24, 110, 250
 
 
 def draw(results: dict[str, dict[str, float]]) -> str:

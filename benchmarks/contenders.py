@@ -1,13 +1,14 @@
 """The servers that are compared: how each is installed, started, asked for a run, and read back."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from tests.support.databases import Postgres, postgres_server
 from tests.support.servers import free_port, running, scratch_folder
 
 ROOT = Path(__file__).parent.parent
+APPS = Path(__file__).with_name("apps")
 ENVIRONMENTS = Path(os.environ.get("TREADLE_BENCH_DIR", Path.home() / ".cache" / "treadle-bench"))
 SERVER = ["uvicorn[standard]", "fastapi", "sse-starlette"]
 
@@ -29,6 +31,11 @@ def one_route(thread: str, message: str) -> tuple[str, dict[str, Any]]:
     return f"/threads/{thread}/runs", {"json": {"message": message}}
 
 
+def treadles_agent(name: str) -> Ask:
+    body = {"agent": name, "create_thread": True}
+    return lambda thread, text: (f"/threads/{thread}/runs", {"json": {"message": text, **body}})
+
+
 @dataclass(frozen=True)
 class Contender:
     packages: list[str]
@@ -36,14 +43,44 @@ class Contender:
     ask: Ask = one_route
     stored_at: str = "/threads/{}"
     environment: dict[str, str] = field(default_factory=dict)
+    ask_with_whole_thread: Ask | None = None  # where `ask` would send a summary
+    catch_up_at: str | None = None  # a GET that finishes what it does in the background
+    warm_up_runs: int = 10
 
+    @property
+    def is_on_node(self) -> bool:
+        return self.app.endswith(".mjs")
+
+
+MASTRA = Contender(
+    [
+        "@ai-sdk/openai@4.0.145",
+        "@hono/node-server@2.2.0",
+        "@mastra/core@1.85.0",
+        "@mastra/hono@1.7.9",
+        "@mastra/memory@1.41.2",
+        "@mastra/pg@1.27.1",
+        "hono@4.13.28",
+        "zod@4.6.7",
+    ],
+    "on_mastra.mjs",
+    lambda thread, text: (
+        "/api/agents/agent/stream",
+        {"json": {"messages": text, "memory": {"thread": thread, "resource": "user"}}},
+    ),
+    "/api/memory/threads/{}/messages?agentId=agent&perPage=1000",
+    {"MASTRA_TELEMETRY_DISABLED": "1", "MASTRA_OFFLINE": "1", "NODE_ENV": "production"},
+    warm_up_runs=300,  # for Node's compiler
+)
 
 CONTENDERS = {
     "treadle": Contender(
         ["--reinstall-package", "treadle", "-c", str(ROOT / "constraints.txt"), str(ROOT)],
         "on_treadle:app",
-        lambda thread, text: (f"/threads/{thread}/runs", {"json": {"message": text, "create_thread": True}}),
+        treadles_agent("default"),
         "/threads/{}/messages?limit=1000",
+        ask_with_whole_thread=treadles_agent("whole"),
+        catch_up_at="/admin/figures",
     ),
     "agno": Contender(
         ["agno[os]==3.1.10", "openai", "sqlalchemy[asyncio]", "psycopg[binary]", *SERVER],
@@ -56,6 +93,9 @@ CONTENDERS = {
         {"AGNO_TELEMETRY": "false"},
     ),
     "pydantic-ai": Contender(["pydantic-ai-slim[openai]==2.85.0", "asyncpg", *SERVER], "on_pydantic_ai:app"),
+    "mastra": MASTRA,
+    "mastra-durable": replace(MASTRA, environment=MASTRA.environment | {"DURABLE": "1"}),
+    "dbos": Contender(["dbos==3.9.0", "openai", "asyncpg", *SERVER], "on_dbos:app"),
     "aegra": Contender(
         ["aegra-api==0.11.0", "langchain", "langchain-openai", "uvicorn[standard]"],
         "aegra_api.main:app",
@@ -97,11 +137,15 @@ CONTENDERS = {
 
 
 def install(name: str) -> None:
-    folder = ENVIRONMENTS / name
+    contender, folder = CONTENDERS[name], ENVIRONMENTS / name
+    if contender.is_on_node:
+        folder.mkdir(parents=True, exist_ok=True)
+        options = "--silent", "--no-audit", "--no-fund", "--ignore-scripts"
+        subprocess.run(["npm", "install", "--prefix", folder, *options, *contender.packages], check=True)
+        shutil.copy(APPS / contender.app, folder)  # Node looks for packages beside the script
+        return
     subprocess.run(["uv", "venv", "-q", "--allow-existing", "-p", "3.12", folder], check=True)
-    subprocess.run(
-        ["uv", "pip", "install", "-q", "--compile-bytecode", "-p", folder, *CONTENDERS[name].packages], check=True
-    )
+    subprocess.run(["uv", "pip", "install", "-q", "--compile-bytecode", "-p", folder, *contender.packages], check=True)
 
 
 @dataclass
@@ -152,8 +196,10 @@ def started(on: Stage, name: str, database_url: str) -> Iterator[Server]:
     }
     command = [ENVIRONMENTS / name / "bin" / "python", "-m", "uvicorn", contender.app, "--port", port]
     command += ["--log-level", "warning", "--timeout-keep-alive", "60"]
+    if contender.is_on_node:
+        command = [shutil.which("node"), ENVIRONMENTS / name / contender.app]
     with httpx.Client() as probe:
         began, log = time.monotonic(), on.folder / f"{name}-{uuid.uuid4().hex}.log"
-        with running(command, port, log, cwd=Path(__file__).with_name("apps"), env=environment) as process:
+        with running(command, port, log, cwd=APPS, env=environment) as process:
             probe.get(f"http://127.0.0.1:{port}/health", timeout=60)
             yield Server(contender, f"http://127.0.0.1:{port}", psutil.Process(process.pid), time.monotonic() - began)

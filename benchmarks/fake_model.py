@@ -40,7 +40,8 @@ async def answer(request: dict[str, Any], writer: asyncio.StreamWriter) -> None:
     messages = request["messages"]
     asked_at = max(index for index, message in enumerate(messages) if message["role"] == "user")
     content = messages[asked_at]["content"]
-    script = SCRIPTS[(content if isinstance(content, str) else content[0]["text"]).split()[0]]
+    name = (content if isinstance(content, str) else content[0]["text"]).split()[0]
+    script = SCRIPTS.get(name, SCRIPTS["fill"])  # a request for a summary names none
     steps_done = sum(message["role"] == "tool" for message in messages[asked_at:])
     envelope = {"id": uuid.uuid4().hex, "object": "chat.completion.chunk", "created": 1, "model": request["model"]}
 

@@ -1,6 +1,7 @@
 """Driving runs at a server, and accounting for what they cost."""
 
 import asyncio
+import ctypes
 import time
 import uuid
 from collections.abc import Sequence
@@ -14,16 +15,27 @@ import psutil
 from .contenders import Server
 from .fake_model import MARK, SCRIPTS
 
+INDEXING_SECONDS = 2.2  # Treadle indexes every 2 s
+_LIBC = ctypes.CDLL(None)
+
 
 def family(process: psutil.Process) -> list[psutil.Process]:
     return [process, *process.children(recursive=True)]
 
 
+def cpu_clock(process: psutil.Process) -> int:
+    """For `time.clock_gettime`. psutil counts in ticks of 10 ms, which is too coarse."""
+    if _LIBC.clock_getcpuclockid(process.pid, ctypes.byref(clock := ctypes.c_int())):
+        raise psutil.NoSuchProcess(process.pid)
+    return clock.value
+
+
 def cpu_seconds(process: psutil.Process) -> float:
     total = 0.0
     for member in family(process):
-        with suppress(psutil.NoSuchProcess):
-            total += sum(member.cpu_times()[:4])  # its own, and that of the children it has reaped
+        with suppress(psutil.NoSuchProcess, OSError):
+            reaped = member.cpu_times()
+            total += time.clock_gettime(cpu_clock(member)) + reaped.children_user + reaped.children_system
     return total
 
 
@@ -94,6 +106,14 @@ async def all_at_once(servers: Sequence[Server], message: str, streams: int) -> 
     async with open_session() as session:
         await asyncio.gather(*map(stream, range(streams)))
     return tally
+
+
+async def settle(server: Server) -> None:
+    """Wait for the work that is left when the streams have closed."""
+    if path := server.contender.catch_up_at:
+        async with open_session() as session, session.get(server.url + path, raise_for_status=True) as response:
+            await response.read()
+    await asyncio.sleep(INDEXING_SECONDS if path else 0.2)
 
 
 async def check_stored(server: Server, thread: str, message: str) -> None:

@@ -6,7 +6,7 @@ Needs Linux, the development dependencies, PostgreSQL and MariaDB.
 import argparse
 import time
 
-from . import auth, clients, runs, scale, tenants, threads
+from . import auth, clients, features, runs, scale, tenants, threads
 from .stage import stage
 
 SECTIONS = {
@@ -14,6 +14,7 @@ SECTIONS = {
     "clients": clients.beside_native,
     "backends": runs.by_store_and_format,
     "autoresearch": runs.autoresearch,
+    "features": features.by_store,
     "threads": threads.by_store,
     "scale": scale.listing,
     "auth": auth.by_credential,

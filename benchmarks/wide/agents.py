@@ -5,7 +5,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from tests.support.mock_provider import MODEL_NAMES
-from treadle import Agent, RunContext, tool
+from treadle import Agent, Knowledge, RunContext, WorkflowContext, tool, workflow
+from treadle.middleware import Redact
 from treadle.providers import OpenAIChat
 
 OFFERED = 20, 200
@@ -22,6 +23,12 @@ async def look(number: int, chars: int = 100) -> str:
 async def refund(number: int) -> str:
     """Refund an order."""
     return f"{number} is refunded."
+
+
+@tool(background=True)
+async def export(number: int) -> str:
+    """Export an order."""
+    return "do chat 0"  # which the model reads as its next task
 
 
 async def search(query: str, tags: list[str], limit: int = 10) -> str:
@@ -46,6 +53,7 @@ def agents(format: str, **options: Any) -> dict[str, Agent]:
         "unwindowed": {"max_history_messages": 10_000},
         "lead": {"mode": "orchestration", "members": {"clerk": Agent(name="clerk", mode="member", model=model)}},
         "structured": {"response_type": Order},
+        "guarded": {"middleware": [Redact()]},
         "researcher": {"autoresearch": True},
         **{f"with{count}": {"tools": [tool(search, name=f"search{n}") for n in range(count)]} for count in OFFERED},
     }
@@ -61,6 +69,14 @@ async def tenants_model_async(ctx: RunContext) -> OpenAIChat:
     return tenants_model(ctx)
 
 
+@workflow
+async def counting(ctx: WorkflowContext, steps: int) -> int:
+    return sum([await ctx.step(f"step {number}", abs, number) for number in range(steps)])
+
+
+tasking = Agent(name="tasking", model=MODEL_NAMES["chat"], tools=[export])
+remembering = Agent(name="remembering", model=MODEL_NAMES["chat"], memory=True)
+knowing = Agent(name="knowing", model=MODEL_NAMES["chat"], knowledge=[Knowledge("handbook")])
 by_sync = Agent(name="tenants-sync", model=tenants_model, tools=[look, refund])
 by_async = Agent(name="tenants-async", model=tenants_model_async, tools=[look, refund])
 globals().update({agent.name: agent for format in MODEL_NAMES for agent in agents(format).values()})  # to be served

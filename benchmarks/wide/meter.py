@@ -1,6 +1,5 @@
 """Timing a piece of work, and setting out the figures."""
 
-import ctypes
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -9,11 +8,12 @@ from typing import NamedTuple
 
 import psutil
 
+from ..load import cpu_clock
+
 Work = Callable[[], object]
 
 SECONDS, FEWEST, MOST = 0.15, 3, 15  # the tries of one measurement
 SETTLE_SECONDS = 0.002  # work that is left when the answer has come counts too
-_LIBC = ctypes.CDLL(None)
 
 
 class Cost(NamedTuple):
@@ -29,13 +29,12 @@ def _rounded(ms: float) -> str:
 
 
 def _cpu_clocks(process: psutil.Process) -> list[int]:
-    """Its own, and those of its readers of attachments. psutil counts in ticks of 10 ms, which is too coarse."""
-    clocks, clock = [], ctypes.c_int()
+    """Its own, and those of its readers of attachments."""
+    clocks = []
     for member in (process, *process.children()):
         with suppress(psutil.NoSuchProcess):
-            is_ours = member == process or "treadle.attachments.worker" in member.cmdline()
-            if is_ours and _LIBC.clock_getcpuclockid(member.pid, ctypes.byref(clock)) == 0:
-                clocks.append(clock.value)
+            if member == process or "treadle.attachments.worker" in member.cmdline():
+                clocks.append(cpu_clock(member))
     return clocks
 
 

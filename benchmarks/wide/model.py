@@ -39,6 +39,10 @@ def reply_to(request: Received) -> object:
             return call("agent.terminate", reason="Done", summary=words(SHORT))
         case "calls" if not has_results:
             return [call("look", number=number) for number in range(size)]
+        case "tasks" if not has_results:
+            return [call("export", number=number) for number in range(size)]
+        case "knowledge" if not has_results:
+            return call("agent.search_knowledge", query="word7 part3")
         case "result" if not has_results:
             return call("look", number=0, chars=size * 1000)
         case "members" if not has_results:

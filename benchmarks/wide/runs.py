@@ -29,6 +29,7 @@ FEATURES = [
     Feature("Structured, {} items", 20, lambda n: Job(f"do items {n}", "structured"), items),
     Feature("Approvals in a row: {}", 1, lambda n: Job(f"do approvals {n}")),
     Feature("{} files of 10 kB", 2, lambda n: Job("do chat 0", files=n)),
+    Feature("Answer of {} words, guarded", 200, lambda n: Job(f"do say {n}", "guarded"), words),
 ]
 RESEARCH = Feature("{} steps", 20, lambda n: Job(f"do research {n}", "researcher"))
 

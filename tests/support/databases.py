@@ -56,12 +56,15 @@ class Postgres:
 
     @cached_property
     def _template(self):
-        return migrate(self.new_database(empty=True)).rpartition("/")[2]
+        return migrate(self.new_database(empty=True))
 
     def new_database(self, empty=False):
         """Unless it must be `empty`, it is a copy of one that has been migrated."""
+        return self.copy_of("template1" if empty else self._template)
+
+    def copy_of(self, url):
         name = f"test_{uuid.uuid4().hex}"
-        self.sql(f"CREATE DATABASE {name} TEMPLATE {'template1' if empty else self._template}")
+        self.sql(f"CREATE DATABASE {name} TEMPLATE {url.rpartition('/')[2]}")
         return f"postgres://postgres@127.0.0.1:{self.port}/{name}"
 
 
