@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.attachments.samples import pdf, writing
 from tests.attachments.uploads import about, upload
 from treadle import Agent
-from treadle.ranking import rank, snippet, split
+from treadle.ranking import rank, snippet, split, terms
 from treadle.testing import ScriptedModel, call
 
 OTHERS = ["Nothing to see here.", "今天天气很好", "Это другое"]
@@ -39,6 +39,13 @@ OTHERS = ["Nothing to see here.", "今天天气很好", "Это другое"]
 )
 def test_a_word_is_found_in_another_form(text, query):
     assert [index for index, _ in rank([*OTHERS, text], query)] == [len(OTHERS)]
+
+
+@pytest.mark.parametrize("number", ["7", "007", "9" * 18, "9" * 19, "9" * 5000])
+def test_a_number_is_found_only_as_it_is_written(number):
+    texts = [f"order {each}" for each in ("7", "007", "70", "9" * 18, "9" * 19, "9" * 5000)]
+    assert [texts[index] for index, _ in rank(texts, number)] == [f"order {number}"]
+    assert max(terms(number)) < 2**64
 
 
 def test_scores_are_those_of_another_implementation():
