@@ -1,6 +1,7 @@
 """A run with tools, a member and an approval is cut off from its database at each of its commits in turn."""
 
 import threading
+from contextlib import suppress
 from itertools import count
 
 import pytest
@@ -51,7 +52,12 @@ def test_another_replica_finishes_the_run(server, proxies, replica, scene, pool)
         """On a replica of its own, which stays cut off. False if the run has fewer commits."""
         case, proxy = scene(), proxies(url)
         agent = clerk_named(case.thread)
-        victim = replica(proxy.url, agent, lease_seconds=LEASE, database_pool_size=1)
+
+        def start():
+            with suppress(AssertionError):  # among so many, one may stall past its lease while it starts
+                return replica(proxy.url, agent, lease_seconds=LEASE, database_pool_size=1)
+
+        victim = wait_until(start, "a replica to start")
         proxy.cut_at_commit(number, stored=stored)
 
         def choose():

@@ -55,8 +55,10 @@ def summary_of(api, thread):
 
 
 def settled(api, thread):
-    wait_until(lambda: summary_of(api, thread)["status"] != "pending", "the summary")
-    return summary_of(api, thread)
+    """A long thread's summary is written in many pieces, so this waits for as long as it moves on."""
+    while (last := summary_of(api, thread))["status"] == "pending":
+        wait_until(lambda: summary_of(api, thread) != last, "the summary")
+    return last
 
 
 def summarized(api, messages=None, **options):

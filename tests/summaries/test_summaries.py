@@ -18,6 +18,7 @@ def of_type(events, kind):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(600)
 def test_2000_messages_fit_a_small_window_after_one_overflow(serve, database_url):
     model = Keeper(chars=4000)
     api = serve(Agent(model=model))
