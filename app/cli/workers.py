@@ -26,7 +26,7 @@ from .serve import finish_starting, prepare_app, server_options
 log = logging.getLogger("treadle")
 
 REPORT_SECONDS = 1
-HUNG_SECONDS = 60  # after which a worker that does not answer is replaced
+HUNG_SECONDS = 20  # after which a worker that does not answer is replaced
 
 
 def serve_with_workers(file: Path | None, host: str, port: int, count: int) -> None:
