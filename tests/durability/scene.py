@@ -1,7 +1,7 @@
 """What a test sees of a run from outside: its tools' calls, and its events."""
 
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from tests.durability.agents import clerk
 from tests.support.servers import wait_until
@@ -66,6 +66,16 @@ def assert_whole(events):
 
 def approval(call):
     return {"tool_call_id": call["tool_call_id"], "action": "approve"}
+
+
+def started(stack, serve):
+    """A client of `serve()`. Among so many replicas, one may stall past its short lease while it starts."""
+
+    def attempt():
+        with suppress(AssertionError):
+            return stack.enter_context(serve())
+
+    return wait_until(attempt, "a replica to start")
 
 
 def sweep(pool, interrupt):

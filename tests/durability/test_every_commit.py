@@ -1,20 +1,19 @@
 """A run with tools, a member and an approval is cut off from its database at each of its commits in turn."""
 
 import threading
-from contextlib import suppress
-from itertools import count
+from functools import partial
 
 import pytest
 
 from tests.durability.agents import Dawdler, clerk_named
-from tests.durability.scene import LEASE, assert_whole, replica_in_thread, sweep
+from tests.durability.scene import LEASE, assert_whole, replica_in_thread, started, sweep
 from tests.support.persistent import Conversation
 from tests.support.servers import wait_until
 from tests.support.service import ok, text_of
 
 TEXT = "Step 0 now. Step 1 now. Step 2 now. Did everything."
 SIDE_EFFECTS = ("book", "email", "refund")
-SWEEP_SECONDS = 300  # the first client waits for the survivor while some thirty replicas are started and cut off
+SWEEP_SECONDS = 600
 FEWEST_COMMITS = 12  # the message, the start and result of three side effects, the member, pause, decision, claim, end
 
 
@@ -44,75 +43,41 @@ def check(api, case, conversation):
     return unknown
 
 
-@pytest.mark.timeout(SWEEP_SECONDS)
-def test_another_replica_finishes_the_run(server, proxies, replica, scene, pool):
-    url, cases, survivor_is_up = server.new_database(), [], threading.Event()
-
-    def interrupt(number, stored):
-        """On a replica of its own, which stays cut off. False if the run has fewer commits."""
-        case, proxy = scene(), proxies(url)
-        agent = clerk_named(case.thread)
-
-        def start():
-            with suppress(AssertionError):  # among so many, one may stall past its lease while it starts
-                return replica(proxy.url, agent, lease_seconds=LEASE, database_pool_size=1)
-
-        victim = wait_until(start, "a replica to start")
-        proxy.cut_at_commit(number, stored=stored)
-
-        def choose():
-            return survivor_is_up.wait(SWEEP_SECONDS) and survivor if proxy.tripped.is_set() else victim
-
-        options = {"patience": 0.5, "seconds": SWEEP_SECONDS, "agent": agent.name}
-        talk = Conversation(choose, case.thread, case.message("everything"), **options)
-        finished = pool.submit(talk.finish)
-        wait_until(lambda: proxy.tripped.is_set() or finished.done(), "the cut")
-        cases.append((case, agent, victim, finished))
-        return proxy.tripped.is_set()
-
-    commits = next(number for number in count(1) if not any([interrupt(number, False), interrupt(number, True)])) - 1
-    survivor = replica(url, *(agent for _, agent, *_ in cases))
-    survivor_is_up.set()
-    conversations = [finished.result() for *_, finished in cases]
-
-    # The old owners come back with their writes still in hand, and must store none of them.
-    proxies.restore()
-    for (*_, victim, _), conversation in zip(cases, conversations, strict=True):
-        assert victim.result(conversation.run_id)["run"]["status"] == "completed"
-    unknown = [check(survivor, case, talk) for (case, *_), talk in zip(cases, conversations, strict=True)]
-    assert commits >= FEWEST_COMMITS
-    assert max(unknown) == 1
-
-
 @pytest.mark.slow
-@pytest.mark.timeout(2 * SWEEP_SECONDS)
-@pytest.mark.parametrize("stored", [False, True], ids=["rolled back", "stored unheard"])
-def test_the_same_holds_through_middleware_that_awaits_in_every_hook(postgres, proxies, scene, pool, tmp_path, stored):
-    url, one_at_a_time = postgres.new_database(), threading.Lock()
+@pytest.mark.timeout(SWEEP_SECONDS)
+@pytest.mark.parametrize("middleware", [[], [Dawdler()]], ids=["plain", "wrapped"])
+def test_another_replica_finishes_the_run(server, proxies, scene, pool, tmp_path, middleware):
+    url, one_at_a_time, unknown = server.new_database(), threading.Lock(), []
 
-    def interrupt(number, stack):
+    def interrupt(stored, number, stack):
+        """On a replica of its own, which stays cut off. False if the run has fewer commits."""
+
         def start(address, **settings):
-            return stack.enter_context(replica_in_thread(address, tmp_path, agent, shutdown_seconds=0, **settings))
+            return started(stack, lambda: replica_in_thread(address, tmp_path, agent, shutdown_seconds=0, **settings))
 
         with one_at_a_time:
             case, proxy = scene(), proxies(url)
-        agent = clerk_named(case.thread, Dawdler())
-        replicas = [start(proxy.url, lease_seconds=LEASE, database_pool_size=1)]
+        agent = clerk_named(case.thread, *middleware)
+        replicas = [victim := start(proxy.url, lease_seconds=LEASE, database_pool_size=1)]
         stack.callback(proxy.restore)
         proxy.cut_at_commit(number, stored=stored)
-        talk = Conversation(lambda: replicas[-1], case.thread, case.message("everything"), seconds=SWEEP_SECONDS)
+        talk = Conversation(lambda: replicas[-1], case.thread, case.message("everything"))
         finished = pool.submit(talk.finish)
         wait_until(lambda: proxy.tripped.is_set() or finished.done(), "the cut")
         if not (was_cut := proxy.tripped.is_set()):
             proxy.restore()
-        replicas.append(start(url))
+        replicas.append(survivor := start(url))
         finished.result()
-        proxy.restore()
-        wait_until(lambda: replicas[0].get("/ready").is_success, "the old owner")
-        assert check(replicas[1], case, talk) <= 1
+
+        proxy.restore()  # the old owner comes back with its writes still in hand, and must store none of them
+        wait_until(lambda: victim.get("/ready").is_success, "the old owner")
+        assert victim.result(talk.run_id)["run"]["status"] == "completed"
+        unknown.append(check(survivor, case, talk))
         return was_cut
 
-    assert sweep(pool, interrupt) >= FEWEST_COMMITS
+    commits = min(sweep(pool, partial(interrupt, stored)) for stored in (False, True))
+    assert commits >= FEWEST_COMMITS
+    assert max(unknown) == 1
 
 
 def test_an_owner_that_only_loses_its_connection_loses_nothing(server, proxies, replica, scene, pool):

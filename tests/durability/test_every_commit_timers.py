@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 
-from tests.durability.scene import LEASE, sweep
+from tests.durability.scene import LEASE, started, sweep
 from tests.support.receiver import SECRET, Receiver
 from tests.support.servers import wait_until
 from tests.support.service import Client, ok, read_events, serving
@@ -115,7 +115,7 @@ def test_another_replica_carries_on(server, proxies, replica, receiver, pool, tm
 
         def start(address, **settings):
             chosen = Settings(database_url=address, data_dir=tmp_path, shutdown_seconds=0, _env_file=None, **settings)
-            return stack.enter_context(serving(create_app([case.agent], settings=chosen, webhooks=[case.webhook])))
+            return started(stack, lambda: serving(create_app([case.agent], settings=chosen, webhooks=[case.webhook])))
 
         case, proxy, is_over = Case(f"case{number}", receiver), proxies(url), threading.Event()
         victim = start(proxy.url, lease_seconds=LEASE, database_pool_size=2)

@@ -7,7 +7,7 @@ from contextlib import suppress
 import httpx
 import pytest
 
-from tests.durability.scene import LEASE, assert_whole, replica_in_thread, sweep
+from tests.durability.scene import LEASE, assert_whole, replica_in_thread, started, sweep
 from tests.support.servers import wait_until
 from tests.support.service import ok
 from treadle import Agent, OutcomeUnknown, WorkflowContext, workflow
@@ -95,7 +95,9 @@ def test_another_replica_carries_on(server, proxies, pool, tmp_path, stored):
         """False if there are fewer commits."""
 
         def start(address, **settings):
-            return stack.enter_context(replica_in_thread(address, tmp_path, case.agent, shutdown_seconds=0, **settings))
+            return started(
+                stack, lambda: replica_in_thread(address, tmp_path, case.agent, shutdown_seconds=0, **settings)
+            )
 
         case, proxy = Case(f"case{number:03}"), proxies(url)
         victim = start(proxy.url, lease_seconds=LEASE, database_pool_size=2)
