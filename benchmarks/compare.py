@@ -1,6 +1,7 @@
 """Treadle beside its peers, on PostgreSQL: python -m benchmarks.compare [NAME ...] [--rounds 3] [--chart FILE]"""
 
 import argparse
+import math
 import sys
 import uuid
 from bisect import bisect
@@ -62,7 +63,7 @@ def sending_all(server: Server) -> Server:
 async def template(on: Stage, name: str) -> str:
     """A database with the server's tables and one long thread, which each round copies."""
     with started(on, name, database := on.postgres.new_database(empty=True)) as server:
-        await load.one_after_another(sending_all(server), "fill" + FILLER, 90, thread=LONG_THREAD)
+        await load.one_after_another(sending_all(server), "fill" + FILLER, 90, math.inf, LONG_THREAD)
         await load.settle(server)
     return database
 
