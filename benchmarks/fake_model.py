@@ -41,7 +41,7 @@ async def answer(request: dict[str, Any], writer: asyncio.StreamWriter) -> None:
     asked_at = max(index for index, message in enumerate(messages) if message["role"] == "user")
     content = messages[asked_at]["content"]
     name = (content if isinstance(content, str) else content[0]["text"]).split()[0]
-    script = SCRIPTS.get(name, SCRIPTS["fill"])  # a request for a summary names none
+    script = SCRIPTS.get(name, Script(0))  # a request for a summary names none
     steps_done = sum(message["role"] == "tool" for message in messages[asked_at:])
     envelope = {"id": uuid.uuid4().hex, "object": "chat.completion.chunk", "created": 1, "model": request["model"]}
 
@@ -54,6 +54,8 @@ async def answer(request: dict[str, Any], writer: asyncio.StreamWriter) -> None:
         call = {"index": 0, "id": f"call_{uuid.uuid4().hex[:24]}", "type": "function", "function": function}
         unsent.append(http_chunk(event({"tool_calls": [call]})))
         finish = "tool_calls"
+    elif not script.deltas:
+        unsent.append(http_chunk(event({"content": FILLER})))
     else:
         template, started = event({"content": "[%d|%d] " + script.padding}), time.monotonic()
         for number in range(script.deltas):
