@@ -76,9 +76,10 @@ MASTRA = Contender(
 CONTENDERS = {
     "treadle": Contender(
         ["--reinstall-package", "treadle", "-c", str(ROOT / "constraints.txt"), str(ROOT)],
-        "on_treadle:app",
+        "on_treadle.py",
         treadles_agent("default"),
         "/threads/{}/messages?limit=1000",
+        {"TREADLE_LOG_LEVEL": "warning"},
         ask_with_whole_thread=treadles_agent("whole"),
         catch_up_at="/admin/figures",
     ),
@@ -177,6 +178,16 @@ class Server:
     start_seconds: float
 
 
+def _command(name: str, port: int) -> list[object]:
+    contender, python = CONTENDERS[name], ENVIRONMENTS / name / "bin" / "python"
+    if contender.is_on_node:
+        return [shutil.which("node"), ENVIRONMENTS / name / contender.app]
+    if name == "treadle":
+        return [python, "-m", "treadle", "serve", contender.app, "--port", port]
+    options = "--log-level", "warning", "--timeout-keep-alive", "60"
+    return [python, "-m", "uvicorn", contender.app, "--port", port, *options]
+
+
 @contextmanager
 def started(on: Stage, name: str, database_url: str) -> Iterator[Server]:
     contender, port = CONTENDERS[name], free_port()
@@ -194,10 +205,7 @@ def started(on: Stage, name: str, database_url: str) -> Iterator[Server]:
         "AWS_EC2_METADATA_DISABLED": "true",
         **contender.environment,
     }
-    command = [ENVIRONMENTS / name / "bin" / "python", "-m", "uvicorn", contender.app, "--port", port]
-    command += ["--log-level", "warning", "--timeout-keep-alive", "60"]
-    if contender.is_on_node:
-        command = [shutil.which("node"), ENVIRONMENTS / name / contender.app]
+    command = _command(name, port)
     with httpx.Client() as probe:
         began, log = time.monotonic(), on.folder / f"{name}-{uuid.uuid4().hex}.log"
         with running(command, port, log, cwd=APPS, env=environment) as process:
