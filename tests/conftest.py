@@ -41,6 +41,11 @@ def pytest_collection_modifyitems(items):
         test.add_marker(pytest.mark.slow)
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    return min(2 * os.cpu_count(), 8)  # a test spends half of its time waiting for a server
+
+
 def pytest_collection_finish():
     gc.freeze()  # so that no collection of garbage walks through all that the tests have imported
 
