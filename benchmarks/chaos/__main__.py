@@ -21,7 +21,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--lease", type=float, default=2, help="seconds")
     parser.add_argument("--only", choices=["storm", "timings"])
-    parser.add_argument("--sabotage", action="store_true", help="break each promise, to show that the checks notice")
+    parser.add_argument("--sabotage", action="store_true", help="break promises, to show that the checks notice")
     parser.add_argument("--sqlite", action="store_true", help="the storm alone, with both replicas on one file")
     options, kept = parser.parse_args(), True
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
