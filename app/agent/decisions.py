@@ -10,7 +10,8 @@ def suspension_for(call: PendingCall) -> Suspend:
     """A run is paused for its own caller, and waiting for anyone else."""
     if not call.by:
         return Suspend(Pause(reason=call.kind, pending=[call]), wake_at=call.expires_at)
-    return Suspend(wait=Wait(reason="approval", name=call.tool_name, wake_at=call.expires_at), for_roles=[call])
+    wait = Wait(reason="approval", name=call.tool_name, role=call.by, wake_at=call.expires_at)
+    return Suspend(wait=wait, for_roles=[call])
 
 
 async def expire(execution: Execution, call_id: str) -> None:

@@ -73,6 +73,7 @@ class Wait(Record):
         description="`deploy`: no replica has its workflow."
     )
     name: str
+    role: str | None = Field(default=None, description="Of an `approval`: the role that decides.")
     wake_at: datetime | None = None
 
 

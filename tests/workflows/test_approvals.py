@@ -158,7 +158,8 @@ def test_a_denial_an_expiry_and_a_cancel_each_leave_the_tool_unrun(database_url,
 def test_a_workflow_asks_a_role(office, clock):
     run = office.ann.start(agent="publish")
     request = waiting(office.max)
-    assert ok(office.ann.get(f"/runs/{run['id']}"))["wait"]["reason"] == "approval"
+    wait = ok(office.ann.get(f"/runs/{run['id']}"))["wait"]
+    assert (wait["reason"], wait["role"]) == ("approval", "manager")
     ok(decide(office.max, request))
     assert office.ann.result(run["id"])["structured_data"] is True
     run = reaches(office.ann, office.ann.start(agent="publish")["id"], "waiting")

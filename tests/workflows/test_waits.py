@@ -144,7 +144,8 @@ def test_a_workflow_that_is_missing_waits_visibly_and_an_edited_one_goes_on(data
         run = reaches(api, api.start(input={"number": 7})["id"], "waiting")
     clock.advance(timedelta(days=3))
     with replica_in_thread(database_url, tmp_path, Agent(model=ScriptedModel())) as api:
-        assert ok(api.get(f"/runs/{run['id']}"))["wait"] == {"reason": "deploy", "name": "order", "wake_at": None}
+        wait = ok(api.get(f"/runs/{run['id']}"))["wait"]
+        assert wait == {"reason": "deploy", "name": "order", "role": None, "wake_at": None}
     with replica_in_thread(database_url, tmp_path, edited) as api:
         assert api.result(run["id"])["content"] == "edited"
 

@@ -64,7 +64,7 @@ class Approvals(Builtin):
             if deadline <= clock.now():
                 await expire(execution, call.id)
                 if (decision := execution.decision(call.id)) and decision.role == approval.by:  # it came just in time
-                    raise Suspend(wait=Wait(reason="approval", name=tool.name), wake_at=deadline)
+                    raise Suspend(wait=Wait(reason="approval", name=tool.name, role=approval.by), wake_at=deadline)
                 raise NotRun("Not run: nobody approved this call before it expired.", "denied")
         pending = PendingCall(
             tool_call_id=ctx.idempotency_key,
