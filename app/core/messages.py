@@ -64,7 +64,8 @@ class Source(Record):
     title: str | None = None
     url: str | None = None
     attachment_id: str | None = None
-    document_id: str | None = Field(default=None, description="In a knowledge base.")
+    base: str | None = Field(default=None, description="The name of a knowledge base.")
+    document_id: str | None = Field(default=None, description="In that base.")
     page: int | None = None
     quote: str | None = None
     number: int | None = Field(default=None, description="By which the text cites it, as in [1].")

@@ -109,7 +109,7 @@ def test_a_model_gets_as_many_images_as_it_takes_and_both_sides_are_told_of_the_
 def test_citations_reach_the_message_and_its_event(use):
     driver = use(model=ScriptedModel(Reply("It is so.", sources=[Source(title="A page", url="https://example.com")])))
     told = of_type(list(driver.stream()), "message_created")[-1]["message"]["sources"]
-    unset = dict.fromkeys(["attachment_id", "document_id", "page", "quote", "number"])
+    unset = dict.fromkeys(["attachment_id", "base", "document_id", "page", "quote", "number"])
     expected = [{"title": "A page", "url": "https://example.com", **unset}]
     assert told == driver.messages()[-1]["sources"] == expected
 

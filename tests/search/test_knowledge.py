@@ -193,7 +193,8 @@ async def test_in_process(tmp_path):
 
     result = await Agent(model=model, knowledge=[handbook, notes]).run("When?", user_id="ann")
 
-    assert [source.title for source in result.new_messages[-1].sources] == ["leave.md", "mine.txt"]
+    cited = [(source.base, source.title) for source in result.new_messages[-1].sources]
+    assert cited == [("rules", "leave.md"), ("notes", "mine.txt")]
     (tmp_path / "leave.md").write_text("Forty days of leave, now")
     assert [match.text for match in await handbook.search("leave")] == ["Forty days of leave, now"]
     assert await notes.search("leave") == []

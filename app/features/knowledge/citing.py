@@ -48,7 +48,7 @@ def _shown_passages(execution: AgentExecution) -> Iterator[tuple[int, Source]]:
             with suppress(LookupError, TypeError, ValueError):  # a guard may have put anything in the result's place
                 for passage in message.result["passages"]:
                     number, quote = int(passage["number"]), passage["text"]
-                    place = {name: passage[name] for name in ("document_id", "title", "page")}
+                    place = {name: passage[name] for name in ("base", "document_id", "title", "page")}
                     yield number, Source(number=number, quote=quote, **place)
 
 
@@ -68,19 +68,20 @@ class SearchKnowledge(OwnTool):
     async def run(self, ctx: ToolContext, call: ToolCall, arguments: JsonObject) -> ToolOutcome:
         chosen = [base for name, base in self._bases.items() if name == arguments.get("base")] or self._bases.values()
         try:
-            by_base = [await base.search(arguments["query"], PASSAGES) for base in chosen]
+            by_base = [[(base, match) for match in await base.search(arguments["query"], PASSAGES)] for base in chosen]
         except (InvalidRequest, Unavailable) as error:
             return ToolOutcome(error.detail, is_error=True)
         # Two bases' scores cannot be compared, so they take turns.
         matches = [match for row in zip_longest(*by_base) for match in row if match][: max(PASSAGES, len(by_base))]
-        if not (passages := [passage for match in matches if (passage := await self._checked(match))]):
+        if not (passages := [passage for match in matches if (passage := await self._checked(*match))]):
             return ToolOutcome("What was found is withheld." if matches else "Nothing was found. Try other words.")
         first = max([self._last_number, *(number for number, _ in _shown_passages(self.execution))]) + 1
         self._last_number = first + len(passages) - 1  # for a call beside this one
         numbered = [{"number": number, **passage} for number, passage in enumerate(passages, first)]
         return outcome_of({"note": NOTE, "passages": numbered})
 
-    async def _checked(self, match: PassageMatch) -> JsonObject | None:
+    async def _checked(self, base: Base, match: PassageMatch) -> JsonObject | None:
         if not (text := await guarded(self.execution, match.title, match.text)):
             return None
-        return {"document_id": match.document_id, "title": match.title, "page": match.page, "text": text}
+        place = {"base": base.spec.name, "document_id": match.document_id, "title": match.title, "page": match.page}
+        return {**place, "text": text}
