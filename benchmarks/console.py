@@ -104,11 +104,10 @@ def main() -> None:
         (folder / "agents.py").write_text(AGENTS)
         url = f"sqlite:///{folder / 'treadle.db'}"
         with Replica(folder, "agents.py", TREADLE_DATABASE_URL=url) as replica:
-            copied = replica.client.run("list 1")["run"]["id"]
+            replica.client.run("list 1")
         with closing(sqlite3.connect(folder / "treadle.db")) as db, db:
             for statement in seeding(False, RUNS):
                 db.execute(statement)
-            db.execute("UPDATE treadle_runs SET state = replace(state, ?, id)", [copied])
         with Replica(folder, "agents.py", TREADLE_DATABASE_URL=url) as replica:
             client = replica.client
             pairs = [

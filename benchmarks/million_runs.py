@@ -52,7 +52,7 @@ def seeding(is_postgres: bool, count: int = RUNS) -> list[str]:
         "rating": "CASE WHEN n % 101 = 0 THEN -1 END",
         "is_tallied": "n % 50 <> 1",
         "prune_after": "NULL",
-        "state": f"replace(state, '{datetime.now(UTC):%Y-%m-%dT%H}', {day})",
+        "state": f"replace(replace(state, id, {run_id}), '{datetime.now(UTC):%Y-%m-%dT%H}', {day})",
     }
     numbers = f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})"
     counts = "count(*), 900, 100, 1000, 0, 0, 0, 1000, 0.01"
