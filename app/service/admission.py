@@ -216,7 +216,7 @@ class Admission:
             execution.apply(given.change)
         if given.message:
             execution.add(given.message)
-            give_title(thread, [given.message])
+            give_title(thread, [given.message], state.run)
         else:
             self._check_last_question(accepted, execution.messages)
         if has_slot:

@@ -11,6 +11,7 @@ from ..core.identity import Principal
 from ..core.messages import Author, Branch, Message, PrivateMetadata, Thread, last_exchange, unanswered_calls
 from ..core.pages import Page, cursor_after, read_cursor, read_number_cursor
 from ..core.records import JsonObject, now
+from ..core.runs import Run
 from ..settings import Settings
 from ..store import attachments, idempotency, inbox, messages, runs, sharing, threads, usage
 from ..store.database import Database, Session
@@ -28,11 +29,19 @@ TITLE_CHARS = 80
 PAGE = 50
 
 
-def give_title(thread: Thread, new: Sequence[Message]) -> None:
-    """Name an untitled thread after its first message."""
+def give_title(thread: Thread, new: Sequence[Message], run: Run | None = None) -> None:
+    """Name an untitled thread after its first message, or after the structured input of the run that sent it."""
     if thread.title is None and (first := next((message for message in new if message.role == "user"), None)):
-        words = " ".join(first.content[: 4 * TITLE_CHARS].split())
+        text = _in_words(run) if run and isinstance(run.input, dict | list) else first.content
+        words = " ".join(text[: 4 * TITLE_CHARS].split())
         thread.title = words[:TITLE_CHARS] or next((file.filename for file in first.attachments), None)
+
+
+def _in_words(run: Run) -> str:
+    """As in "onboard · order: 7, speed: express". What is nested is left out."""
+    fields = run.input.items() if isinstance(run.input, dict) else ()
+    plain = ", ".join(f"{name}: {value}" for name, value in fields if isinstance(value, str | int | float))
+    return f"{run.agent} · {plain}" if plain else run.agent
 
 
 @dataclass

@@ -79,3 +79,10 @@ def test_a_fork_regenerates_without_touching_its_source(api):
     assert api.messages(fork["id"])[:3] == before[:3]
     assert api.messages("t") == before
     refused(api.post("/threads/t/fork", json={"before_message_id": "nope"}), 404, "message_not_found")
+
+
+def test_a_thread_that_begins_with_structured_input_is_titled_in_words(serve):
+    api = serve(Agent(name="orders", model=ScriptedModel.answering(lambda request: "Noted.")))
+    inputs = [{"order": 7, "lines": [{"sku": 1}], "note": "by\nair", "gift": None}, {}, [1, 2], "{text}"]
+    titles = [api.run(input=each)["thread"]["title"] for each in inputs]
+    assert titles == ["orders · order: 7, note: by air", "orders", "orders", "{text}"]
