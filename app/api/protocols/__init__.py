@@ -1,8 +1,12 @@
-"""The same stored runs in other frontends' protocols.
+"""The same stored runs in other projects' protocols. Each has a folder, and the modules here are what they share.
 
-A request becomes a `turn`, `chat` finds or starts the run that answers it, and a `translator` retells its events.
+`frontend` is the common ground of AG-UI and the AI SDK, whose routes `router` has.
 """
 
-from .routes import router
+from fastapi import APIRouter
 
-__all__ = ["router"]
+from . import ag_ui, ai_sdk
+
+router = APIRouter()
+router.include_router(ag_ui.router)
+router.include_router(ai_sdk.router)

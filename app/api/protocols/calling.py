@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ...agent.runnable import Runnable
+from ...agent.spec import AgentSpec
 from ...core import events
 from ...core.encoding import shorten, to_json_text
 from ...core.errors import Conflict, NotFound
@@ -16,7 +18,7 @@ from ...service.admission import RunRequest
 from ...store.runs import StoredRun
 from ..deps import Caller
 from ..large_bodies import release_body
-from .extras import started_task
+from .tasks import started_task
 
 PAUSE_POLL_SECONDS = 0.3
 MESSAGES_PER_READ = 1000
@@ -73,6 +75,10 @@ async def until_continued(me: Caller, run_id: str, position: int) -> None:
     feed = me.runtime.feed
     while not feed.closed and await feed.head(run_id) == (position, True):
         await asyncio.sleep(PAUSE_POLL_SECONDS)
+
+
+def description_of(agent: Runnable) -> str:
+    return agent.description or (isinstance(agent, AgentSpec) and agent.purpose) or f"Ask {agent.name}."
 
 
 def news_in(data: Record) -> str:

@@ -6,15 +6,8 @@ from fastapi import Request, Response
 
 from ...core.encoding import to_json
 from ...core.errors import InvalidRequest, UnsupportedMediaType
-from ..deps import service_of
 
 PARSE_ERROR = -32700
-
-
-def own_address(request: Request) -> str:
-    """Where clients reach the service, with no slash at the end."""
-    mounted = request.base_url.replace(path=request.scope.get("root_path", ""))
-    return str(service_of(request).settings.public_url or mounted).rstrip("/")
 
 
 async def read_message(request: Request) -> Any:

@@ -11,7 +11,8 @@ from ....agent.spec import AgentSpec
 from ....core.encoding import to_json, to_json_text
 from ....core.records import JsonObject
 from ...deps import Caller, service_of
-from ..rpc import own_address
+from ..addresses import own_address
+from ..calling import description_of
 
 TEXT, JSON, ANY = "text/plain", "application/json", "*/*"
 _SECURITY = {
@@ -30,7 +31,7 @@ def card_response(me: Caller, agent: Runnable) -> Response:
 
 def _card(me: Caller, agent: Runnable) -> JsonObject:
     spec = agent if isinstance(agent, AgentSpec) else None
-    description = agent.description or (spec and spec.purpose) or f"Ask {agent.name}."
+    description = description_of(agent)
     # A card has no field for a schema.
     takes = f" It takes a data part that fits {to_json_text(agent.input.json)}" if agent.input else ""
     url = f"{own_address(me.request)}/agents/{quote(agent.name, safe='')}/a2a"

@@ -29,7 +29,7 @@ from ...deps import Caller
 from ...sse import event_stream
 from .. import calling
 from ..rpc import read_message, unreadable
-from .messages import Sent
+from .messages import SentMessage
 from .tasks import STATES, opening_task, task_of
 from .updates import Updates
 
@@ -106,7 +106,7 @@ class Handler(RequestHandler):
     async def _deliver(self, params: types.SendMessageRequest, *, streamed: bool) -> tuple[Run, int]:
         if params.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
-        return await Sent(self._me, self._agent, params).deliver(streamed=streamed)
+        return await SentMessage(self._me, self._agent, params).deliver(streamed=streamed)
 
     async def on_message_send(self, params: types.SendMessageRequest, context: ServerCallContext) -> types.Task:
         with self._serving(params):

@@ -23,8 +23,8 @@ from ....store.idempotency import IdempotencyKey
 from ...bodies import Body, ThreadId, UserMessage
 from ...deps import Caller
 from .. import calling
-from ..pauses import bare_word, passed_over, typed_answer
-from ..turn import SentFile, as_object
+from ..pauses import bare_word, decisions_in, passed_over
+from ..sent import SentFile, as_object
 
 MESSAGE_ID = "a2a_message_id"
 """The metadata key of the id that the client gave a message."""
@@ -36,7 +36,7 @@ class _Context(Body):
     contextId: ThreadId
 
 
-class Sent:
+class SentMessage:
     def __init__(self, me: Caller, agent: Runnable, request: types.SendMessageRequest) -> None:
         self._me, self._agent, self._request, self._message = me, agent, request, request.message
         if request.message.role != types.Role.ROLE_USER:
@@ -105,20 +105,14 @@ class Sent:
         """`None` if the message is no answer to what was asked, but something for the agent to read."""
         if len(self._message.parts) != 1 or self._files:
             return None
-        said: Any = (self._texts or self._data)[0]
-        if "decisions" in as_object(said):
-            return _DECISIONS.validate_python(said["decisions"])
-        word = bare_word(said) if self._texts else None
-        if (
-            word in ("approve", "deny")
-            and all(word in call.actions for call in waiting)
-            and (waiting or word != "deny")
-        ):
-            return [Decision(tool_call_id=call.tool_call_id, action=word) for call in waiting]
-        if not waiting or (asked := waiting[0]).kind != "question":
-            return None
-        output = typed_answer(said, asked) if self._texts else said
-        return [Decision(tool_call_id=asked.tool_call_id, action="result", output=output)]
+        if self._texts:
+            goes_on = not waiting and bare_word(self._texts[0]) == "approve"  # from a pause that has no calls
+            return [] if goes_on else decisions_in(self._texts[0], waiting)
+        if "decisions" in as_object(data := self._data[0]):
+            return _DECISIONS.validate_python(data["decisions"])
+        if waiting and waiting[0].kind == "question":
+            return [Decision(tool_call_id=waiting[0].tool_call_id, action="result", output=data)]
+        return None
 
 
 def _json_of(value: Struct | Value) -> Any:

@@ -13,8 +13,8 @@ from ....core.runs import Run, RunStatus
 from ....store.runs import StoredRun
 from ....store.sql import moment
 from ...deps import Caller
+from ..addresses import url_of
 from ..calling import Outcome, waiting_for
-from ..extras import url_of
 from ..pauses import prompt_for
 from .messages import MESSAGE_ID
 

@@ -20,7 +20,7 @@ from ...deps import Caller
 from .. import calling
 from ..pauses import prompt_for
 from . import forms, tools
-from .session import Session, shows_forms
+from .session import McpSession, shows_forms
 
 PATIENCE_SECONDS = 15  # a run that has waited through this much silence is left to it, before clients time out
 
@@ -28,11 +28,11 @@ Result = types.CallToolResult | types.InputRequiredResult
 
 
 @dataclass
-class Call:
+class McpCall:
     me: Caller
     agent: Runnable
     ctx: ServerRequestContext[Any]
-    session: Session
+    session: McpSession
     key: str | None
     _cursor: int = 0
     _reports: int = 0

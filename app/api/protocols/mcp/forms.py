@@ -11,8 +11,8 @@ from ....core.runs import Decision, PendingCall
 from ....service.runs import Continuation
 from ....store.runs import StoredRun
 from ...deps import Caller
-from ..pauses import prompt_for
-from ..turn import as_object, pause_id
+from ..pauses import pause_id, prompt_for
+from ..sent import as_object
 
 ANSWER = "answer"
 _NO_FIELDS = {"type": "object", "properties": {}}

@@ -10,7 +10,7 @@ from ....core.records import JsonObject
 from ...deps import GuardedRoute, Key, Me, service_of
 from ...origins import foreign_origin, is_foreign
 from ...problems import problem_of
-from ..rpc import own_address
+from ..addresses import own_address
 
 PATH = "/mcp"
 METADATA = "/.well-known/oauth-protected-resource"

@@ -5,7 +5,6 @@ answer. An event's id names the call, so any replica can take up a stream. Only 
 """
 
 import asyncio
-import hashlib
 import secrets
 from contextlib import suppress
 from typing import Any
@@ -18,10 +17,10 @@ from ....core.errors import NotFound
 from ....core.records import JsonObject
 from ....core.runs import Run
 from ....store import idempotency
-from ....store.database import Session as Transaction
+from ....store.database import Session
 from ....store.idempotency import IdempotencyKey
 from ...deps import Caller
-from ..turn import as_object
+from ..sent import as_object, digest
 
 HEADER = "Mcp-Session-Id"
 WITH_FORMS = "-forms"
@@ -44,7 +43,7 @@ def call_to_resume(event_id: str) -> JsonObject:
     return {"jsonrpc": "2.0", "id": request_id, "method": "tools/call", "params": params}
 
 
-class Session:
+class McpSession:
     """As one request sees it."""
 
     def __init__(self, me: Caller, message: JsonObject, send: Send) -> None:
@@ -80,9 +79,9 @@ class Session:
         await self._write(b"event: message\ndata: %b\n\n" % to_json(request))
 
     def _key(self, request_id: Any) -> IdempotencyKey:
-        return IdempotencyKey(hashlib.sha256(to_json(["mcp", self.id, request_id])).hexdigest(), "mcp")
+        return IdempotencyKey(digest("mcp", self.id, request_id), "mcp")
 
-    async def remember(self, db: Transaction, run: Run) -> None:
+    async def remember(self, db: Session, run: Run) -> None:
         """That this request waits for that run."""
         key, self.remembered = self._key(self._request_id), run.id
         if await idempotency.reserve(db, self._me.owner, key, run.id):

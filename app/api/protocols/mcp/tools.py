@@ -7,7 +7,6 @@ import mcp_types as types
 from pydantic import Field
 
 from ....agent.runnable import Runnable
-from ....agent.spec import AgentSpec
 from ....core.encoding import to_json_text
 from ....core.errors import InvalidRequest
 from ....core.files import Attachment
@@ -17,8 +16,8 @@ from ....core.runs import Run
 from ....service.admission import RunRequest
 from ...bodies import Body, NewAttachment, ObjectId, ThreadId, UserMessage
 from ...deps import Caller
-from ..calling import Outcome
-from ..extras import url_of
+from ..addresses import url_of
+from ..calling import Outcome, description_of
 
 INLINE_BYTES = 2**20  # of all the pictures and sounds in one result; the rest are links
 
@@ -65,10 +64,9 @@ def _parameters(agent: Runnable) -> tuple[JsonObject, bool]:
 
 def tool_of(agent: Runnable) -> types.Tool:
     own, _ = _parameters(agent)
-    purpose = agent.purpose if isinstance(agent, AgentSpec) else None
     return types.Tool(
         name=agent.name,
-        description=agent.description or purpose or f"Ask {agent.name}.",
+        description=description_of(agent),
         input_schema=own | {"properties": own.get("properties", {}) | _OURS},
         output_schema=agent.output.as_tool_parameters()[0] if agent.output else None,
     )

@@ -17,10 +17,10 @@ from ....core.errors import InvalidRequest, NotFound
 from ....service.agents import choose_agent, visible_agents
 from ...deps import Caller
 from ..rpc import read_message, unreadable
-from ..turn import as_object
+from ..sent import as_object
 from . import forms
-from .call import Call
-from .session import Session, call_to_resume
+from .call import McpCall
+from .session import McpSession, call_to_resume
 from .tools import tool_of
 
 _EXCHANGE = "treadle.mcp"
@@ -47,7 +47,7 @@ class _Exchange(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         message, unread = as_object(self._message), [to_json(self._message)]
-        self.session = Session(self.me, message, send)
+        self.session = McpSession(self.me, message, send)
         if message.get("method") == "notifications/cancelled" and self.session.id:
             await self.session.cancel(as_object(message.get("params")).get("requestId"))
         elif "method" not in message and isinstance(message.get("id"), str):
@@ -59,9 +59,8 @@ class _Exchange(Response):
         scope = {**scope, _EXCHANGE: self}
         if scope["method"] == "GET":
             scope |= {"method": "POST", "headers": _AS_A_POST + [h for h in scope["headers"] if h[0] != b"accept"]}
-        manager = StreamableHTTPSessionManager(
-            _server(), stateless=True, max_request_body_size=2**62
-        )  # the gate's holds
+        # The body has passed our own limit on size, so the SDK is given none.
+        manager = StreamableHTTPSessionManager(_server(), stateless=True, max_request_body_size=2**62)
         async with manager.run():
             await manager.handle_request(scope, replay, self.session.send)
 
@@ -85,7 +84,7 @@ async def _call_tool(
         agent = await choose_agent(exchange.me.runtime, exchange.me.principal, params.name)
     except NotFound as error:
         raise MCPError(types.INVALID_PARAMS, f"name: {error.detail}") from None
-    return await Call(exchange.me, agent, ctx, exchange.session, exchange.key).answer(params)
+    return await McpCall(exchange.me, agent, ctx, exchange.session, exchange.key).answer(params)
 
 
 @cache

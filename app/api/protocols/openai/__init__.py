@@ -1,6 +1,6 @@
 """OpenAI's API, with an agent's name as the model.
 
-Both of its formats are read into an `ask`. `places` finds where that goes on from, `answering` starts or continues a
+Both of its formats are read into an `ask`. `history` finds where that goes on from, `answering` starts or continues a
 run there, and a `retelling` turns the run's events back into the format.
 """
 

@@ -22,7 +22,7 @@ CONTINUABLE = "treadle.continuable"
 """The ASGI scope's key for the ids of responses that its connection may go on from, though they were not stored."""
 
 
-class Details(Record):
+class AnswerDetails(Record):
     model: str
     created_at: datetime = Field(default_factory=now)
     pace: Pace = "words"
@@ -40,11 +40,11 @@ class Details(Record):
 class Answer:
     run_id: str
     position: int
-    details: Details
+    details: AnswerDetails
 
     @classmethod
     def of(cls, exchange: Exchange) -> "Answer":
-        details = Details.model_validate_json(exchange.details)
+        details = AnswerDetails.model_validate_json(exchange.details)
         if exchange.is_owed is not None and not exchange.is_owed and details.pace == "words":
             details.pace = "messages"  # told again, and so without the drafts that broke it off
         return cls(exchange.run_id, exchange.position, details)

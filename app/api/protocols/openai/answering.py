@@ -28,12 +28,14 @@ from ....store.runs import StoredRun
 from ....store.threads import StoredThread
 from ...deps import Caller
 from ...large_bodies import release_body
-from .answer import Answer, Details, Pace, exchange_named
+from ..pauses import decisions_in
+from ..sent import digest
+from .answer import Answer, AnswerDetails, Pace, exchange_named
 from .ask import Ask
 from .errors import invalid
+from .history import SentHistory, StartingPoint
 from .importing import THREAD_METADATA, Import
-from .pauses import decisions_in
-from .places import History, Place, digest
+from .pauses import asked_of_user
 
 RETRY_WINDOW = timedelta(minutes=1)  # for this long after a run's end, an SDK's own retry gets that run's answer
 CUT_WINDOW = timedelta(hours=1)  # for this long, asking again gets an answer that was cut off
@@ -61,7 +63,7 @@ async def answer_to(me: Caller, ask: Ask, token: str | None) -> Answer:
         ask.options.tools = None  # a workflow has none to choose among
     elif None not in (limits := (ask.options.tool_call_limit, agent.tool_call_limit)):
         ask.options.tool_call_limit = min(limit or 0 for limit in limits)
-    answer = await _Answering(me, agent, ask, History(me, ask), token).answer()
+    answer = await _Answering(me, agent, ask, SentHistory(me, ask), token).answer()
     ask.items.clear()
     await release_body(me.request.scope)  # the response may not start until the run has ended
     return answer
@@ -72,7 +74,7 @@ class _Answering:
     me: Caller
     agent: Runnable
     ask: Ask
-    history: History
+    history: SentHistory
     token: str | None
 
     async def answer(self) -> Answer:
@@ -80,9 +82,9 @@ class _Answering:
             return earlier
         try:
             try:
-                return await self._go_on(await self.history.place())
+                return await self._go_on(await self.history.starting_point())
             except Conflict:  # another request went on from there first, which a second look shows
-                return await self._go_on(await self.history.place())
+                return await self._go_on(await self.history.starting_point())
         except _Repeated:
             return await self.answer()
 
@@ -139,9 +141,9 @@ class _Answering:
 
     # New answers
 
-    def _details(self, place: Place) -> Details:
+    def _details(self, point: StartingPoint) -> AnswerDetails:
         ask = self.ask
-        return Details(
+        return AnswerDetails(
             model=ask.model,
             pace=self._pace(),
             must_call=ask.must_call,
@@ -149,7 +151,7 @@ class _Answering:
             echo=ask.echo,
             context=self.history.context,
             request=self._request,
-            is_plain=place.is_plain,
+            is_plain=point.is_plain,
         )
 
     def _pace(self) -> Pace:
@@ -161,33 +163,35 @@ class _Answering:
             return "end"
         return "messages" if ask.is_background else "words"
 
-    async def _record(self, details: Details, imported: str | None, db: Session, run: Run, position: int = 0) -> None:
+    async def _record(
+        self, details: AnswerDetails, imported: str | None, db: Session, run: Run, position: int = 0
+    ) -> None:
         owner, text = self.me.owner, details.model_dump_json(exclude_none=True)
         if await idempotency.reserve(db, owner, self._key, Answer(run.id, position, details).name):
             raise _Repeated
         await exchanges.insert(db, Exchange(run.id, position, owner, text, self.history.whole, imported, None))
 
-    async def _go_on(self, place: Place) -> Answer:
-        if place.run and (answer := await self._continue(place, place.run)):
+    async def _go_on(self, point: StartingPoint) -> Answer:
+        if point.run and (answer := await self._continue(point, point.run)):
             return answer
-        answer = await self._start(place)
-        if place.run and place.is_current:  # the conversation has gone on without it
-            await self.me.runtime.runs.cancel(self.me.owner, place.run.run.id)
+        answer = await self._start(point)
+        if point.run and point.is_current:  # the conversation has gone on without it
+            await self.me.runtime.runs.cancel(self.me.owner, point.run.run.id)
         return answer
 
-    async def _continue(self, place: Place, stored: StoredRun) -> Answer | None:
+    async def _continue(self, point: StartingPoint, stored: StoredRun) -> Answer | None:
         """`None` if what the client sent is not for that run, but for a new one that knows what it did."""
-        told = place.told
+        told = point.told
         assert told and told.run and told.run.pause and told.ending
         me, pause, position = self.me, told.run.pause, told.ending.position
-        results = [item for item in place.rest if item.role == "tool"]
-        others = place.rest[len(results) :]
+        results = [item for item in point.rest if item.role == "tool"]
+        others = point.rest[len(results) :]
         is_reply = not (told.calls or results) and len(others) == 1 and not others[0].files
-        answered = decisions_in(others[0].text, pause) if is_reply else None
-        details = self._details(place).model_copy(update={"spent": told.run.usage})
+        answered = decisions_in(others[0].text, asked_of_user(pause)) if is_reply else None
+        details = self._details(point).model_copy(update={"spent": told.run.usage})
         record = partial(self._record, details, None)
 
-        if not place.is_current:
+        if not point.is_current:
             if answered and stored.run.agent == self.agent.name:
                 async with me.runtime.database.transaction() as db:  # it is decided, so tell what came of that
                     await record(db, stored.run, position)
@@ -195,9 +199,9 @@ class _Answering:
             if not told.calls:
                 if stored.run.status not in FINISHED:
                     raise Conflict(f"Run {stored.run.id} has been continued, and has not ended.", code="thread_busy")
-                place.told = None
+                point.told = None
             return None
-        if len(others) > 1 or (others and others[0].role != "user") or not self._fits(place, stored):
+        if len(others) > 1 or (others and others[0].role != "user") or not self._fits(point, stored):
             return None
 
         importing = Import(me, self.agent, self.ask.field_name)
@@ -216,28 +220,28 @@ class _Answering:
         _, position = await me.runtime.runs.resume(me.principal, stored.run.id, continuation)
         return Answer(stored.run.id, position, details)
 
-    def _fits(self, place: Place, stored: StoredRun) -> bool:
+    def _fits(self, point: StartingPoint, stored: StoredRun) -> bool:
         """A run keeps its settings. A request with others gets a new run, unless that would lose a decision."""
         if stored.run.agent != self.agent.name:
             return False
-        if not isinstance(self.agent, AgentSpec) or any(call.kind != "client_tool" for call in place.pending):
+        if not isinstance(self.agent, AgentSpec) or any(call.kind != "client_tool" for call in point.pending):
             return True
         config, ask = stored.state.config, self.ask
         has_same_options = all(config[name] == ask.options[name] for name in RunOptions.model_fields)
-        has_files = any(item.files for item in place.rest if item.role == "tool")
+        has_files = any(item.files for item in point.rest if item.role == "tool")
         return has_same_options and config.instructions == ask.instructions and not has_files
 
-    async def _start(self, place: Place) -> Answer:
+    async def _start(self, point: StartingPoint) -> Answer:
         me, importing = self.me, Import(self.me, self.agent, self.ask.field_name)
-        question = await importing.message(place.rest[-1]) if place.rest and place.rest[-1].role == "user" else None
-        earlier = place.rest[:-1] if question else place.rest
-        async with importing.messages(place, earlier) as added:
-            thread = place.thread
-            if not thread or (thread.thread.message_count == place.count and not thread.thread.active_run_id):
-                return await self._run(place, thread, added, question)
-            branch = await me.runtime.threads.branch(thread, place.count, added)
+        question = await importing.message(point.rest[-1]) if point.rest and point.rest[-1].role == "user" else None
+        earlier = point.rest[:-1] if question else point.rest
+        async with importing.messages(point, earlier) as added:
+            thread = point.thread
+            if not thread or (thread.thread.message_count == point.count and not thread.thread.active_run_id):
+                return await self._run(point, thread, added, question)
+            branch = await me.runtime.threads.branch(thread, point.count, added)
             try:
-                return await self._run(place, branch, added, question, is_stored=True)
+                return await self._run(point, branch, added, question, is_stored=True)
             except (TreadleError, _Repeated):
                 with suppress(TreadleError):
                     await me.runtime.runs.delete_thread(me.owner, branch.thread.id)
@@ -245,7 +249,7 @@ class _Answering:
 
     async def _run(
         self,
-        place: Place,
+        point: StartingPoint,
         thread: StoredThread | None,
         added: Sequence[Message],
         question: Message | None,
@@ -253,8 +257,8 @@ class _Answering:
         is_stored: bool = False,
     ) -> Answer:
         unstored = () if is_stored else added
-        ask, details, imported = self.ask, self._details(place), None
-        if len(ask.items) - len(place.rest) < self.history.answered:
+        ask, details, imported = self.ask, self._details(point), None
+        if len(ask.items) - len(point.rest) < self.history.answered:
             unanswered = sum(1 for _ in takewhile(lambda message: message.role == "user", reversed(added)))
             details.imported_count = (thread.thread.message_count if thread else 0) + len(unstored) - unanswered
             imported = self.history.answered_digest

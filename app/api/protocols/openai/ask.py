@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError, model_validator
 from ....core.records import JsonObject
 from ....core.runs import ClientTool, RunOptions
 from ...bodies import Body
-from ..turn import SentFile
+from ..sent import SentFile
 from .errors import invalid
 
 T = TypeVar("T")
@@ -18,7 +18,7 @@ MUST_CALL = "Answer by calling one of these tools, and not in text: {names}."
 _JSON_NAMES: dict[type, str] = {str: "a string", list: "an array", dict: "an object"}
 
 
-class Call(NamedTuple):
+class SentCall(NamedTuple):
     id: str
     name: str
     arguments: str
@@ -30,7 +30,7 @@ class Item(NamedTuple):
     role: Literal["user", "assistant", "tool"]
     text: str
     files: tuple[SentFile, ...] = ()
-    calls: tuple[Call, ...] = ()
+    calls: tuple[SentCall, ...] = ()
     call_id: str = ""  # that a tool's result answers
 
 
@@ -212,7 +212,7 @@ def _file(source: object, filename: object, where: str) -> SentFile:
     return SentFile(url, typed(filename or "", str, f"{where.rpartition('.')[0]}.filename"), media_type)
 
 
-def add_message(ask: Ask, message: JsonObject, where: str, calls: tuple[Call, ...] = ()) -> None:
+def add_message(ask: Ask, message: JsonObject, where: str, calls: tuple[SentCall, ...] = ()) -> None:
     role = message.get("role")
     text, files = read_content(message.get("content"), f"{where}.content")
     if files and role != "user":
@@ -225,9 +225,9 @@ def add_message(ask: Ask, message: JsonObject, where: str, calls: tuple[Call, ..
         raise invalid(f"{where}.role", f"there is no role {str(role)[:80]!r}.")
 
 
-def read_call(call_id: object, function: JsonObject, where: str) -> Call:
+def read_call(call_id: object, function: JsonObject, where: str) -> SentCall:
     name, arguments = function.get("name"), function.get("arguments") or "{}"
-    return Call(
+    return SentCall(
         typed(call_id, str, f"{where}.id"),
         typed(name, str, f"{where}.name"),
         typed(arguments, str, f"{where}.arguments"),

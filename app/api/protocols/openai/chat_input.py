@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from ....core.records import JsonObject
-from .ask import Ask, Call, Item, OpenAIBody, add_message, output_schema, read_call, read_content, typed, unwrapped
+from .ask import Ask, Item, OpenAIBody, SentCall, add_message, output_schema, read_call, read_content, typed, unwrapped
 
 
 class ChatBody(OpenAIBody):
@@ -38,7 +38,7 @@ class ChatBody(OpenAIBody):
         return ask
 
 
-def _calls(calls: object, where: str) -> tuple[Call, ...]:
+def _calls(calls: object, where: str) -> tuple[SentCall, ...]:
     found = []
     for index, call in enumerate(typed(calls, list, where)):
         function = unwrapped(call, "function", at := f"{where}.{index}")

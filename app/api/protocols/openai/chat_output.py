@@ -7,11 +7,11 @@ import orjson
 from ....core.encoding import to_json, to_json_text
 from ....core.records import JsonObject
 from ...deps import Caller
+from ..streams import DONE, Frames
 from .answer import Answer
 from .errors import error_object
 from .retelling import Part, Retelling
 
-DONE = b"data: [DONE]\n\n"
 _FIELDS = {"text": "content", "reasoning": "reasoning_content"}
 
 
@@ -69,20 +69,20 @@ class ChatStream(Retelling):
         super().__init__(me, answer, is_live=True)
         self._with_usage = with_usage
         self._head = _head(self, "chat.completion.chunk") | ({"usage": None} if with_usage else {})
-        self._out: list[bytes] = []
+        self._out = Frames()
         self._prefix = b""  # of the open part's chunks
 
     async def frames(self) -> AsyncIterator[bytes]:
         self._send({"role": "assistant"})
-        yield self._flush()
+        yield self._out.take()
         async for _ in self.follow():
             if self._out:
-                yield self._flush()
+                yield self._out.take()
         if error := self.error:
-            self._send_data({"error": error_object(error.status, error.code, error.detail)})
+            self._out.add({"error": error_object(error.status, error.code, error.detail)})
         else:
             self._send_end()
-        yield self._flush() + DONE
+        yield self._out.take() + DONE
 
     def opened(self, part: Part) -> None:
         choice = b'"choices":[{"index":0,"finish_reason":null,"delta":{"%b":' % _FIELDS[part.kind].encode()
@@ -103,14 +103,7 @@ class ChatStream(Retelling):
             self._send({"annotations": annotations})
         self._send({}, self.finish, treadle=self.extension())
         if self._with_usage:
-            self._send_data({**self._head, "choices": [], "usage": _usage(self)})
+            self._out.add({**self._head, "choices": [], "usage": _usage(self)})
 
     def _send(self, delta: JsonObject, finish: str | None = None, **more: object) -> None:
-        self._send_data({**self._head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}], **more})
-
-    def _send_data(self, data: JsonObject) -> None:
-        self._out.append(b"data: %b\n\n" % to_json(data))
-
-    def _flush(self) -> bytes:
-        frames, self._out = b"".join(self._out), []
-        return frames
+        self._out.add({**self._head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}], **more})

@@ -6,19 +6,19 @@ from ...deps import Caller
 from .answering import chosen_model
 from .ask import Ask
 from .errors import invalid
+from .history import SentHistory
 from .importing import THREAD_METADATA, Import
-from .places import History
 from .responses_output import usage_object
 
 
 async def compact(me: Caller, ask: Ask) -> JsonObject:
     importing = Import(me, await chosen_model(me, ask.model), ask.field_name)
-    place = await History(me, ask).place()
-    if not (place.thread or place.rest):
+    point = await SentHistory(me, ask).starting_point()
+    if not (point.thread or point.rest):
         raise invalid(ask.field_name, "there is nothing to compact.")
-    async with importing.messages(place, place.rest, is_followed=False) as added:
-        if place.thread:
-            thread = (await me.runtime.threads.branch(place.thread, place.count, added)).thread
+    async with importing.messages(point, point.rest, is_followed=False) as added:
+        if point.thread:
+            thread = (await me.runtime.threads.branch(point.thread, point.count, added)).thread
         else:
             thread = await me.runtime.threads.create(me.principal, Thread(metadata=THREAD_METADATA), added)
     item = {"type": "compaction", "id": new_id("cmp"), "encrypted_content": f"{thread.id}:{thread.message_count}"}

@@ -14,7 +14,7 @@ from ...bodies import UserMessage
 from ...deps import Caller
 from .ask import Item
 from .errors import invalid
-from .places import Place
+from .history import StartingPoint
 
 MAX_ITEMS = 10_000
 THREAD_METADATA = {UNLISTED: "openai"}
@@ -40,12 +40,12 @@ class Import:
 
     @asynccontextmanager
     async def messages(
-        self, place: Place, items: Sequence[Item], *, is_followed: bool = True
+        self, point: StartingPoint, items: Sequence[Item], *, is_followed: bool = True
     ) -> AsyncIterator[list[Message]]:
-        """What the items add at that place, guarded and with their files stored. A question may follow them."""
+        """What the items add at that point, guarded and with their files stored. A question may follow them."""
         if len(items) > MAX_ITEMS:
             raise TooLarge(f"{self.field_name}: at most {MAX_ITEMS} messages can be new. Send only the end.")
-        own = [call for call in place.pending if call.kind == "client_tool"]
+        own = [call for call in point.pending if call.kind == "client_tool"]
         waiting = {call.tool_call_id: ToolCall(id=call.tool_call_id, name=call.tool_name) for call in own}
         made: list[Message] = []
         for index, item in enumerate(items):
@@ -63,7 +63,7 @@ class Import:
                 continue
             waiting = {}
             is_unanswered = items[index + 1].role == "user" if index + 1 < len(items) else is_followed
-            made += await self._question(place, item, is_unanswered)
+            made += await self._question(point, item, is_unanswered)
         made += _without_results(waiting)
         async with self.me.runtime.files.attached(self.me.owner, made) as ready:
             yield ready
@@ -76,8 +76,8 @@ class Import:
             result.attachments, result.pending_files = sent.attachments, sent.pending_files
         return result
 
-    async def _question(self, place: Place, item: Item, is_unanswered: bool) -> list[Message]:
-        me, thread_id = self.me, place.thread.thread.id if place.thread else ""
+    async def _question(self, point: StartingPoint, item: Item, is_unanswered: bool) -> list[Message]:
+        me, thread_id = self.me, point.thread.thread.id if point.thread else ""
         try:
             return [
                 await me.runtime.threads.inputs.for_thread(

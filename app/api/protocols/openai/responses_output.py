@@ -9,8 +9,8 @@ from ....core.messages import Usage
 from ....core.records import JsonObject
 from ....core.runs import PendingCall
 from ...deps import Caller
+from ..streams import DONE, Frames
 from .answer import Answer
-from .chat_output import DONE
 from .errors import error_object
 from .retelling import Part, Retelling
 
@@ -102,27 +102,26 @@ class ResponseStream(Retelling):
         super().__init__(me, answer, is_live=True)
         self._after, self._with_events = after, with_events
         self._number = 0
-        self._out: list[bytes] = []
+        self._out = Frames()
         self._where: JsonObject = {}  # of the open part
         self._prefix = b""  # of its deltas
 
     async def frames(self) -> AsyncIterator[bytes]:
         self._send("response.created", response=(begun := response(self)))
         self._send("response.in_progress", response=begun)
-        yield self._flush() or b": open\n\n"
+        yield self._out.take() or b": open\n\n"
         async for _ in self.follow():
             if self._out:
-                yield self._flush()
+                yield self._out.take()
         self._send_calls()
         ended = response(self)
         if (error := self.error) and ended["status"] == "failed":
             self._number = max(self._number, self._after + 1) if not self.run else self._number
             payload = error_object(error.status, error.code, error.detail)
-            self._send(
-                "error", **payload | {"type": "error"}, error=payload
-            )  # as OpenAI has it, and as the standard does
+            # OpenAI has the error's fields beside the event's type, and Open Responses has them under `error`.
+            self._send("error", **payload | {"type": "error"}, error=payload)
         self._send(f"response.{ended['status'].replace('cancelled', 'incomplete')}", response=ended)
-        yield self._flush() + DONE
+        yield self._out.take() + DONE
 
     def opened(self, part: Part) -> None:
         index, is_text = len(self.parts) - 1, part.kind == "text"
@@ -171,10 +170,6 @@ class ResponseStream(Retelling):
             event = to_json({"type": kind, "sequence_number": self._number, **fields})
             self._out.append(b"event: %b\ndata: %b\n\n" % (kind.encode(), event))
         self._number += 1
-
-    def _flush(self) -> bytes:
-        frames, self._out = b"".join(self._out), []
-        return frames
 
 
 def _event_names(part: Part) -> tuple[str, str]:

@@ -16,9 +16,9 @@ from ....core.records import JsonObject
 from ....core.runs import PendingCall, Run
 from ....store import exchanges
 from ...deps import Caller
-from ..extras import started_task, url_of
-from ..rpc import own_address
-from ..translator import CHUNKS, Kind
+from ..addresses import own_address, url_of
+from ..streams import CHUNKS, Kind
+from ..tasks import started_task
 from .answer import Answer
 from .errors import AnswerFailed
 from .pauses import notice

@@ -6,16 +6,18 @@ shown only once it runs or waits for the client, and each stream opens a new ste
 
 from typing import Any, ClassVar
 
-from ...core import events
-from ...core.messages import ToolCall
-from ...core.records import JsonObject, Record
-from ...core.runs import Run, RunError
-from ..deps import Caller
-from . import ai_sdk_parts as parts
-from .ai_sdk_input import ANSWER_PREFIX, AiSdkMessage
-from .chat import Answer
-from .extras import ended_task, started_task, url_of
-from .translator import Kind, StreamedMessage, Translator
+from ....core import events
+from ....core.messages import ToolCall
+from ....core.records import JsonObject, Record
+from ....core.runs import Run, RunError
+from ...deps import Caller
+from ..addresses import url_of
+from ..frontend.answering import TurnAnswer
+from ..frontend.translator import StreamedMessage, Translator
+from ..streams import DONE, Kind
+from ..tasks import ended_task, started_task
+from . import parts
+from .input import ANSWER_PREFIX, AiSdkMessage
 
 FINISH_REASONS = {"end_turn": "stop", "terminated": "stop", "length": "length", "refusal": "content-filter"}
 WITHDRAWN = "\n\n[This attempt was interrupted.]\n\n"
@@ -23,9 +25,9 @@ WITHDRAWN = "\n\n[This attempt was interrupted.]\n\n"
 
 class AiSdkStream(Translator):
     headers: ClassVar[dict[str, str]] = {"X-Vercel-AI-UI-Message-Stream": "v1"}
-    trailer = b"data: [DONE]\n\n"
+    trailer = DONE
 
-    def __init__(self, me: Caller, answer: Answer, continued: AiSdkMessage | None, version: int) -> None:
+    def __init__(self, me: Caller, answer: TurnAnswer, continued: AiSdkMessage | None, version: int) -> None:
         super().__init__(me, answer)
         self._version = version  # a client throws on what a later version added
         self._message_id = continued.id if continued else ANSWER_PREFIX + answer.question_id

@@ -4,14 +4,16 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, StrictBool, ValidationError
 
-from ...core.encoding import to_json_text
-from ...core.errors import InvalidRequest
-from ...core.records import JsonObject
-from ...core.runs import ClientTool, Decision, PendingCall
-from ...core.schemas import describe, problems_in
-from ..bodies import ObjectId, ThreadId
-from .history import MAX_PARTS, READ_QUESTIONS, History
-from .turn import PAUSE_PREFIX, LenientModel, Question, SentFile, Turn, as_object, tool_result
+from ....core.encoding import to_json_text
+from ....core.errors import InvalidRequest
+from ....core.records import JsonObject
+from ....core.runs import ClientTool, Decision, PendingCall
+from ....core.schemas import describe, problems_in
+from ...bodies import ObjectId, ThreadId
+from ..frontend.body import MAX_PARTS, READ_QUESTIONS, HistoryBody
+from ..frontend.turn import LenientModel, Question, Turn, tool_result
+from ..pauses import PAUSE_PREFIX
+from ..sent import SentFile, as_object
 
 
 class AgUiSource(LenientModel):
@@ -66,7 +68,7 @@ class AgUiContext(LenientModel):
     value: str
 
 
-class Approval(LenientModel):
+class AgUiApproval(LenientModel):
     """Whether the call may run."""
 
     approved: StrictBool
@@ -91,7 +93,7 @@ class AgUiResume(LenientModel):
         if call.kind == "question" and not ("approve" in call.actions and isinstance(self.payload, dict)):
             return Decision(tool_call_id=self.interrupt_id, action="result", output=self.payload)
         try:
-            approval = Approval.model_validate(self.payload)
+            approval = AgUiApproval.model_validate(self.payload)
         except ValidationError as error:
             detail = f'resume: the payload must be like {{"approved": true}}. {describe(problems_in(error))}'
             raise InvalidRequest(detail) from None
@@ -100,7 +102,7 @@ class AgUiResume(LenientModel):
         return Decision(tool_call_id=self.interrupt_id, action="deny", reason=approval.reason)
 
 
-class AgUiInput(History):
+class AgUiInput(HistoryBody):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [

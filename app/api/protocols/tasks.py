@@ -1,19 +1,11 @@
-"""Links to files, and background tasks. No protocol has a form of its own for these, so all show them alike."""
+"""Background tasks. No protocol has a form of its own for these, so all show them alike."""
 
 import re
 
-from ...core.files import Attachment
 from ...core.messages import Message
 from ...core.records import JsonObject
-from ..deps import Caller
-from .rpc import own_address
 
 _STARTS_TASK = re.compile(r'\{"task_id":"(run_\w+)","status":"started"')  # as `agent/tasks.py` writes it
-
-
-def url_of(me: Caller, file: Attachment) -> str:
-    """Absolute, since these clients are served from another origin."""
-    return own_address(me.request) + str(me.links.attachment(file).url).removeprefix(me.links.path(""))
 
 
 def started_task(result: Message) -> JsonObject | None:

@@ -1,50 +1,26 @@
 """What a request asks for, in terms that both protocols share."""
 
-import hashlib
-import mimetypes
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
-from ...core.charsets import charset_of
-from ...core.encoding import to_json
-from ...core.errors import InvalidRequest
-from ...core.messages import Message
-from ...core.records import JsonObject
-from ...core.runs import ClientTool, Decision, PendingCall
-from ..bodies import UserMessage
-from ..deps import Caller
+from ....core.messages import Message
+from ....core.records import JsonObject
+from ....core.runs import ClientTool, Decision, PendingCall
+from ...bodies import UserMessage
+from ...deps import Caller
+from ..sent import SentFile, as_object, digest
 
 DIGEST = "request_digest"
 """The metadata key that marks a message as sent through a protocol, and tells a retry from a new request."""
-
-PAUSE_PREFIX = "pause_"
-_OUR_FILE = re.compile(r"(?:[^?]*/attachments/)?(file_\w{1,35})(?:/content)?(?:\?.*)?")
 
 
 class LenientModel(BaseModel):
     """JSON of another project's design, which may hold fields that we do not know."""
 
     model_config = ConfigDict(extra="ignore", alias_generator=to_camel)
-
-
-class SentFile(NamedTuple):
-    source: str  # a data URL, or an attachment's id or link
-    filename: str | None
-    media_type: str | None
-
-    def attachment(self) -> JsonObject:
-        if self.source[:5].lower() == "data:":
-            name = self.filename or f"file{mimetypes.guess_extension((self.media_type or '').partition(';')[0]) or ''}"
-            return {"filename": name[-255:], "data": self.source, "encoding": charset_of(self.media_type)}
-        if ours := _OUR_FILE.fullmatch(self.source[:2000]):
-            return {"id": ours[1]}
-        detail = "A file must be inline data, or the id or url of an attachment. Other addresses are not fetched."
-        raise InvalidRequest(detail, code="remote_file")
 
 
 @dataclass
@@ -57,7 +33,7 @@ class Question:
     metadata: object
 
     def digest(self, attempt: str) -> str:
-        return hashlib.sha256(to_json([attempt, self.text, self.files])).hexdigest()[:32]
+        return digest(attempt, self.text, self.files)
 
     async def build(self, me: Caller, attempt: str) -> Message:
         files = [file.attachment() for file in self.files]
@@ -90,15 +66,7 @@ class Turn:
         return decision if decision and not call.by and decision.action in call.actions else None
 
 
-def pause_id(position: int) -> str:
-    return f"{PAUSE_PREFIX}{position}"
-
-
 def tool_result(call_id: str, output: object, error: str | None) -> Decision:
     return Decision(
         tool_call_id=call_id, action="result", output=output if error is None else {"error": error}, reason=error
     )
-
-
-def as_object(value: object) -> JsonObject:
-    return value if isinstance(value, dict) else {}

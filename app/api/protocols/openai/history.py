@@ -15,6 +15,7 @@ from ....store import exchanges, runs, threads
 from ....store.runs import StoredRun
 from ....store.threads import StoredThread
 from ...deps import Caller
+from ..sent import digest
 from .answer import Answer, stored_response
 from .ask import Ask, Item
 from .errors import invalid
@@ -25,12 +26,8 @@ PAGE = 20
 CANDIDATES = 8  # of the conversations that went the same way up to there
 
 
-def digest(*values: object) -> str:
-    return hashlib.sha256(to_json(values)).hexdigest()[:32]
-
-
 @dataclass
-class Place:
+class StartingPoint:
     rest: Sequence[Item]  # what the client has after it
     thread: StoredThread | None = None
     count: int = 0  # the thread's messages up to there
@@ -45,7 +42,7 @@ class Place:
 
 
 @dataclass
-class History:
+class SentHistory:
     """A client's history, which is known by the digests of its beginnings."""
 
     me: Caller
@@ -87,27 +84,27 @@ class History:
     def answered_digest(self) -> str:
         return self._digests[self.answered]
 
-    async def place(self) -> Place:
+    async def starting_point(self) -> StartingPoint:
         ask, owner = self.ask, self.me.owner
         for start, end in self._turns():
             async with self.me.runtime.database.read() as db:
                 asked = await exchanges.that_asked(db, owner, self._digests[start], CANDIDATES)
             for answer in map(Answer.of, asked):
                 with suppress(NotFound):  # its thread was deleted just now
-                    if place := await self._after_if_same(answer, start):
-                        return place
+                    if point := await self._after_if_same(answer, start):
+                        return point
             async with self.me.runtime.database.read() as db:
                 for exchange in await exchanges.that_imported(db, owner, self._digests[end], CANDIDATES):
                     details = Answer.of(exchange).details
                     if not (details.is_plain or details.context == self.context):
                         continue
                     if thread := await threads.by_uid(db, (await runs.get(db, owner, exchange.run_id)).thread_uid):
-                        return Place(ask.items[end:], thread, details.imported_count, details.is_plain)
+                        return StartingPoint(ask.items[end:], thread, details.imported_count, details.is_plain)
         if ask.previous_id is not None:
             return await self._after_previous(ask.previous_id)
-        return await self._after_compaction(ask.compacted) if ask.compacted is not None else Place(ask.items)
+        return await self._after_compaction(ask.compacted) if ask.compacted is not None else StartingPoint(ask.items)
 
-    async def _after_if_same(self, answer: Answer, start: int) -> Place | None:
+    async def _after_if_same(self, answer: Answer, start: int) -> StartingPoint | None:
         """A run may have found out things that the text does not show, so under another system message or user it
         counts only if the client's copy has an id of that very run."""
         held, is_same_context = self.ask.items[start], answer.details.context == self.context
@@ -129,22 +126,22 @@ class History:
         rest = [item._replace(call_id=ours.get(item.call_id, item.call_id)) for item in self.ask.items[start + 1 :]]
         return await self._after(told, log[-1].position, rest)
 
-    async def _after_previous(self, response_id: str) -> Place:
+    async def _after_previous(self, response_id: str) -> StartingPoint:
         told = Retelling(self.me, await stored_response(self.me, response_id, "previous_response_id"))
         log = await told.recall()
         if not told.run:
             raise Conflict("previous_response_id: that response has not ended yet.", code="response_in_progress")
         return await self._after(told, log[-1].position, self.ask.items)
 
-    async def _after_compaction(self, token: str) -> Place:
+    async def _after_compaction(self, token: str) -> StartingPoint:
         thread_id, _, count = token.partition(":")
         async with self.me.runtime.database.read() as db:
             thread = await threads.find(db, self.me.owner, thread_id) if thread_id.isidentifier() else None
         if not (thread and count.isdecimal() and len(count) < 10 and int(count) <= thread.thread.message_count):
             raise invalid("input", "the compaction item is not one of yours, or its thread has been deleted.")
-        return Place(self.ask.items, thread, int(count), is_plain=False)
+        return StartingPoint(self.ask.items, thread, int(count), is_plain=False)
 
-    async def _after(self, told: Retelling, last_position: int, rest: Sequence[Item]) -> Place:
+    async def _after(self, told: Retelling, last_position: int, rest: Sequence[Item]) -> StartingPoint:
         assert told.run and told.ending
         async with self.me.runtime.database.read() as db:
             stored = await runs.get(db, self.me.owner, told.run.id)
@@ -152,19 +149,19 @@ class History:
         if not thread:
             raise NotFound.of("thread", stored.run.thread_id)
         progress = stored.state.progress
-        place = Place(rest, thread, progress.last_sequence, is_plain=False)
+        point = StartingPoint(rest, thread, progress.last_sequence, is_plain=False)
         if not told.run.pause:
-            place.count = await self._before_next_question(thread, place.count)
-            return place
-        place.run, place.told = stored, told
-        place.is_current = told.ending.position == last_position and stored.run.status == "paused"
-        if place.is_current:
-            return place
+            point.count = await self._before_next_question(thread, point.count)
+            return point
+        point.run, point.told = stored, told
+        point.is_current = told.ending.position == last_position and stored.run.status == "paused"
+        if point.is_current:
+            return point
         if told.calls:  # the client may give other results than before, but an approved call cannot be undone
             own = await self.me.runtime.threads.between(thread, progress.first_sequence, progress.last_sequence)
             paused_at = told.ending.event().timestamp
-            place.count = max((each.sequence for each in own if each.created_at <= paused_at), default=place.count)
-        return place
+            point.count = max((each.sequence for each in own if each.created_at <= paused_at), default=point.count)
+        return point
 
     async def _before_next_question(self, thread: StoredThread, count: int) -> int:
         """What a task, a schedule or the staff added after an answer is kept, though the client has not seen it."""

@@ -1,9 +1,9 @@
 """A request to regenerate that names its message, and does not send it."""
 
-from ...core.errors import InvalidRequest
-from ...core.messages import Message
-from ..deps import Caller
-from .ai_sdk_input import ANSWER_PREFIX, AiSdkInput, AiSdkMessage
+from ....core.errors import InvalidRequest
+from ....core.messages import Message
+from ...deps import Caller
+from .input import ANSWER_PREFIX, AiSdkInput, AiSdkMessage
 
 
 async def with_its_question(me: Caller, body: AiSdkInput) -> AiSdkInput:

@@ -2,14 +2,14 @@
 
 from functools import cache
 
-from ...core.encoding import to_json_text
-from ...core.messages import Message, ToolCall
-from ...core.records import JsonObject
-from ...core.runs import PendingCall, Run
-from ..deps import Caller
-from .ag_ui_input import Approval
-from .extras import url_of
-from .pauses import prompt_for
+from ....core.encoding import to_json_text
+from ....core.messages import Message, ToolCall
+from ....core.records import JsonObject
+from ....core.runs import PendingCall, Run
+from ...deps import Caller
+from ..addresses import url_of
+from ..pauses import prompt_for
+from .input import AgUiApproval
 
 REASONING_SUFFIX = "-reasoning"
 MEDIA = ("image", "audio", "video")
@@ -63,4 +63,4 @@ def _interrupt(call: PendingCall) -> JsonObject:
 
 @cache
 def _approval_schema() -> JsonObject:
-    return Approval.model_json_schema()
+    return AgUiApproval.model_json_schema()

@@ -1,9 +1,9 @@
 """The AI SDK's parts, for streams and stored histories alike."""
 
-from ...core.files import Attachment
-from ...core.messages import Message, ToolCall
-from ...core.records import JsonObject
-from ...core.runs import Pause, PendingCall
+from ....core.files import Attachment
+from ....core.messages import Message, ToolCall
+from ....core.records import JsonObject
+from ....core.runs import Pause, PendingCall
 
 
 def file(url: str, attachment: Attachment) -> JsonObject:

@@ -2,18 +2,19 @@
 
 from typing import Any
 
-from ...core import events
-from ...core.messages import Message, ToolCall, Usage
-from ...core.records import JsonObject, Record
-from ...core.runs import Run, RunError
-from ..deps import Caller
-from . import ag_ui_parts as parts
-from .ag_ui_input import AgUiInput
-from .ag_ui_parts import REASONING_SUFFIX
-from .chat import Answer
-from .extras import ended_task, started_task
-from .translator import Kind, StreamedMessage, Translator
-from .turn import as_object
+from ....core import events
+from ....core.messages import Message, ToolCall, Usage
+from ....core.records import JsonObject, Record
+from ....core.runs import Run, RunError
+from ...deps import Caller
+from ..frontend.answering import TurnAnswer
+from ..frontend.translator import StreamedMessage, Translator
+from ..sent import as_object
+from ..streams import Kind
+from ..tasks import ended_task, started_task
+from . import parts
+from .input import AgUiInput
+from .parts import REASONING_SUFFIX
 
 TOKENS = {
     "inputTokens": "prompt_tokens",
@@ -27,7 +28,7 @@ TOKENS = {
 class AgUiStream(Translator):
     """Only a snapshot of all its messages takes text away from a client, so this keeps track of what it holds."""
 
-    def __init__(self, me: Caller, answer: Answer, request: AgUiInput, state: JsonObject) -> None:
+    def __init__(self, me: Caller, answer: TurnAnswer, request: AgUiInput, state: JsonObject) -> None:
         """`state` is the thread's, now that the run is under way."""
         super().__init__(me, answer)
         self._opening_state = None if state == (request.state or {}) else state

@@ -4,15 +4,16 @@ from typing import Any, Self
 
 from pydantic import ModelWrapValidatorHandler, PrivateAttr, model_validator
 
-from ...core.records import JsonObject
-from .turn import LenientModel, as_object
+from ....core.records import JsonObject
+from ..sent import as_object
+from .turn import LenientModel
 
 READ_QUESTIONS = 101
 READ_ITEMS = 10_000  # messages and their parts
 MAX_PARTS = 50_000  # of the last message, which is always read
 
 
-class History(LenientModel):
+class HistoryBody(LenientModel):
     """The stored thread has the older messages, and checking them would make each turn dearer than the last."""
 
     _unread: list[Any] = PrivateAttr(default_factory=list)

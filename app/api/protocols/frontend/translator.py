@@ -3,27 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import orjson
 from fastapi import Response
 
-from ...core import events
-from ...core.encoding import to_json
-from ...core.log import Entry
-from ...core.messages import Message
-from ...core.records import JsonObject, Record
-from ...core.runs import Run, RunError
-from ..deps import Caller
-from ..sse import event_stream
-from .chat import Answer
-from .turn import pause_id
+from ....core import events
+from ....core.encoding import to_json
+from ....core.log import Entry
+from ....core.messages import Message
+from ....core.records import JsonObject, Record
+from ....core.runs import Run, RunError
+from ...deps import Caller
+from ...sse import event_stream
+from ..pauses import pause_id
+from ..streams import CHUNKS, Frames, Kind
+from .answering import TurnAnswer
 
-Kind = Literal["reasoning", "text"]
-CHUNKS: dict[str, tuple[Kind, str]] = {
-    "llm_stream_chunk": ("text", "content_chunk"),
-    "llm_thinking_chunk": ("reasoning", "thinking_chunk"),
-}
 UNTOLD = {"iteration_start", "llm_response", "tool_selected"}
 RECALLED = {"execution_start", "message_created", "execution_paused", "execution_complete"}
 CUT = RunError(
@@ -48,11 +44,11 @@ class Translator(ABC):
     headers: ClassVar[dict[str, str]] = {}
     trailer: ClassVar[bytes] = b""
 
-    def __init__(self, me: Caller, answer: Answer) -> None:
+    def __init__(self, me: Caller, answer: TurnAnswer) -> None:
         self.me, self.answer, self.run_id = me, answer, answer.run_id
         self.drafts: dict[str, StreamedMessage] = {}
         self._ending: tuple[Run, Any, int] | None = None  # while the last event was the run's pause or end
-        self._out: list[bytes] = []
+        self._out = Frames()
 
     # What a protocol defines
 
@@ -91,7 +87,7 @@ class Translator(ABC):
         self.send_part({"type": kind, **fields})
 
     def send_part(self, part: JsonObject) -> None:
-        self._out.append(b"data: %b\n\n" % to_json(part))
+        self._out.add(part)
 
     def response(self) -> Response:
         batches = self.me.runtime.feed.follow(self.run_id, self.answer.cursor)
@@ -99,22 +95,18 @@ class Translator(ABC):
 
     async def _frames(self, batches: AsyncIterator[list[Entry]]) -> AsyncIterator[bytes]:
         self.begin([entry.event().data for entry in self.answer.past if entry.type in RECALLED])
-        yield self._flush()
+        yield self._out.take()
         is_news = False
         async for entries in batches:
             is_news = True
             for entry in entries:
                 self._read(entry)
             if self._out:
-                yield self._flush()
+                yield self._out.take()
         if not (is_news or self.me.runtime.feed.closed) and self.answer.past:
             self._read(self.answer.past[-1])  # the run still stands at the pause that the client knows
         self._end()
-        yield self._flush() + self.trailer
-
-    def _flush(self) -> bytes:
-        frames, self._out = b"".join(self._out), []
-        return frames
+        yield self._out.take() + self.trailer
 
     def _read(self, entry: Entry) -> None:
         if chunk := CHUNKS.get(entry.type):

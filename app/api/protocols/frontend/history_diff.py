@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ...core.errors import InvalidRequest
-from ...core.messages import Message
-from ...service.threads import Outline, Threads
+from ....core.errors import InvalidRequest
+from ....core.messages import Message
+from ....service.threads import Outline, Threads
 from .turn import DIGEST, Question, Turn
 
 

@@ -4,13 +4,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, StrictBool, model_validator
 
-from ...core.errors import Conflict
-from ...core.messages import Message
-from ...core.records import JsonObject, new_id
-from ...core.runs import ClientTool, Decision
-from ..bodies import ObjectId, ThreadId
-from .history import MAX_PARTS, History
-from .turn import LenientModel, Question, SentFile, Turn, as_object, tool_result
+from ....core.errors import Conflict
+from ....core.messages import Message
+from ....core.records import JsonObject, new_id
+from ....core.runs import ClientTool, Decision
+from ...bodies import ObjectId, ThreadId
+from ..frontend.body import MAX_PARTS, HistoryBody
+from ..frontend.turn import LenientModel, Question, Turn, tool_result
+from ..sent import SentFile, as_object
 
 ANSWER_PREFIX = "answer-"  # an answer's id is this and its question's
 # As the SDK's guide to transports spells them.
@@ -69,7 +70,7 @@ class AiSdkTool(LenientModel):
     parameters: JsonObject = Field(default_factory=dict)
 
 
-class AiSdkInput(History):
+class AiSdkInput(HistoryBody):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [

@@ -1,0 +1,5 @@
+"""AG-UI 1.0."""
+
+from .routes import router
+
+__all__ = ["router"]
