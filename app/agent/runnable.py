@@ -2,12 +2,12 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ..core.encoding import from_json
-from ..core.errors import InvalidRequest
+from ..core.errors import ConfigurationError, InvalidRequest
 from ..core.files import Attachment
 from ..core.functions import call_function
 from ..core.identity import Principal
@@ -31,6 +31,7 @@ class Runnable(ABC):
     output: Schema | None
     middleware: Sequence[Middleware] = ()
     allow: Callable[[Principal], object] | None = None
+    shared_state: Collection[str] = ()  # the keys of `ctx.state` that a page may write
     default_input: Any = None  # for a run that is given neither a message nor an input
     _original: "Runnable | None" = None
 
@@ -79,3 +80,9 @@ class Runnable(ABC):
     def team(self) -> Iterator["AgentSpec"]:
         """The agents that are known to take part in its runs."""
         yield from ()
+
+
+def checked_keys(keys: object, whose: str) -> tuple[str, ...]:
+    if not (isinstance(keys, list | tuple | set) and all(isinstance(key, str) for key in keys)):
+        raise ConfigurationError(f'{whose}: shared_state is a list of keys, as in ["draft"].')
+    return tuple(keys)

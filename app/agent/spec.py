@@ -6,7 +6,7 @@ import inspect
 import json
 import re
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, Literal, Self, cast, get_args
@@ -30,7 +30,7 @@ from ..tools.runner import ToolLike
 from .hooks import checked_middleware, hooks_of
 from .knowledge import KnowledgeSpec
 from .middleware import Middleware
-from .runnable import Runnable
+from .runnable import Runnable, checked_keys
 from .services import Services
 from .tool_names import MEMORY_TOOLS, SCHEDULING_TOOLS, SEARCH_KNOWLEDGE, is_reserved, member_tool
 
@@ -91,6 +91,7 @@ class AgentSpec(Runnable):
 
     allow: Callable[[Principal], object] | None = None
     middleware: Sequence[Middleware] = ()
+    shared_state: Collection[str] = ()
 
     model: str | Model | Callable[[RunContext], str | Model | Awaitable[str | Model]] | None = None
     fallback_models: Sequence[str | Model] = ()
@@ -147,6 +148,7 @@ class AgentSpec(Runnable):
         # A copy that nobody can add to, so members are defined before their delegator and cannot form a cycle.
         self.members = MappingProxyType(dict(self.members))
         self.middleware = checked_middleware(self.middleware, f"Agent {self.name!r}")
+        self.shared_state = checked_keys(self.shared_state, f"Agent {self.name!r}")
         self._require(self.allow is None or callable(self.allow), "allow is a function of the principal")
         self.own_prices = checked_prices(self.prices, f"Agent {self.name!r}")
         self.runner = ToolRunner()

@@ -1,6 +1,6 @@
 """The workflow that users define."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from typing import Any, Unpack, overload
 
 from ..core.identity import Principal
@@ -25,6 +25,7 @@ class Workflow(InProcess, WorkflowSpec):
 
 class _Options(WorkflowOptions, total=False):
     allow: Callable[[Principal], object] | None
+    shared_state: Collection[str]
     session_store: ThreadStore | None
 
 
@@ -42,6 +43,7 @@ def workflow(function: Function | None = None, /, **options: Any) -> Workflow | 
         approval: As a tool, who must approve it. Such a workflow is not served by itself.
         editable: An end user who approves it may also edit its arguments.
         allow: Which principals may see and start it.
+        shared_state: The keys of `ctx.state` that an AG-UI page may write.
         session_store: Where its in-process runs are kept.
     """
     store = options.pop("session_store", None)

@@ -13,7 +13,7 @@ from typing import Any
 from ..agent.spec import AgentSpec
 from ..core.messages import Thread
 from ..core.results import AgentResult
-from ..core.runs import Decision
+from ..core.runs import Decision, StateChange
 from ..features.evals import Case
 from ..service.admission import RunRequest
 from ..service.runs import Continuation
@@ -65,7 +65,7 @@ async def play(runtime: Runtime, agent: AgentSpec, case: Case) -> AgentResult:
         options=case.options,
         instructions=case.instructions,
         metadata=case.metadata,
-        state=case.state or None,
+        state=StateChange(changed=case.state) if case.state else None,
         in_process=True,
         deps=deps,
     )

@@ -10,7 +10,7 @@ from ..core.errors import InvalidRequest, NotFound, TooMany
 from ..core.identity import Principal
 from ..core.messages import Author, Message, Thread
 from ..core.records import JsonObject, now
-from ..core.runs import InboxItem, OnConflict, Progress, Run, RunOptions, RunState
+from ..core.runs import InboxItem, OnConflict, Progress, Run, RunOptions, RunState, StateChange
 from ..durable.execution import Execution
 from ..durable.journal import Claim
 from ..durable.program import Program
@@ -41,7 +41,7 @@ class RunRequest:
     options: RunOptions = field(default_factory=RunOptions)
     instructions: str | None = None
     metadata: JsonObject = field(default_factory=dict)
-    state: JsonObject | None = None  # replaces the thread's
+    state: StateChange | None = None  # a client's, to the thread's state
     streamed: bool = False
     key: IdempotencyKey | None = None
     revision: Revision | None = None

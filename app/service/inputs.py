@@ -14,7 +14,6 @@ from ..core.encoding import to_json_text
 from ..core.errors import InvalidRequest
 from ..core.identity import Principal
 from ..core.messages import Author, Message, PrivateMetadata
-from ..core.records import JsonObject
 from ..core.runs import Decision, RunState, StateChange
 from ..durable.thread_state import ThreadState, checked
 from ..settings import Settings
@@ -45,11 +44,11 @@ class Inputs:
         state: RunState,
         message: Message | None,
         structured: Any = None,
-        thread_state: JsonObject | None = None,
+        thread_state: StateChange | None = None,
         author: Author | None = None,
         was_guarded: bool = False,
     ) -> Input:
-        """Every message for a run comes through here. `thread_state` is the client's, which replaces the thread's."""
+        """Every message for a run comes through here. `thread_state` is the client's change to that state."""
         if message and structured is not None:
             raise InvalidRequest("Send a message or an input, not both.")
         if structured is not None:
@@ -93,16 +92,16 @@ class Inputs:
         return guarded
 
     async def _guarded(
-        self, agent: Runnable | None, state: RunState, message: Message | None, replacement: JsonObject | None
+        self, agent: Runnable | None, state: RunState, message: Message | None, asked: StateChange | None
     ) -> tuple[Message | None, StateChange | None]:
         guards = input_guards([*self.services.middleware, *(agent.middleware if agent else ())]) if message else []
-        if not guards and replacement is None:
+        if not guards and asked is None:
             return message, None
         async with self.database.read() as db:
             stored = await threads.find(db, state.principal.owner, state.run.thread_id)
         thread_state, emitted = ThreadState(stored.thread.state if stored else {}), list[tuple[str, Any]]()
-        if replacement is not None:
-            thread_state.values = checked(replacement)
+        if asked:
+            thread_state.apply(checked(asked.changed), asked.removed)
         if message:
             ctx = run_context(state, self.services.deps, thread_state.values, lambda *event: emitted.append(event))
             message = await checked_input(guards, ctx, message)

@@ -15,9 +15,8 @@ from ..core.identity import Principal
 from ..core.log import Entry, event_id
 from ..core.messages import Message
 from ..core.pages import Page, read_id_cursor
-from ..core.records import JsonObject
 from ..core.results import AgentResult, ExecutionDetails, summarize_calls
-from ..core.runs import FINISHED, FOLLOWED, Decision, InboxItem, Run, RunKind, Wait
+from ..core.runs import FINISHED, FOLLOWED, Decision, InboxItem, Run, RunKind, StateChange, Wait
 from ..durable.feed import Feed
 from ..durable.worker import Worker
 from ..store import attachments, events, idempotency, inbox, leases, messages, runs, threads
@@ -52,7 +51,7 @@ class Continuation:
     agent: Runnable | None = None  # a Python caller's own, which is to carry the run on
     deps: Any = None  # that caller's
     also_store: Callable[[Session, Run, int], Awaitable[object]] | None = None  # given the cursor; it may refuse
-    state: JsonObject | None = None  # replaces the thread's
+    state: StateChange | None = None  # a client's, to the thread's state
 
 
 @dataclass

@@ -2,13 +2,13 @@
 
 import hashlib
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from typing import Any, TypedDict, Unpack
 
 from pydantic import TypeAdapter
 
-from ..agent.runnable import Runnable
+from ..agent.runnable import Runnable, checked_keys
 from ..agent.services import Services
 from ..core.encoding import from_json, to_json
 from ..core.errors import ConfigurationError, InvalidRequest
@@ -43,11 +43,13 @@ class WorkflowSpec(Tool[..., Any], Runnable):
         function: Callable[..., Awaitable[Any]],
         *,
         allow: Callable[[Principal], object] | None = None,
+        shared_state: Collection[str] = (),
         **options: Unpack[WorkflowOptions],
     ) -> None:
         _check(function)
         super().__init__(function, idempotent=True, **options)  # after a crash it is carried on, not started again
         self.description, self.allow = self.spec.description or None, allow
+        self.shared_state = checked_keys(shared_state, f"Workflow {self.name!r}")
         self.input = Schema(self.spec.parameters, what=f"the parameters of workflow {self.name!r}")
         self.output = _Returned.of(values.hints_of(function).get("return"))
         code = function.__qualname__

@@ -67,7 +67,7 @@ async def pay() -> str:
     return "paid"
 
 
-@workflow
+@workflow(shared_state=["mood"])
 async def trip(ctx: WorkflowContext, city: str) -> str:
     """Plan a trip."""
     await ctx.step("look", lambda: None)
@@ -143,6 +143,7 @@ def support():
         model=Obedient(),
         tools=[add, refund, export, hold, tally, pay, trip],
         members={"clerk": clerk},
+        shared_state=["count", "colour"],
     )
 
 

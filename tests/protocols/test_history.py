@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.support.service import ok, refused
+from treadle import Agent, Middleware
+from treadle.testing import ScriptedModel
 
 from .agents import refunds, support
 from .wire import AgUi, AiSdk
@@ -156,6 +158,43 @@ def test_ag_ui_context_reaches_the_model_and_state_does_not(api):
     chat, context = AgUi(api), [{"description": "The open page", "value": "Invoices"}]
     system = chat.ask(chat.message("system"), context=context, state={"draft": "unsent"})
     assert "Invoices" in system and "unsent" not in system
+
+
+def test_a_page_writes_only_the_state_that_is_shared_with_it(serve):
+    class Gate(Middleware):
+        async def on_input(self, ctx, message):
+            ctx.state["turns"] = ctx.state.get("turns", 0) + 1
+            return message
+
+    model = ScriptedModel.answering(lambda _: "Yes.")
+    api = serve(Agent(name="support", model=model, middleware=[Gate()], shared_state=["draft", "tab"]))
+    chat, history = AgUi(api), []
+
+    def send(text, **state):
+        history.append(chat.message(text))
+        events = chat.send(*history, state=state)
+        snapshots = [event["snapshot"] for event in events if event["type"] == "STATE_SNAPSHOT"]
+        assert snapshots[-1] == ok(api.get(f"/threads/{chat.thread}"))["state"]
+        return snapshots[-1], chat.ignored(events)
+
+    assert send("a", draft="x", tab=1, verified=True) == ({"draft": "x", "tab": 1, "turns": 1}, ["state.verified"])
+    assert send("b", draft="y", turns=-5) == ({"draft": "y", "turns": 2}, ["state.turns"])
+    assert send("c", draft="y", turns=2) == ({"draft": "y", "turns": 3}, [])
+
+
+def test_a_page_writes_no_other_state_with_an_approval(api):
+    chat = AgUi(api)
+    [asked] = chat.send(question := chat.message("tally"))[-1]["outcome"]["interrupts"]
+    reply, fields = chat.approve(asked["id"])
+    assert chat.ignored(chat.send(question, reply, state={"count": 4, "verified": True}, **fields)) == [
+        "state.verified"
+    ]
+    assert ok(api.get(f"/threads/{chat.thread}"))["state"] == {"count": 5}
+
+
+def test_a_client_is_told_of_messages_that_were_not_stored(chat):
+    assert chat.ignored(chat.send(chat.message("x" * 2000, id="long"), chat.message("b"))) == ["messages.long"]
+    assert chat.ignored(chat.send(*(chat.message(str(number)) for number in range(102)))) == ["messages"]
 
 
 def test_messages_from_the_native_routes_stay(api, chat):

@@ -37,6 +37,10 @@ class Wire:
     def ask(self, *messages, **more):
         return self.text(self.send(*messages, **more))
 
+    def ignored(self, events):
+        told = [event for event in events if "ignored" in (event.get("name"), event["type"].removeprefix("data-"))]
+        return [each["field"] for event in told for each in event.get("value") or event["data"]]
+
     def stored(self, role="user"):
         return [message["content"] for message in self.api.messages(self.thread) if message["role"] == role]
 

@@ -117,7 +117,9 @@ class AgUiInput(HistoryBody):
     tools: list[AgUiTool] | None = Field(default=None, max_length=128)
     context: list[AgUiContext] | None = None
     forwarded_props: Any = Field(default=None, description="An object becomes the run's metadata.")
-    state: JsonObject | None = Field(default=None, description="Unless it is empty, it replaces the thread's.")
+    state: JsonObject | None = Field(
+        default=None, description="Unless it is empty, it sets the keys in `shared_state`."
+    )
     resume: list[AgUiResume] | None = None
 
     def turn(self) -> Turn:
@@ -133,6 +135,7 @@ class AgUiInput(HistoryBody):
             questions=questions,
             is_answered=bool(self.resume or (spoken and spoken[-1].role != "user")),
             is_whole=not self.unread or len(questions) == READ_QUESTIONS,  # a huge answer may hide a shared one
+            has_unread=bool(self.unread),
             attempt=self.run_id,
             decisions={decision.tool_call_id: decision for decision in decisions},
             tools=[

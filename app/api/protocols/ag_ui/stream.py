@@ -62,6 +62,9 @@ class AgUiStream(Translator):
         for member in self._members.values():
             self._start_member(member)
 
+    def tell_ignored(self, ignored: list[JsonObject]) -> None:
+        self.send("CUSTOM", name="ignored", value=ignored)
+
     def _drop_what_is_retold(self, told: set[str]) -> None:
         """A client that rejoins a run holds some of what is about to be sent again."""
         retold = []

@@ -129,6 +129,7 @@ class AiSdkInput(HistoryBody):
             questions=[message.question() for message in self.messages if message.role == "user"],
             is_answered=self.continued is not None,
             is_whole=False,  # an edit keeps its message's id, and many apps send only the last message
+            has_unread=bool(self.unread),
             attempt=new_id("attempt") if self.trigger == "regenerate-message" else "",
             decisions={decision.tool_call_id: decision for decision in decisions},
             tools=[

@@ -48,6 +48,9 @@ class AiSdkStream(Translator):
         self.send("start", messageId=self._message_id, messageMetadata={"treadle": ours})
         self.send("start-step")
 
+    def tell_ignored(self, ignored: list[JsonObject]) -> None:
+        self.send("data-ignored", data=ignored, transient=True)
+
     def _next_step(self) -> None:
         if not self._step_is_empty:
             self.send("finish-step")

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ....agent.runnable import Runnable
 from ....core.errors import Conflict, Forbidden, InvalidRequest, NotFound, TooLarge
@@ -35,6 +35,7 @@ class TurnAnswer:
     run_id: str
     question_id: str
     past: list[Entry] = field(default_factory=list)  # the events before that part, without chunks
+    ignored: dict[str, str] = field(default_factory=dict)  # what was sent and not taken, each with the reason
 
     @property
     def cursor(self) -> int:
@@ -51,6 +52,7 @@ class _TurnTaker:
 
     def __init__(self, me: Caller, agent: Runnable, turn: Turn) -> None:
         self._me, self._runtime, self._agent, self._turn = me, me.runtime, agent, turn
+        self._ignored: dict[str, str] = {}
         self._spent_key = ""  # names a run of an earlier thread with this id
 
     async def answer(self) -> TurnAnswer:
@@ -63,7 +65,7 @@ class _TurnTaker:
         while time.monotonic() < deadline:
             try:
                 if answer := await self._act():
-                    return answer
+                    return replace(answer, ignored=self._ignored)
             except Conflict as conflict:
                 if conflict.code == "run_waiting":
                     raise
@@ -86,6 +88,8 @@ class _TurnTaker:
         if active and active.run.agent == self._agent.name and not earlier and self._decisions(active):
             with suppress(InvalidRequest, TooLarge, Forbidden):  # a decision that is refused must not bar the message
                 return await self._continue(active, message.id, message)
+        if turn.has_unread and not diff.shared:
+            self._ignored["messages"] = f"Only the end of a history is read, from {diff.new[0].id!r} on."
         seen = diff.thread.stored if diff.thread else None
         try:
             async with self._prepared(earlier) as added:
@@ -101,13 +105,15 @@ class _TurnTaker:
         me, ready = self._me, []
         async with AsyncExitStack() as stack:
             for question in questions:
-                # Clients keep a message that was refused. It must not bar those after it.
-                with suppress(InvalidRequest, NotFound, TooLarge):
+                try:
                     message = await question.build(me, self._turn.attempt)
                     message = await self._runtime.threads.inputs.for_thread(
                         me.principal, self._agent, self._turn.thread_id, message
                     )
                     ready += await stack.enter_async_context(self._runtime.files.attached(me.owner, [message]))
+                except (InvalidRequest, NotFound, TooLarge) as error:
+                    # Clients keep a message that was refused. It must not bar those after it.
+                    self._ignored[f"messages.{question.id}"] = error.detail
             yield ready
 
     def _key(self, revision: Revision, message: Message) -> IdempotencyKey:
@@ -125,7 +131,7 @@ class _TurnTaker:
             options=RunOptions(client_tools=turn.tools),
             instructions=turn.context and CONTEXT + turn.context,
             metadata=turn.metadata,
-            state=turn.state,
+            state=turn.change_to(self._agent.shared_state),
             streamed=True,
             key=key,
             revision=revision,
@@ -152,7 +158,7 @@ class _TurnTaker:
     async def _continue(self, stored: StoredRun, question_id: str, message: Message | None = None) -> TurnAnswer:
         owner, run, runs = self._me.owner, stored.run, self._runtime.runs
         answer, last = await _find(self._me, run.id, question_id, self._turn)
-        decisions, me, state = self._decisions(stored), self._me, self._turn.state
+        decisions, me, state = self._decisions(stored), self._me, self._turn.change_to(self._agent.shared_state)
         if message:
             decisions += [passed_over(call) for call in stored.undecided if not self._turn.decision_on(call)]
         if decisions:

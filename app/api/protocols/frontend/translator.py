@@ -57,6 +57,10 @@ class Translator(ABC):
         """Open the stream. `past` has the `RECALLED` events of the run from before the part that is told."""
 
     @abstractmethod
+    def tell_ignored(self, ignored: list[JsonObject]) -> None:
+        """What the request held that was not taken."""
+
+    @abstractmethod
     def open_part(self, draft: StreamedMessage, kind: Kind) -> JsonObject:
         """Returns the part's delta event, less its `delta`."""
 
@@ -95,6 +99,8 @@ class Translator(ABC):
 
     async def _frames(self, batches: AsyncIterator[list[Entry]]) -> AsyncIterator[bytes]:
         self.begin([entry.event().data for entry in self.answer.past if entry.type in RECALLED])
+        if ignored := [{"field": name, "reason": reason} for name, reason in self.answer.ignored.items()]:
+            self.tell_ignored(ignored)
         yield self._out.take()
         is_news = False
         async for entries in batches:

@@ -1,6 +1,6 @@
 """What a request asks for, in terms that both protocols share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from pydantic import BaseModel, ConfigDict
@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from ....core.messages import Message
 from ....core.records import JsonObject
-from ....core.runs import ClientTool, Decision, PendingCall
+from ....core.runs import ClientTool, Decision, PendingCall, StateChange
 from ...bodies import UserMessage
 from ...deps import Caller
 from ..sent import SentFile, as_object, digest
@@ -50,13 +50,21 @@ class Turn:
     questions: list[Question]
     is_answered: bool  # the client has some of an answer to its last question
     is_whole: bool  # a history that shares no question with the thread replaces it
+    has_unread: bool  # there were messages before those that were read
     attempt: str  # a question that comes again with another attempt is answered afresh
     decisions: dict[str, Decision]  # by the id of a call or of a pause; those that nothing waits for are ignored
     tools: list[ClientTool]
     metadata: JsonObject
     context: str | None = None
-    state: JsonObject | None = None  # replaces the thread's
+    state: JsonObject | None = None  # all of it, as the client has it
     replies: dict[str, Callable[[PendingCall], Decision]] = field(default_factory=dict)  # read by what was asked
+
+    def change_to(self, shared: Collection[str]) -> StateChange | None:
+        """The client's state counts only for these keys. The others are the server's, whose code may trust them."""
+        if self.state is None or not shared:
+            return None
+        changed = {key: value for key, value in self.state.items() if key in shared}
+        return StateChange(changed=changed, removed=[key for key in shared if key not in changed])
 
     def decision_on(self, call: PendingCall) -> Decision | None:
         reply = self.replies.get(call.tool_call_id)
