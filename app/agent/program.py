@@ -77,7 +77,7 @@ class _Unserved(AgentLoop):
     async def advance(self) -> None:
         if self.is_over:
             return
-        if self.config.waits_for_deploy:
+        if self.config.is_workflow or self.run.kind == "system":
             raise Suspend(wait=Wait(reason="deploy", name=self.run.agent), wake_at=clock.now())
         raise TreadleError(f"No replica serves the agent {self.run.agent!r} any more.", code="agent_not_found")
 

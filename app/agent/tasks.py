@@ -86,8 +86,8 @@ class StartTask(OwnTool):
         ]
         visibility = "none" if own.hidden else own.tool_visibility
         config = RunConfig(tool_visibility=visibility, hidden=visibility == "none", member_path=path)
-        config.attachments = self.execution.attachments
-        config.waits_for_deploy = self._is_workflow  # and so it keeps signals until its workflow has begun
+        config.attachments, config.call_sequence = self.execution.attachments, root.progress.last_sequence
+        config.is_workflow = self._is_workflow  # and so it keeps signals until its workflow has begun
         config.follow_up = root.config.model_dump(include=FOLLOW_UP_KEEPS)
         state = RunState.new(
             root.state.principal,

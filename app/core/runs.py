@@ -184,7 +184,8 @@ class RunConfig(RunOptions):
     instructions: str | None = None  # the system messages of a thread that was built in Python
     tool_visibility: ToolVisibility = "all"
     hidden: bool = False  # no client sees the run, as when its parent hides what its tools return
-    waits_for_deploy: bool = False  # if no replica has its program, where an agent's run would fail
+    is_workflow: bool = False  # or a task that calls one
+    call_sequence: int = 0  # of a task: the thread's last message when its call was made
     member_path: list[str] = Field(default_factory=list)  # of a task: leads to the member whose call it is
     follow_up: JsonObject = Field(default_factory=dict)  # of a task: the config of the turn that answers its result
     attachments: list[Attachment] = Field(default_factory=list)  # of a task: the files that its call had
@@ -272,7 +273,7 @@ class RunState:
     @property
     def inbox_start(self) -> int:
         """A turn has no more use for what it has read. A workflow's signals and a task's decision are needed again."""
-        return 0 if self.config.waits_for_deploy or self.run.kind == "task" else self.progress.inbox_read
+        return 0 if self.config.is_workflow or self.run.kind == "task" else self.progress.inbox_read
 
     @classmethod
     def new(cls, principal: Principal, config: RunConfig | None = None, **run: Any) -> "RunState":

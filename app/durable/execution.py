@@ -162,7 +162,7 @@ class Execution(ABC):
         for item in [] if self.parent else self.journal.inbox[self.progress.inbox_read - self.journal.inbox_start :]:
             if isinstance(item, StateChange):
                 self.apply(item)
-            elif isinstance(item, Message) or not self.config.waits_for_deploy:
+            elif isinstance(item, Message) or not self.config.is_workflow:
                 return
             self.progress.inbox_read += 1
 

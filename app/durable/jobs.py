@@ -43,7 +43,7 @@ async def enqueue(
     db: Session, job: str, owner: str, input: Any, *, thread_uid: str = runs.NO_THREAD, at: datetime | None = None
 ) -> str:
     """`Job.enqueue` by the job's name, for a process that may not have that job."""
-    config = RunConfig(hidden=True, waits_for_deploy=True)
+    config = RunConfig(hidden=True)
     principal = Principal(user_of(owner), tenant_of(owner))
     state = RunState.new(principal, config, thread_id="", agent=job, kind="system", input=input)
     await runs.insert(db, state, thread_uid, owner, status="waiting", wake_at=micros(at or clock.now()))

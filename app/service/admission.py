@@ -199,7 +199,7 @@ class Admission:
         self, db: Session, accepted: _Accepted, *, queues: bool, replacing: str | None = None
     ) -> None:
         await self.quotas.check_runs(db, accepted.owner, replacing)
-        if accepted.state.config.waits_for_deploy:
+        if accepted.state.config.is_workflow:
             await self.quotas.check_waiting(db, accepted.owner)
         if queues and await runs.count_queued(db) >= (limit := self.settings.max_queued_runs):
             detail = f"The queue is full at {limit} runs (TREADLE_MAX_QUEUED_RUNS). Try again shortly."

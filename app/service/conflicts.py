@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core.errors import Conflict, InvalidRequest, TooMany
+from ..core.messages import Message
 from ..core.runs import InboxItem, RunOptions, RunState
 from ..store import inbox, runs, threads
 from ..store.database import Session
@@ -40,7 +41,7 @@ async def check_line(db: Session, stored: StoredThread) -> None:
 async def steer(db: Session, active: StoredRun, asked: RunState, items: Sequence[InboxItem]) -> None:
     """Hand a message to the active run. That run keeps its agent and options, so a request for others is refused."""
     run, config = active.run, active.state.config
-    if config.waits_for_deploy:
+    if config.is_workflow:
         raise InvalidRequest(
             f"Run {run.id} is a workflow, which reads no messages. Enqueue this one, or send a signal."
         )
@@ -65,6 +66,17 @@ async def interrupt(db: Session, stored: StoredThread) -> list[InboxItem]:
             if earlier.root_id != stored.thread.active_run_id:
                 unheard += await inbox.read(db, earlier.root_id)
     return unheard
+
+
+async def pass_on_results(db: Session, stored: StoredThread, cancelled: StoredRun) -> None:
+    """A turn that is cancelled in line takes its user's message with it. A task's result goes to the active run."""
+    active_id = stored.thread.active_run_id
+    if cancelled.cancel_requested or not active_id or active_id == cancelled.root_id:
+        return
+    items = await inbox.read(db, cancelled.root_id)
+    if results := [item for item in items if isinstance(item, Message) and item.role == "task"]:
+        active = await runs.get(db, stored.owner, active_id, lock=True)
+        await inbox.post(db, active_id, active.inbox_count, results)
 
 
 def gives_way_to_chat(active: StoredRun) -> bool:

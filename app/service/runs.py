@@ -222,7 +222,7 @@ class Runs:
             root = await runs.get_root(db, owner, run_id)
         if not request.message:
             return await inputs.for_run(None, root.state, None, thread_state=request.state)
-        if root.state.config.waits_for_deploy or root.run.kind != "turn":
+        if root.state.config.is_workflow or root.run.kind != "turn":
             raise InvalidRequest("message: this run is a workflow or a task, which reads no messages.")
         if not (agent := request.agent or self.agents.get(root.run.agent)):
             detail = f"This replica does not serve the agent {root.run.agent!r}, so it cannot check the message."
@@ -242,8 +242,11 @@ class Runs:
         """Cancelling a member's run cancels the run that it works for."""
         async with self.database.transaction() as db:
             asked = await _visible(db, owner, run_id)
+            thread = await threads.by_uid(db, asked.thread_uid, lock=True) if asked.place else None
             root = await runs.get(db, owner, asked.root_id, lock=True)
             if asked.run.status not in FINISHED and root.run.status not in FINISHED:
+                if thread:
+                    await conflicts.pass_on_results(db, thread, root)
                 await self._request_cancel(db, root)
         if asked.run.status not in FINISHED:
             await self._see_ended([root])

@@ -12,6 +12,7 @@ from ..core.runs import RunKind
 from ..store import attachments, messages, runs, sharing, threads, usage
 from ..store.database import Session
 from ..store.messages import Place
+from ..store.runs import StoredRun
 from ..store.threads import SUPERSEDED_BY, StoredThread
 from . import conflicts
 from .feature import Feature
@@ -20,6 +21,8 @@ from .feature import Feature
 async def rewind(db: Session, stored: StoredThread, count: int, features: Sequence[Feature]) -> None:
     """Leave a thread its first `count` messages, and keep what it was as a version. It and its owner are locked."""
     await _check_free(db, stored, "turn")
+    for task in await _tasks_after(db, stored, count):
+        await runs.request_cancel(db, task)
     thread = stored.thread
     if count < thread.message_count:
         await _set_aside(db, stored, count)
@@ -39,6 +42,8 @@ async def switch(db: Session, owner: str, thread_id: str, version_id: str, featu
         raise NotFound.of("version", version_id)
     await _check_free(db, version, "turn", "task")
     count = sharing.in_common(*(await paths(db, [stored, version])).values())
+    if tasks := await _tasks_after(db, stored, count):  # a look at another version must not cancel them
+        raise conflicts.busy(tasks[0].root_id, "It is a task of this version. Wait for it, or cancel it.")
     await rewind(db, stored, count, features)
     await attachments.hold(db, owner, stored.uid, await attachments.held_by(db, version.uid))
     await sharing.graft(db, version.uid, count, stored.uid)
@@ -81,6 +86,12 @@ async def paths(db: Session, some: Sequence[StoredThread]) -> dict[str, sharing.
 async def _check_free(db: Session, stored: StoredThread, *kinds: RunKind) -> None:
     if unfinished := await runs.lock_unfinished(db, stored.uid, *kinds):
         raise conflicts.busy(unfinished[0].root_id, "It has not ended.")
+
+
+async def _tasks_after(db: Session, stored: StoredThread, count: int) -> list[StoredRun]:
+    """The unfinished tasks whose calls are not among the first `count` messages."""
+    tasks = await runs.lock_unfinished(db, stored.uid, "task")
+    return [task for task in tasks if task.state.config.call_sequence > count]
 
 
 async def _set_aside(db: Session, stored: StoredThread, count: int) -> None:

@@ -15,6 +15,7 @@ from .schema import inbox
 _INSERT = inbox.insert()
 _OF_RUN = inbox.c.run_id == bindparam("of_run")
 _READ = select(inbox.c.body).where(_OF_RUN, inbox.c.number >= bindparam("start")).order_by(inbox.c.number)
+_SIGNALS = select(inbox.c.body).where(_OF_RUN, inbox.c.signal_name == bindparam("name")).order_by(inbox.c.number.desc())
 _REPLACE = inbox.update().where(_OF_RUN, inbox.c.number == bindparam("of_number"))
 DROP_MESSAGES = inbox.delete().where(_OF_RUN, inbox.c.is_message)
 _KINDS: dict[str, type[InboxItem]] = {
@@ -28,14 +29,20 @@ _KINDS: dict[str, type[InboxItem]] = {
 async def post(db: Session, run_id: str, count: int, items: Sequence[InboxItem]) -> None:
     """Add to the `count` items of a run that this transaction has locked."""
     rows = [
-        {"run_id": run_id, "number": number, "body": to_json_text(dump(item)), "is_message": isinstance(item, Message)}
+        {
+            "run_id": run_id,
+            "number": number,
+            "body": to_json_text(dump(item)),
+            "is_message": isinstance(item, Message),
+            "signal_name": item.signal if isinstance(item, Signal) else None,
+        }
         for number, item in enumerate(items, count)
     ]
     await db.run_each(_INSERT, rows)
     await db.run(runs.UPDATE, run_id=run_id, mail_count=count + len(items))
 
 
-async def replace(db: Session, run_id: str, number: int, item: Signal) -> None:
+async def replace(db: Session, run_id: str, number: int, item: Signal | StoredDecision) -> None:
     await db.run(_REPLACE, of_run=run_id, of_number=number, body=to_json_text(dump(item)))
 
 
@@ -56,3 +63,8 @@ def parse(item: dict[str, Any]) -> InboxItem:
 async def read(db: Session, run_id: str, start: int = 0) -> list[InboxItem]:
     """A finished run's messages are in its thread, and no longer here."""
     return [parse(from_json(row.body)) for row in await db.all(_READ, of_run=run_id, start=start)]
+
+
+async def signals(db: Session, run_id: str, name: str) -> list[Signal]:
+    """Those of that name, newest first."""
+    return [Signal.model_validate(from_json(row.body)) for row in await db.all(_SIGNALS, of_run=run_id, name=name)]

@@ -124,6 +124,8 @@ inbox = table(
     key("number", Integer),
     required("body", Document),
     required("is_message", Boolean),
+    Column("signal_name", Name(255)),
+    partial_index("treadle_mail_signal", "signal_name IS NOT NULL", "run_id", "signal_name"),
 )
 
 steps = table(

@@ -1,5 +1,6 @@
 """`ctx.run`: an agent or another workflow as a step."""
 
+import asyncio
 from typing import Any
 
 from ..agent.children import run_child
@@ -38,14 +39,20 @@ class Children:
             with self._scheduler.working():
                 return _result(runnable, record, await self._services.read_transcript(record["run"]["id"]))
 
-        if record:  # the code may have given this child up, and is given the time to do so again
-            await self._scheduler.block(Suspend(), lambda: True)
-        else:
-            self._ledger.begin(name, "run", is_started=True)
         try:
+            if record:
+                await self._scheduler.catch_up()
+            else:
+                self._ledger.begin(name, "run", is_started=True)
+            if record.get("is_closed"):
+                raise StepError(f"Step {name!r} was cancelled earlier, and is not run again.", code="step_changed")
             child = await self._until_over(ctx, name, runnable, asked)
         except TreadleError as error:
             raise self._ledger.fail(name, "run", error) from None
+        except asyncio.CancelledError:
+            if not (self._scheduler.is_stopping or record.get("is_closed")):
+                self._give_up(name)
+            raise
         run = child.ending(child.status_after(None)).run.model_dump(mode="json", exclude={"input"})
         self._execution.end_child(name, "")
         progress = child.progress
@@ -56,6 +63,12 @@ class Children:
         )
         record = self._ledger.end(name, "run", run=run, structured_data=progress.structured_data, **content)
         return _result(runnable, record, [message.model_copy(deep=True) for message in child.messages])
+
+    def _give_up(self, name: str) -> None:
+        """The code has cancelled its branch, so a signal or a decision for this child would reach nobody."""
+        self._execution.store_state()  # or the child's end would undo what the code has changed
+        self._execution.end_child(name, "The workflow gave this run up")
+        self._ledger.note(name, "run", is_closed=True)
 
     async def _until_over(self, ctx: RunContext, name: str, runnable: Runnable, asked: Any) -> Execution:
         execution, journal = self._execution, self._execution.journal

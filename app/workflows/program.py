@@ -64,6 +64,7 @@ class WorkflowExecution(Execution):
 
     async def advance(self) -> None:
         if self.is_over:
+            self.read_inbox()  # a task's result may have come just as it ended
             return
         try:
             result = await self._guarded(await self._result())

@@ -41,6 +41,11 @@ class Scheduler:
 
     # What a workflow's branches call
 
+    @property
+    def is_stopping(self) -> bool:
+        """Whether a branch that is cancelled now goes with the whole run, and was not given up by the code."""
+        return self.is_closed or self._journal.halted.done()
+
     def check_open(self) -> None:
         """A `finally` block runs when the workflow is set aside too, and must then start no step."""
         self._activity += 1
@@ -57,6 +62,10 @@ class Scheduler:
             await released
         self._last = order, task
         return must_wait
+
+    async def catch_up(self) -> None:
+        """Wait until all is replayed. If the code gave this branch up before, it does so again meanwhile."""
+        await self.block(Suspend(), lambda: True)
 
     async def block(self, until: Suspend, is_ready: Callable[[], object] = lambda: False) -> None:
         """Wait until `is_ready`, or until `until.wake_at`. If no other branch can go on, the run is suspended."""

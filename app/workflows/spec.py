@@ -92,7 +92,7 @@ class WorkflowSpec(Tool[..., Any], Runnable):
         # A chat front end sends its tools with every request, and a workflow simply calls none.
         if given := [name for name, value in options if value not in (None, []) and name != "client_tools"]:
             raise InvalidRequest(f"{given[0]}: {self.name!r} is a workflow, which has no such option.")
-        return RunConfig(waits_for_deploy=True)
+        return RunConfig(is_workflow=True)
 
 
 class _Returned(Schema):

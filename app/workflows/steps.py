@@ -10,7 +10,6 @@ from ..core.backoff import Backoff
 from ..core.clock import clock
 from ..core.errors import OutcomeUnknown, StepError
 from ..durable.journal import Journal
-from ..durable.program import Suspend
 from . import values
 from .ledger import Ledger, in_step
 from .scheduler import Scheduler
@@ -34,8 +33,8 @@ class Step:
     async def run(self, ledger: Ledger, scheduler: Scheduler, journal: Journal) -> Any:
         record, what = await ledger.open(self.name, "step"), f"Step {self.name!r}"
         if "order" not in record:
-            if record:  # the code may have given this step up, and is given the time to do so again
-                await scheduler.block(Suspend(), lambda: True)
+            if record:
+                await scheduler.catch_up()
             if record.get("is_started") and not self.idempotent:
                 detail = f"{what} was cut short by a crash, and is not run again. It may have taken effect."
                 raise ledger.fail(self.name, "step", OutcomeUnknown(detail))

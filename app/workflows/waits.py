@@ -49,7 +49,7 @@ class Waits:
             try:
                 await self._scheduler.block(Suspend(wait=wait), lambda: record.get("is_closed") or self._signal(name))
             except asyncio.CancelledError:
-                if not self._scheduler.is_closed:  # the code has given the wait up, so a signal would reach nobody
+                if not self._scheduler.is_stopping:  # the code has given the wait up, so a signal would reach nobody
                     close()
                 raise
             if not self._signal(name):

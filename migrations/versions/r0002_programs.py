@@ -53,6 +53,8 @@ def _programs() -> None:
     _add_column("runs", "wake_at", sa.BigInteger())
     _add_index("runs", "due", "wake_at")
     _add_column("mail", "is_message", sa.Boolean(), sa.false())
+    _add_column("mail", "signal_name", Name(255))
+    _add_index("mail", "signal", "run_id", "signal_name", where="signal_name IS NOT NULL")
     _add_column("usage", "cache_write_tokens", sa.BigInteger(), "0")
     _add_column("idempotency_keys", "response", Document())
     _add_table("steps", _key("run_id", Name(40)), _key("name", Name(255)), _required("body", Document()))

@@ -98,3 +98,23 @@ def test_a_signal_is_refused_once_its_wait_has_lost_a_race(serve, clock):
     refused(signal(api, run_id, "paid"), 409, "signal_too_late")
     ok(signal(api, run_id, "end"), 202)
     assert api.result(run_id)["content"] == "paid"
+
+
+def test_a_child_that_has_lost_a_race_is_cancelled_and_takes_no_signal(serve, clock):
+    @workflow
+    async def race(ctx: WorkflowContext) -> str:
+        branches = [asyncio.create_task(each) for each in (ctx.run("pay", payment), ctx.sleep("deadline", 30))]
+        _, (loser,) = await asyncio.wait(branches, return_when=asyncio.FIRST_COMPLETED)
+        loser.cancel()
+        await ctx.wait_for("end")
+        return ["pay", "deadline"][branches.index(loser)]
+
+    api = serve(race)
+    run_id = reaches(api, api.start(thread="t")["id"], "waiting")["id"]
+    clock.advance(30)
+    reaches(api, run_id, "waiting", "end")
+    child = ok(api.get("/threads/t/runs", params={"members": True}))["data"][0]
+    refused(signal(api, run_id, "paid"), 409, "signal_too_late")
+    refused(signal(api, child["id"], "paid"), 409, "run_not_waiting")
+    ok(signal(api, run_id, "end"), 202)
+    assert (child["status"], api.result(run_id)["content"]) == ("cancelled", "pay")

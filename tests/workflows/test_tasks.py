@@ -3,8 +3,10 @@
 import asyncio
 from datetime import timedelta
 
+import pytest
+
 from tests.attachments.uploads import about, inline
-from tests.durability.scene import replica_in_thread, until
+from tests.durability.scene import approval, replica_in_thread, until
 from tests.support.servers import wait_until
 from tests.support.service import ok, read_events, refused
 from treadle import Agent, StopAgentRun, ToolContext, ToolError, WorkflowContext, tool, workflow
@@ -201,3 +203,50 @@ def test_a_tasks_change_of_state_outlasts_an_edit_of_a_later_message(serve):
     api.run("Thanks", "t")
     api.run("Thank you", "t", replace_from=api.messages("t")[-2]["id"])
     assert ok(api.get("/threads/t"))["state"] == {"is_booked": True}
+
+
+def test_an_edit_cancels_the_tasks_of_the_calls_that_it_sets_aside(serve, database_url):
+    api, tasks = serve(desk(export)), []
+    for _ in range(2):
+        api.run("call export", "t")
+        tasks.append(reaches(api, task_of(api, "t")["id"], "waiting")["id"])
+    api.run(thread="t", replace_from=api.messages("t")[7]["id"])  # the second call stays, and gets another answer
+    assert [ok(api.get(f"/runs/{task}"))["status"] for task in tasks] == ["waiting", "waiting"]
+    api.run("never mind", "t", replace_from=api.messages("t")[4]["id"])
+    reaches(api, tasks[1], "cancelled")
+    ok(signal(api, tasks[0], "ready", 1), 202)
+    assert settled(api, "t", 8)[-2]["content"] == "exported 1"
+
+
+def test_a_look_at_another_version_neither_ends_a_task_nor_takes_its_result(serve):
+    api = serve(desk(export))
+    api.run("hello", "t")
+    api.run("call export", "t", replace_from=api.messages("t")[0]["id"])
+    task, [branch] = task_of(api, "t"), ok(api.get("/threads/t/versions"))["data"]
+    switch = f"/threads/t/versions/{branch['versions'][0]['id']}/switch"
+    assert task["id"] in refused(api.post(switch), 409, "thread_busy")
+    ok(signal(api, task["id"], "ready", 1), 202)
+    settled(api, "t", 6)
+    assert ok(api.post(switch))["message_count"] == 2
+
+
+@pytest.mark.parametrize("ahead", ["a paused agent", "a cancelled agent", "a workflow"])
+def test_a_result_outlasts_a_cancel_of_the_turn_that_was_to_answer_it(serve, database_url, ahead):
+    @workflow
+    async def hold(ctx: WorkflowContext) -> None:
+        await ctx.ask("go", "Go on?", schema=bool)
+
+    api = serve(desk(export, tool(lambda: "", name="wipe", risk="destructive")), hold)
+    api.run("call export", "t", agent="assistant")
+    asked = {"agent": "hold"} if ahead == "a workflow" else {"agent": "assistant", "message": "call wipe"}
+    paused = api.run(thread="t", **asked)["run"]
+    ok(signal(api, (task := task_of(api, "t"))["id"], "ready", 1), 202)
+    reaches(api, task["id"], "completed")
+    queued = ok(api.get("/threads/t/runs"))["data"][0]
+    for _ in range(2):
+        assert ok(api.post(f"/runs/{queued['id']}/cancel"))["status"] == "cancelled"
+    if ahead == "a cancelled agent":
+        ok(api.post(f"/runs/{paused['id']}/cancel"))
+    else:
+        ok(api.decide(paused["id"], approval(paused["pause"]["pending"][0])))
+    assert [message["content"] for message in api.messages("t") if message["role"] == "task"] == ["exported 1"]

@@ -22,7 +22,7 @@ COMPLAINT = "The answer gives no ground for this complaint, which a user made ab
 
 async def case_of(runtime: Runtime, stored: StoredRun, expect: Expect | None) -> Case:
     run, config, progress = stored.run, stored.state.config, stored.state.progress
-    if run.status in FOLLOWED or run.kind != "turn" or config.waits_for_deploy or not run.started_at:
+    if run.status in FOLLOWED or run.kind != "turn" or config.is_workflow or not run.started_at:
         raise Conflict("A case is made from an agent's run that has ended or paused.", code="run_not_finished")
     window = getattr(runtime.agents.get(run.agent), "max_history_messages", AgentSpec.max_history_messages)
     before = progress.first_sequence - 1

@@ -29,9 +29,7 @@ class Signals(Feature):
             target = _target(workflows, waits)
             # One that came before any wait is still with the outermost workflow, until a child takes it.
             holders = {target, *(each.id for each in workflows if each.id not in waits)}
-            for earlier in reversed(await inbox.read(db, root.root_id)):
-                if not (isinstance(earlier, Signal) and earlier.signal == name):
-                    continue
+            for earlier in await inbox.signals(db, root.root_id, name):
                 if not target or earlier.run_id in holders or (key and earlier.key == key):
                     if to_json(earlier.data) == to_json(data):
                         return addressed.run
@@ -55,7 +53,7 @@ async def _workflows(db: Session, root: StoredRun, addressed: StoredRun) -> list
     if root.run.status in FINISHED or root.cancel_requested or addressed.run.status in FINISHED:
         return []
     found = [addressed, *(await runs.unfinished_members(db, root) if addressed.run.id == root.root_id else ())]
-    return [each.run for each in found if each.state.config.waits_for_deploy and each.run.kind != "system"]
+    return [each.run for each in found if each.state.config.is_workflow]
 
 
 async def _waits(db: Session, root: StoredRun, addressed: StoredRun, name: str) -> dict[str, bool]:
