@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import asyncpg
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -343,6 +344,20 @@ def test_a_chain_of_follow_ups_keeps_to_the_limit(deploy, sqlite_url):
         occur(ann, listed(ann)[0])
         assert "300 seconds apart" in results(ann, "t")[-1]["content"]
         assert len(listed(ann)) == 1
+
+
+async def test_a_follow_up_is_kept_though_the_database_takes_longer_than_its_delay(deploy, postgres, skip):
+    agent = follower(call("agent.schedule", message="Look", in_seconds=5), "Soon.", "Looked.")
+    api = deploy(url := postgres.new_database(), [agent])
+    holder = await asyncpg.connect(url)
+    await holder.execute("BEGIN; LOCK TABLE treadle_schedules")
+    run = api.start("Go", "t")
+    waiters = "SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'treadle_schedules'::regclass"
+    wait_until(lambda: postgres.sql(waiters, url), "the tool to wait for the table")
+    skip(seconds=6)
+    await holder.close()
+    assert api.result(run["id"])["execution"]["tool_calls"][0]["error"] is None
+    wait_until(lambda: api.messages("t")[-1]["content"] == "Looked.", "the follow-up")
 
 
 async def test_in_process_a_follow_up_needs_a_server(deploy, sqlite_url):

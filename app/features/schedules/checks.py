@@ -1,7 +1,7 @@
 """What a schedule must pass before it is stored."""
 
 import asyncio
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from ...agent.runnable import Runnable
 from ...agent.spec import AgentSpec
@@ -73,8 +73,8 @@ def too_frequent(field: str, gap: timedelta) -> InvalidRequest:
     return InvalidRequest(f"{detail} (TREADLE_USER_MIN_SCHEDULE_SECONDS).", code="schedule_too_frequent")
 
 
-async def check_timing(runtime: Runtime, owner: str, schedule: Schedule) -> None:
-    now, gap = clock.now(), least_gap(runtime, owner)
+async def check_timing(runtime: Runtime, owner: str, schedule: Schedule, now: datetime) -> None:
+    gap = least_gap(runtime, owner)
     if schedule.at and schedule.at <= now:
         detail = f"at: {schedule.at.isoformat()} is in the past. It is now {now.isoformat(timespec='seconds')}."
         raise InvalidRequest(detail, code="time_in_past")
@@ -102,7 +102,7 @@ async def settled_changes(
         if old.at and retimed == {"timezone"}:
             raise InvalidRequest("timezone: this schedule's `at` is a fixed moment. Send `at` too.")
         settle_timing(new)
-        await check_timing(runtime, principal.owner, new)
+        await check_timing(runtime, principal.owner, new, clock.now())
         changes |= {"at": new.at, "cron": new.cron, "timezone": new.timezone}
     return changes, was_guarded
 

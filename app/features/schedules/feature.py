@@ -1,6 +1,7 @@
 """What can be asked of a schedule."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from functools import partial
 
 from ...agent.execution import AgentExecution
@@ -85,15 +86,17 @@ class Schedules(Feature):
 
     # Changing
 
-    async def create(self, principal: Principal, stored: StoredSchedule, key: IdempotencyKey | None = None) -> Schedule:
-        """The caller has checked its agent and its content."""
+    async def create(
+        self, principal: Principal, stored: StoredSchedule, asked_at: datetime, key: IdempotencyKey | None = None
+    ) -> Schedule:
+        """The caller has checked its agent and its content. A time that has passed since `asked_at` is due at once."""
         owner, schedule = principal.owner, stored.schedule
         stored.run_as(principal)
         async with self.runtime.database.read() as db:  # first, since a repeat's time may have passed
             if earlier := await store.find(db, owner, await idempotency.recall(db, owner, key) or schedule.id):
                 return earlier.schedule
         checks.settle_timing(schedule)
-        await checks.check_timing(self.runtime, owner, schedule)
+        await checks.check_timing(self.runtime, owner, schedule, asked_at)
         async with self.runtime.database.transaction() as db:
             if earlier_id := await idempotency.reserve(db, owner, key, schedule.id):
                 return (await store.get(db, owner, earlier_id)).schedule

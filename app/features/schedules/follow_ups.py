@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from abc import abstractmethod
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
@@ -82,7 +82,8 @@ class _SchedulingTool(OwnTool):
 
 class Add(_SchedulingTool):
     async def act(self, call: ToolCall, arguments: JsonObject) -> object:
-        root, schedule = self.claim.root, self._asked_for(call, arguments)
+        root, asked_at = self.claim.root, clock.now()
+        schedule = self._asked_for(call, arguments, asked_at)
         async with self.runtime.database.read() as db:
             if earlier := await store.find(db, self.claim.owner, schedule.id):
                 return _summary(earlier.schedule)
@@ -97,14 +98,15 @@ class Add(_SchedulingTool):
             checks.settle_content(self.runtime, schedule, agent)
         inherited = RunOptions.model_fields.keys() - {"output_schema", "client_tools"}  # those were for its caller
         options = RunOptions(**{name: root.config[name] for name in inherited})
-        return _summary(await self.schedules.create(root.principal, StoredSchedule(schedule=schedule, options=options)))
+        stored = StoredSchedule(schedule=schedule, options=options)
+        return _summary(await self.schedules.create(root.principal, stored, asked_at))
 
-    def _asked_for(self, call: ToolCall, arguments: JsonObject) -> Schedule:
+    def _asked_for(self, call: ToolCall, arguments: JsonObject, now: datetime) -> Schedule:
         run, given = self.claim.root.run, {name: value for name, value in arguments.items() if value}
         if len(given.keys() & {"in_seconds", "at", "cron"}) != 1:
             raise InvalidRequest("Give exactly one of in_seconds, at and cron.")
         if seconds := given.pop("in_seconds", None):
-            given["at"] = clock.now() + timedelta(seconds=seconds)
+            given["at"] = now + timedelta(seconds=seconds)
         # The same for each attempt at this call, and sorted by time like any other id.
         digest = hashlib.sha256(f"{self.execution.run.id} {call.id}".encode()).hexdigest()
         given |= {"id": f"sched_{micros(run.created_at):013x}{digest[:16]}", "message": PREFACE + arguments["message"]}

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field
 from ...api.bodies import Body, ThreadId
 from ...api.deps import Cursor, Key, Limit, Me, NameFilter, Operator, guarded_router
 from ...api.problems import documented
+from ...core.clock import clock
 from ...core.errors import Conflict, TooMany
 from ...core.pages import Page
 from ...core.records import JsonObject
@@ -52,12 +53,15 @@ class ScheduleChanges(_ScheduleFields):
 @router.post("/schedules", status_code=201, responses=documented(Conflict, TooMany))
 async def create_schedule(body: NewSchedule, me: Me, key: Key = None) -> Schedule:
     """Its runs are yours, with the roles and claims that you have now."""
+    asked_at = clock.now()
     agent = await choose_agent(me.runtime, me.principal, body.agent)
     schedule = Schedule(**dict(body) | {"agent": agent.name})
     stored = StoredSchedule(
         schedule=schedule, was_guarded=await checks.guard(me.runtime, me.principal, schedule, agent)
     )
-    return await me.runtime.feature(Schedules).create(me.principal, stored, me.key(key, body.model_dump_json()))
+    return await me.runtime.feature(Schedules).create(
+        me.principal, stored, asked_at, me.key(key, body.model_dump_json())
+    )
 
 
 @router.get("/schedules")
