@@ -17,9 +17,9 @@ def converse(cluster, thread, seed):
     dice, talks = random.Random(f"{seed} {thread}"), {}
     for turn in range(TURNS):
         message = f"{dice.choice(['chat', 'book', 'delegate', 'refund'])} {thread}-{turn}"
-        talks[message] = talk = Conversation(lambda: dice.choice(cluster.clients), thread, message, agent="clerk")
+        talks[message] = talk = Conversation(thread, message, agent="clerk")
         try:
-            talk.finish()
+            talk.finish(lambda: dice.choice(cluster.clients))
         except AssertionError as error:
             print(f"{message}: {error}", file=sys.stderr)
             return talks, True

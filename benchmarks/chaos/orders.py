@@ -49,7 +49,7 @@ def order(cluster, thread, seed):
         body = {"agent": "clerk", "message": f"chat {thread}", "at": at, "thread_id": thread}
         return send("POST", "/schedules", json=body, headers={"Idempotency-Key": thread + at}).is_success
 
-    Conversation(lambda: dice.choice(cluster.clients), thread, f"order {thread}", agent="clerk").finish()
+    Conversation(thread, f"order {thread}", agent="clerk").finish(lambda: dice.choice(cluster.clients))
     eventually(schedule)
     for task in ok(send("GET", f"/threads/{thread}/tasks"))["data"]:
         time.sleep(dice.uniform(0, 2))  # so that some signals come before their wait, and some in it

@@ -1,14 +1,15 @@
 """What a test sees of a run from outside: its tools' calls, and its events."""
 
 from collections import Counter
-from contextlib import ExitStack, suppress
 
 from tests.durability.agents import clerk
 from tests.support.servers import wait_until
 from tests.support.service import serving
 from treadle import Settings, create_app
 
-LEASE = 2  # for a replica that is to be replaced; it is also how long its transactions may stall
+# A busy machine can starve a short lease, which is also how long a transaction may stall. So only a test of the lease
+# itself takes one. Others take one that no test outlasts, and call `end_leases` once their replica is gone.
+LEASE, NEVER = 2, 3600
 
 
 def replica_in_thread(url, folder, *served, **settings):
@@ -66,29 +67,3 @@ def assert_whole(events):
 
 def approval(call):
     return {"tool_call_id": call["tool_call_id"], "action": "approve"}
-
-
-def started(stack, serve):
-    """A client of `serve()`. Among so many replicas, one may stall past its short lease while it starts."""
-
-    def attempt():
-        with suppress(AssertionError):
-            return stack.enter_context(serve())
-
-    return wait_until(attempt, "a replica to start")
-
-
-def sweep(pool, interrupt):
-    """Calls `interrupt(number, stack)` for commit 1, 2, 3..., until it says that there was no such commit to cut.
-
-    A few go at once, since they spend most of their time waiting for a lease to end. Returns how many were cut.
-    """
-
-    def attempt(number):
-        with ExitStack() as stack:
-            return interrupt(number, stack)
-
-    cuts = []
-    while all(cuts):
-        cuts += pool.map(attempt, range(len(cuts) + 1, len(cuts) + 7))
-    return sum(cuts)

@@ -7,13 +7,15 @@ from a2a import types
 
 from tests.agent_protocols.clients import a2a_client, gather, mcp_client, send
 from tests.durability.agents import STORY
+from tests.durability.scene import NEVER
+from tests.support.databases import end_leases
 from tests.support.service import ok
 
 pytestmark = pytest.mark.slow
 
 
 async def test_after_a_kill_each_client_gets_its_answer_from_another_replica(url, process, replica, scene):
-    victim, resumed, retried, charged, story = process(url), scene(), scene(), scene(), scene()
+    victim, resumed, retried, charged, story = process(url, lease_seconds=NEVER), scene(), scene(), scene(), scene()
     balancer, call = victim.client, {"message": retried.message("search"), "thread_id": retried.thread}
 
     async def call_without_session(api, on_progress=None):
@@ -34,6 +36,7 @@ async def test_after_a_kill_each_client_gets_its_answer_from_another_replica(url
         api = await asyncio.to_thread(replica, url)
         balancer.ports = [api.base_url.port]
         victim.kill()
+        end_leases(url, "clerk")
         await asyncio.gather(lost, return_exceptions=True)
 
         async with a2a_client(api, "clerk", streaming=True) as watcher:

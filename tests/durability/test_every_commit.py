@@ -1,19 +1,15 @@
 """A run with tools, a member and an approval is cut off from its database at each of its commits in turn."""
 
-import threading
-from functools import partial
-
 import pytest
 
 from tests.durability.agents import Dawdler, clerk_named
-from tests.durability.scene import LEASE, assert_whole, replica_in_thread, started, sweep
+from tests.durability.scene import Scene, assert_whole
+from tests.durability.sweep import Case, sweep, sweeping
 from tests.support.persistent import Conversation
-from tests.support.servers import wait_until
 from tests.support.service import ok, text_of
 
 TEXT = "Step 0 now. Step 1 now. Step 2 now. Did everything."
 SIDE_EFFECTS = ("book", "email", "refund")
-SWEEP_SECONDS = 600
 FEWEST_COMMITS = 12  # the message, the start and result of three side effects, the member, pause, decision, claim, end
 
 
@@ -43,41 +39,28 @@ def check(api, case, conversation):
     return unknown
 
 
-@pytest.mark.slow
-@pytest.mark.timeout(SWEEP_SECONDS)
+class Errands(Case):
+    def __init__(self, folder, middleware):
+        folder.mkdir()
+        self.name, self.agent, self._scene = folder.name, clerk_named(folder.name, *middleware), Scene(folder)
+        self._talk = Conversation(self.name, self._scene.message("everything"))
+
+    def go_on(self, api):
+        if not self._talk.has_ended:
+            self._talk.go_on(api)
+        return self._talk.has_ended
+
+    def check(self, api):
+        assert api.result(self._talk.run_id)["run"]["status"] == "completed"
+        self.unknown = check(api, self._scene, self._talk)
+
+
+@sweeping
 @pytest.mark.parametrize("middleware", [[], [Dawdler()]], ids=["plain", "wrapped"])
-def test_another_replica_finishes_the_run(server, proxies, scene, pool, tmp_path, middleware):
-    url, one_at_a_time, unknown = server.new_database(), threading.Lock(), []
-
-    def interrupt(stored, number, stack):
-        """On a replica of its own, which stays cut off. False if the run has fewer commits."""
-
-        def start(address, **settings):
-            return started(stack, lambda: replica_in_thread(address, tmp_path, agent, shutdown_seconds=0, **settings))
-
-        with one_at_a_time:
-            case, proxy = scene(), proxies(url)
-        agent = clerk_named(case.thread, *middleware)
-        replicas = [victim := start(proxy.url, lease_seconds=LEASE, database_pool_size=1)]
-        stack.callback(proxy.restore)
-        proxy.cut_at_commit(number, stored=stored)
-        talk = Conversation(lambda: replicas[-1], case.thread, case.message("everything"))
-        finished = pool.submit(talk.finish)
-        wait_until(lambda: proxy.tripped.is_set() or finished.done(), "the cut")
-        if not (was_cut := proxy.tripped.is_set()):
-            proxy.restore()
-        replicas.append(survivor := start(url))
-        finished.result()
-
-        proxy.restore()  # the old owner comes back with its writes still in hand, and must store none of them
-        wait_until(lambda: victim.get("/ready").is_success, "the old owner")
-        assert victim.result(talk.run_id)["run"]["status"] == "completed"
-        unknown.append(check(survivor, case, talk))
-        return was_cut
-
-    commits = min(sweep(pool, partial(interrupt, stored)) for stored in (False, True))
-    assert commits >= FEWEST_COMMITS
-    assert max(unknown) == 1
+def test_another_replica_finishes_the_run(server, pool, tmp_path, stored, middleware):
+    cases = sweep(lambda name: Errands(tmp_path / name, middleware), server.new_database(), stored, tmp_path, pool)
+    assert len(cases) >= FEWEST_COMMITS
+    assert max(case.unknown for case in cases) == 1
 
 
 def test_an_owner_that_only_loses_its_connection_loses_nothing(server, proxies, replica, scene, pool):
@@ -86,7 +69,7 @@ def test_an_owner_that_only_loses_its_connection_loses_nothing(server, proxies, 
     def interrupt_each_commit(api, proxy, cases, stored):
         for number, case in enumerate(cases, 1):
             proxy.cut_at_commit(number, stored=stored, lasting=False)
-            conversation = Conversation(lambda: api, case.thread, case.message("everything"), patience=30).finish()
+            conversation = Conversation(case.thread, case.message("everything"), patience=30).finish(lambda: api)
             tripped = proxy.tripped.is_set()
             proxy.restore()
             assert check(api, case, conversation) == 0
@@ -100,4 +83,4 @@ def test_an_owner_that_only_loses_its_connection_loses_nothing(server, proxies, 
         proxy = proxies(server.new_database())
         api, cases = replica(proxy.url), [scene() for _ in range(40)]
         sweeps.append(pool.submit(interrupt_each_commit, api, proxy, cases, stored))
-    assert min(sweep.result() for sweep in sweeps) >= FEWEST_COMMITS
+    assert min(each.result() for each in sweeps) >= FEWEST_COMMITS

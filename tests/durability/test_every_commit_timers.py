@@ -4,24 +4,15 @@ A reader follows the thread throughout, on whichever replica lives.
 """
 
 import json
-import threading
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-import httpx
-import pytest
-
-from tests.durability.scene import LEASE, started, sweep
+from tests.durability.sweep import Case, sweep, sweeping
 from tests.support.receiver import SECRET, Receiver
-from tests.support.servers import wait_until
-from tests.support.service import Client, ok, read_events, serving
-from treadle import Agent, Settings, Webhook, create_app
+from tests.support.service import ok, read_events, refused
+from treadle import Agent, Webhook
 from treadle.testing import ScriptedModel, call
 
-SWEEP_SECONDS = 600
 FEWEST_COMMITS = 12  # two timers' claims and runs, the runs' ends, the follow-up, and two deliveries' claims and ends
-
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(SWEEP_SECONDS)]
 
 
 def answer(request):
@@ -31,63 +22,55 @@ def answer(request):
     return "Planned." if last.role == "tool" else "Looked."
 
 
-class Case:
-    """A thread, with an agent and a webhook of its own so that no other case's replica carries it on."""
+def read(api, path, **params):
+    return api.get(path, params=params).raise_for_status().json()
 
+
+class Reminder(Case):
     def __init__(self, name, receiver):
         self.name, self.agent = name, Agent(name=name, model=ScriptedModel.answering(answer), scheduling=True)
-        self.receiver, self.webhook, self.events = receiver, Webhook(receiver.url, SECRET, name=name), []
+        self.receiver, self.webhooks, self.events = receiver, [Webhook(receiver.url, SECRET, name=name)], []
 
-    def begin(self, api):
+    def prepare(self, api):
         ok(api.post("/threads", json={"id": self.name}), 201)
         body = {"message": "Begin", "at": "2099-01-01", "thread_id": self.name}
-        self._schedule = ok(api.post("/schedules", json=body), 201)["id"]
+        self._schedule = f"/schedules/{ok(api.post('/schedules', json=body), 201)['id']}"
 
-    def make_due(self, api):
-        at = (datetime.now(UTC) + timedelta(seconds=0.5)).isoformat()
-        return api.patch(f"/schedules/{self._schedule}", json={"at": at}).is_success
+    def go_on(self, api):
+        if read(api, self._schedule)["at"].startswith("2099"):
+            self._make_due(api)
+            return False
+        if not self._is_told:
+            self._read_on(api)
+        return self._is_told and [each["status"] for each in self.deliveries(api)] == ["delivered"] * 2
 
-    def read_on(self, api):
-        """Until the last answer, or until the stream is silent for a second."""
-        if self.is_told:
-            return True
+    def _make_due(self, api):
+        answer = api.patch(self._schedule, json={"at": (datetime.now(UTC) + timedelta(seconds=1)).isoformat()})
+        if answer.is_client_error:
+            refused(answer, 422, "time_in_past")
+
+    def _read_on(self, api):
         headers = {"Last-Event-ID": self.events[-1].id} if self.events else {}
-        with (
-            suppress(httpx.TransportError),
-            Client(api.url) as reader,
-            reader.stream("GET", f"/threads/{self.name}/events", headers=headers, timeout=1) as response,
-        ):
-            for event in read_events(response) if response.is_success else ():
+        with api.stream("GET", f"/threads/{self.name}/events", headers=headers) as response:
+            for event in read_events(response) if response.status_code != 503 else ():
                 self.events.append(event)
-                if self.is_told:
+                assert not event.data.get("message", {}).get("is_error"), event
+                if self._is_told:
                     break
-        return self.is_told
 
     @property
-    def is_told(self):
+    def _is_told(self):
         return [event.type for event in self.events].count("execution_complete") == 2
 
     def deliveries(self, api):
-        runs = ok(api.get(f"/threads/{self.name}/runs"))["data"]
-        log = [ok(api.get("/admin/webhooks/deliveries", params={"run_id": run["id"]}))["data"] for run in runs]
-        return [each for of_run in log for each in of_run]
-
-    def is_delivered(self, api):
-        return [each["status"] for each in self.deliveries(api)] == ["delivered"] * 2
+        runs = read(api, f"/threads/{self.name}/runs")["data"]
+        return [each for run in runs for each in read(api, "/admin/webhooks/deliveries", run_id=run["id"])["data"]]
 
     def check(self, api):
-        wait_until(lambda: self.read_on(api), "the last answer")
-        wait_until(lambda: self.is_delivered(api), "the webhooks")
         messages = api.messages(self.name)
         assert [event.data["message"] for event in self.events if event.type == "message_created"] == messages
-        assert [each["author"]["type"] for each in messages] == [
-            "schedule",
-            "agent",
-            "tool",
-            "agent",
-            "schedule",
-            "agent",
-        ]
+        authors = [each["author"]["type"] for each in messages]
+        assert authors == ["schedule", "agent", "tool", "agent", "schedule", "agent"]
         schedules = ok(api.get("/schedules", params={"thread_id": self.name}))["data"]
         assert [(each["status"], each["error"]) for each in schedules] == [("finished", None)] * 2
         runs = [run for each in schedules for run in ok(api.get(f"/schedules/{each['id']}/runs"))["data"]]
@@ -99,41 +82,8 @@ class Case:
         assert ours == {(each["id"], each["run_id"]) for each in self.deliveries(api)}
 
 
-@pytest.fixture
-def receiver():
-    with Receiver() as server:
-        yield server
-
-
-@pytest.mark.parametrize("stored", [False, True], ids=["rolled back", "stored unheard"])
-def test_another_replica_carries_on(server, proxies, replica, receiver, pool, tmp_path, stored):
-    url = server.new_database()
-    onlooker = replica(url)  # which has none of the agents and webhooks
-
-    def interrupt(number, stack):
-        """False if there are fewer commits."""
-
-        def start(address, **settings):
-            chosen = Settings(database_url=address, data_dir=tmp_path, shutdown_seconds=0, _env_file=None, **settings)
-            return started(stack, lambda: serving(create_app([case.agent], settings=chosen, webhooks=[case.webhook])))
-
-        case, proxy, is_over = Case(f"case{number}", receiver), proxies(url), threading.Event()
-        victim = start(proxy.url, lease_seconds=LEASE, database_pool_size=2)
-        stack.callback(proxy.restore)
-        case.begin(victim)
-        wait_until(lambda: case.make_due(victim), "the change")
-        proxy.cut_at_commit(number, stored=stored)
-        reading = pool.submit(wait_until, lambda: is_over.is_set() or case.read_on(victim), "the cut")
-        wait_until(lambda: proxy.tripped.is_set() or case.is_delivered(onlooker), "the cut")
-        if not (was_cut := proxy.tripped.is_set()):
-            proxy.restore()
-        is_over.set()
-        reading.result()
-
-        case.check(survivor := start(url))
-        proxy.restore()  # the old owner comes back with its writes in hand, and must store none of them
-        wait_until(lambda: victim.get("/ready").is_success, "the old owner")
-        case.check(survivor)
-        return was_cut
-
-    assert sweep(pool, interrupt) >= FEWEST_COMMITS
+@sweeping
+def test_another_replica_carries_on(server, pool, tmp_path, stored):
+    with Receiver() as receiver:
+        cases = sweep(lambda name: Reminder(name, receiver), server.new_database(), stored, tmp_path, pool)
+    assert len(cases) >= FEWEST_COMMITS

@@ -5,7 +5,8 @@ from fastapi import FastAPI
 
 from tests.durability.agents import STORY, clerk, clerk_named
 from tests.durability.proxy import COMMIT
-from tests.durability.scene import LEASE, approval, assert_whole, until
+from tests.durability.scene import LEASE, NEVER, approval, assert_whole, until
+from tests.support.databases import end_leases
 from tests.support.servers import wait_until
 from tests.support.service import Client, ok, refused, serving, text_of, types
 from treadle import Settings, create_app
@@ -41,11 +42,11 @@ def test_runs_ride_out_a_database_restart(postgres, replica, scene):
 
 def test_a_sync_tool_that_outlasts_the_lease_holds_up_nothing(url, proxy, replica, scene):
     charge, clock = scene(), scene()
-    owner = replica(url, lease_seconds=LEASE)
+    owner = replica(url, lease_seconds=2 * LEASE)  # which it must go on renewing, however busy the machine is
     run = owner.start(*charge.say("charge"))
     charge.wait_for("charge")
     # By the time that a third replica's run is taken over, a lease has gone by.
-    replica(proxy.url, lease_seconds=LEASE).start(*clock.say("search"))
+    replica(proxy.url, lease_seconds=2 * LEASE).start(*clock.say("search"))
     clock.wait_for("search")
     other = replica(url)
     proxy.cut()
@@ -59,10 +60,11 @@ def test_a_sync_tool_that_outlasts_the_lease_holds_up_nothing(url, proxy, replic
 
 def test_a_reader_of_a_replaced_owner_is_led_to_the_new_one(url, proxy, replica, scene):
     """The old owner is in a silent tool, so no write of its own tells it that it was replaced."""
-    old, job = replica(proxy.url, lease_seconds=LEASE), scene()
+    old, job = replica(proxy.url, lease_seconds=NEVER), scene()
     with old.streaming(*job.say("charge")) as events:
         seen = until(events, "tool_executing", 2)
         proxy.cut()
+        end_leases(url, "clerk")
         replica(url).result(seen[0].run_id)
         proxy.restore()
         assert_whole(seen := [*seen, *events])
@@ -70,8 +72,8 @@ def test_a_reader_of_a_replaced_owner_is_led_to_the_new_one(url, proxy, replica,
 
 
 def test_a_lock_on_one_thread_holds_up_no_other_run(url, proxy, replica, scene, pool):
-    owner = replica(url, lease_seconds=3600)
-    frozen, story = replica(proxy.url, lease_seconds=3600), scene()
+    owner = replica(url, lease_seconds=NEVER)
+    frozen, story = replica(proxy.url, lease_seconds=NEVER), scene()
     with owner.streaming(*story.say("story")) as events:
         seen = until(events, "llm_stream_chunk", 20)
         proxy.freeze_at(COMMIT, having=b"frozen title")
@@ -117,7 +119,7 @@ def test_an_owner_that_freezes_in_the_middle_of_a_statement_is_replaced(postgres
 
 
 def test_a_thread_is_deleted_from_under_a_silent_owner(url, proxy, replica, scene):
-    owner, story = replica(proxy.url, lease_seconds=3600), scene()
+    owner, story = replica(proxy.url, lease_seconds=NEVER), scene()
     with owner.streaming(*story.say("story")) as events:
         until(events, "llm_stream_chunk", 20)
         proxy.cut()
@@ -131,9 +133,10 @@ def test_a_thread_is_deleted_from_under_a_silent_owner(url, proxy, replica, scen
 
 def test_a_run_is_given_up_after_too_many_recoveries(url, proxy, replica, scene):
     job = scene()
-    run = replica(proxy.url, lease_seconds=LEASE).start(*job.say("search"))
+    run = replica(proxy.url, lease_seconds=NEVER).start(*job.say("search"))
     job.wait_for("search")
     proxy.cut()
+    end_leases(url, "clerk")
     other = replica(url, max_recoveries=0)
     assert other.result(run["id"])["run"]["error"]["code"] == "too_many_recoveries"
     assert_whole(other.events(run["id"]))
@@ -144,8 +147,9 @@ def test_a_run_is_given_up_after_too_many_recoveries(url, proxy, replica, scene)
 def test_a_run_fails_once_no_replica_serves_its_agent(postgres, proxies, replica, scene):
     proxy = proxies(url := postgres.new_database())
     job = scene()
-    run = replica(proxy.url, lease_seconds=LEASE).start(*job.say("search"))
+    run = replica(proxy.url, lease_seconds=NEVER).start(*job.say("search"))
     proxy.cut()
+    end_leases(url, "clerk")
     other = replica(url, clerk_named("newcomer"), lease_seconds=LEASE / 5)
     assert other.result(run["id"])["run"]["error"]["code"] == "agent_not_found"
     assert other.run("hello", job.thread)["content"] == "Did hello."

@@ -7,13 +7,12 @@ from contextlib import aclosing
 import pytest
 
 from tests.durability.agents import Actor, clerk
-from tests.durability.scene import LEASE, approval, until
+from tests.durability.scene import LEASE, NEVER, approval, until
 from tests.support.servers import wait_until
 from tests.support.service import Replica, ok
 from treadle import Agent, Conflict, Decision, Message, Settings, ThreadStore, ToolContext, tool
 from treadle.testing import ScriptedModel, call
 
-NEVER = 3600  # a lease that no test outlasts
 MODEL = ScriptedModel.answering(lambda request: "Done." if request.messages[-1].role == "tool" else call("refund"))
 
 
@@ -110,17 +109,20 @@ def test_a_run_that_crashes_its_process_fails_alone(tmp_path, scene):
 
             @tool(risk="read_only")
             async def crash() -> str:
+                while not os.path.exists("armed"):
+                    await asyncio.sleep(0.02)
                 await asyncio.sleep(0.3)
                 os._exit(1)
 
             poison = Agent(name="poison", model=ScriptedModel.answering(lambda _: call("crash")), tools=[crash])
         """)
     )
-    settings = {"PYTHONPATH": __file__.partition("/tests/")[0], "TREADLE_MAX_RECOVERIES": 2, "TREADLE_LEASE_SECONDS": 1}
+    settings = {"PYTHONPATH": __file__.partition("/tests/")[0], "TREADLE_MAX_RECOVERIES": 2, "TREADLE_LEASE_SECONDS": 4}
     bystanders = [scene() for _ in range(3)]
     with Replica(tmp_path, "crashing.py", **settings) as first:
         innocent = [first.client.start(*each.say("search"), agent="clerk")["id"] for each in bystanders]
         guilty = first.client.start("Go", agent="poison")["id"]
+        (tmp_path / "armed").touch()
         first.process.wait(15)
     for _ in range(2):
         (again := Replica(tmp_path, "crashing.py", **settings)).process.wait(60)

@@ -4,10 +4,9 @@ import signal
 from pathlib import Path
 
 from tests.durability.agents import FIRST_HALF, STORY
-from tests.durability.scene import assert_whole, until
+from tests.durability.scene import NEVER, assert_whole, until
+from tests.support.databases import end_leases
 from tests.support.service import Replica, refused, text_of, types
-
-NEVER = 3600  # a lease that no test outlasts
 
 
 def begin_three(api, scene):
@@ -72,7 +71,7 @@ def test_a_restart_on_sqlite_recovers_without_waiting_for_the_lease(tmp_path, pr
 
 
 def test_a_second_process_on_one_sqlite_file_works_as_a_replica(tmp_path, process, replica, scene):
-    first = process(url := f"sqlite:///{tmp_path / 'runs.db'}")
+    first = process(url := f"sqlite:///{tmp_path / 'runs.db'}", lease_seconds=NEVER)
     job = scene()
     run = first.client.start(*job.say("charge"))
     job.wait_for("charge")
@@ -83,6 +82,7 @@ def test_a_second_process_on_one_sqlite_file_works_as_a_replica(tmp_path, proces
 
     finish_on = begin_three(first.client, scene)
     first.kill()
+    end_leases(url, "clerk")
     finish_on(second)
 
 

@@ -1,6 +1,7 @@
 """Real PostgreSQL, MariaDB and MySQL servers."""
 
 import asyncio
+import json
 import os
 import subprocess
 import uuid
@@ -10,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from treadle import Settings
+from treadle.store import leases
 from treadle.store.migrate import open_database
 
 from .servers import IS_ROOT, free_port, missing, require, running, scratch_folder
@@ -21,13 +23,33 @@ def _run(*command, **options):
     return done.stdout.strip()
 
 
-def migrate(url):
-    async def open_and_close():
-        await (await open_database(Settings(database_url=url, _env_file=None))).driver.close()
+def _in_transaction(url, act):
+    async def run():
+        database = await open_database(Settings(database_url=url, _env_file=None))
+        try:
+            async with database.transaction() as db:
+                await act(db)
+        finally:
+            await database.driver.close()
 
     with ThreadPoolExecutor() as pool:  # the caller may be an async test
-        pool.submit(asyncio.run, open_and_close()).result()
+        pool.submit(asyncio.run, run()).result()
+
+
+def migrate(url):
+    _in_transaction(url, leases.living)  # opening it is what migrates it
     return url
+
+
+def end_leases(url, agent):
+    """Of the replicas that serve this agent, as if they had been silent for that long."""
+
+    async def end(db):
+        for worker in await leases.living(db):
+            if agent in json.loads(worker.agents):
+                await leases.leave(db, worker.id)
+
+    _in_transaction(url, end)
 
 
 class Postgres:

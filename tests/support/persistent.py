@@ -11,33 +11,39 @@ from .service import ok, read_events
 class Conversation:
     """One run, from its message to its last event. It approves every call that waits.
 
-    `replica()` gives the client for the next request. A replica that is silent for `patience` seconds is left.
+    A replica that is silent for `patience` seconds is left.
     """
 
-    def __init__(self, replica, thread, message, *, patience=2, seconds=90, **body):
+    def __init__(self, thread, message, *, patience=2, **body):
         self.events, self.run_id, self.reconnects = [], None, 0
-        self._replica, self._patience, self._seconds = replica, patience, seconds
+        self._patience = patience
         self._post = {
             "url": f"/threads/{thread}/runs",
             "json": {"message": message, "create_thread": True, **body},
             "headers": {"Idempotency-Key": f"{thread} {message}"},
         }
 
-    def finish(self):
-        deadline = time.monotonic() + self._seconds
-        while not self._last_is("execution_complete"):
+    def finish(self, replica, seconds=90):
+        """`replica()` gives the client for the next request."""
+        deadline = time.monotonic() + seconds
+        while not self.has_ended:
             assert time.monotonic() < deadline, f"run {self.run_id} is stuck after {self.events[-1:]}"
             with suppress(httpx.TransportError):
-                if self._go_on(self._replica()):
+                if self.go_on(replica()):
                     continue
             self.reconnects += 1
             time.sleep(0.1)
         return self
 
+    @property
+    def has_ended(self):
+        return self._last_is("execution_complete")
+
     def _last_is(self, kind):
         return any((event.type, event.run_id) == (kind, self.run_id) for event in self.events[-1:])
 
-    def _go_on(self, api):
+    def go_on(self, api):
+        """One attempt. True if it got as far as the run's end or a pause."""
         if not self.run_id:
             return self._read(api, method="POST", **self._post)
         if self._last_is("execution_paused"):
@@ -58,4 +64,4 @@ class Conversation:
             self.run_id = self.run_id or response.headers.get("x-run-id")
             for event in read_events(response):
                 self.events.append(event)
-        return self._last_is("execution_complete") or self._last_is("execution_paused")
+        return self.has_ended or self._last_is("execution_paused")

@@ -44,10 +44,7 @@ def seaweed():
     """SeaweedFS, until the block ends. It is slow to start, so share one between tests."""
     weed = require("weed")
     names = [f"{service}.port{kind}" for service in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
-    numbers = set()
-    while len(numbers) < len(names):
-        numbers.add(free_port())
-    ports = dict(zip(names, numbers, strict=True))
+    ports = {name: free_port() for name in names}
     identity = {"name": KEY, "credentials": [{"accessKey": KEY, "secretKey": KEY}], "actions": ["Admin"]}
     with scratch_folder() as folder:
         (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))

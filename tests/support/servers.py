@@ -28,8 +28,13 @@ def require(program, *folders):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+    """One that stays free while a server is slow to start.
+
+    A connection that has just closed holds its port for a minute. The system gives it to nobody else in that time, yet
+    a server that asks for it by number gets it.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as probe, socket.create_connection(probe.getsockname()):
+        probe.accept()[0].close()
         return probe.getsockname()[1]
 
 

@@ -153,9 +153,9 @@ class _QuickServer(uvicorn.Server):
 def serving(app, port=None):
     """A client for any ASGI app, which runs in a thread of this process."""
     port = port or free_port()
-    server = _QuickServer(
-        uvicorn.Config(app, port=port, log_config=None, access_log=False, timeout_graceful_shutdown=1)
-    )
+    # uvicorn and httpx would both drop an idle connection after 5 s, and a request sent just then would be reset.
+    timeouts = {"timeout_keep_alive": 75, "timeout_graceful_shutdown": 1}
+    server = _QuickServer(uvicorn.Config(app, port=port, log_config=None, access_log=False, **timeouts))
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()
     try:
