@@ -11,14 +11,18 @@ from ..agent.runnable import Runnable
 from ..agent.spec import AgentSpec
 from ..core.conversation import Thread
 from ..core.encoding import to_json_text
-from ..core.errors import ConfigurationError, TreadleError
+from ..core.errors import ConfigurationError, NotFound, TreadleError
 from ..core.events import ExecutionEvent
+from ..core.identity import OPERATOR
+from ..core.models import Model
 from ..core.runs import Decision, PendingCall, Run
-from ..embedded import local_run, loops
+from ..embedded import loops, values
+from ..embedded.caller import Caller
+from ..embedded.local_run import LocalRun
 from ..embedded.printing import Printer, harmless
-from ..embedded.private import private_store
-from ..embedded.store import ThreadStore
+from ..embedded.store import ThreadStore, storage_of
 from ..main import built_in_assistant
+from ..service.runtime import prepare
 from .agents_file import AgentsFile, load_agents
 
 
@@ -29,7 +33,7 @@ def chat(
 ) -> None:
     """Talk to an agent in the terminal. Ctrl-C cancels a run, and Ctrl-D leaves."""
     chosen = _choose(load_agents(file) if file else [built_in_assistant()], agent)
-    store = (getattr(chosen, "session_store", None) or ThreadStore()) if thread else private_store()
+    store = (getattr(chosen, "session_store", None) or ThreadStore()) if thread else None
     with suppress(ImportError):
         import readline  # noqa: F401  (gives `input` line editing and history)
     with suppress(EOFError, KeyboardInterrupt):
@@ -66,11 +70,12 @@ class _Screen(Printer):
 
 
 class _Chat:
-    def __init__(self, agent: AgentSpec, store: ThreadStore, thread_id: str) -> None:
-        self._agent, self._store, self._thread_id, self._screen = agent, store, thread_id, _Screen()
+    def __init__(self, agent: AgentSpec, store: ThreadStore | None, thread_id: str) -> None:
+        self._agent, self._thread_id, self._screen = agent, values.as_name("thread", thread_id), _Screen()
+        self._caller = Caller(agent, storage_of(store))
 
     def converse(self) -> None:
-        model, waiting = loops.wait_for(local_run.get_ready(self._agent, self._store, self._thread_id))
+        model, waiting = loops.wait_for(self._get_ready())
         on = model.name if model else "a model of its own choice"
         self._screen.write_note(f"{self._agent.name} on {on}. Ctrl-C cancels a run, and Ctrl-D leaves.")
         if waiting:
@@ -79,28 +84,36 @@ class _Chat:
             if text := input("\n> ").strip():
                 self._take_turn(text)
 
+    async def _get_ready(self) -> tuple[Model | None, Run | None]:
+        """Gives the agent's model, and the run that has the thread, if any."""
+        runtime = (await self._caller.storage.host()).runtime
+        await prepare(runtime, self._agent)
+        active = None
+        with suppress(NotFound):
+            if run_id := (await runtime.threads.get(OPERATOR, self._thread_id)).active_run_id:
+                active = (await runtime.runs.get(OPERATOR, run_id)).run
+        return self._agent.model_for(None, runtime.default_model), active
+
     def _take_turn(self, asked: str | Run) -> None:
         """Run to the end, asking at each pause."""
         paused = asked if isinstance(asked, Run) else None
         try:
             if not paused:
                 options = {"session_id": self._thread_id}
-                paused = self._show(
-                    loops.wait_for(local_run.start(self._agent, self._store, asked, options, streamed=True))
-                )
+                paused = self._show(loops.wait_for(self._caller.start(asked, options, streamed=True)))
             while paused and paused.pause and paused.pause.pending:
                 decisions = [self._decide(call) for call in paused.pause.pending]
-                paused = self._show(loops.wait_for(local_run.resume(self._agent, self._store, paused, decisions)))
+                paused = self._show(loops.wait_for(self._caller.resume(paused, decisions, None, None, {})))
         except KeyboardInterrupt:
             if paused:
                 print()
-                loops.wait_for(local_run.cancel(self._agent, self._store, paused))
+                loops.wait_for(self._caller.cancel(paused, None, None))
             self._screen.end_line()
             self._screen.write_note("Cancelled.")
         except TreadleError as error:
             self._screen.write_note(harmless(error.detail), "red")
 
-    def _show(self, going: local_run.LocalRun) -> Run | None:
+    def _show(self, going: LocalRun) -> Run | None:
         """The run, if it paused."""
         loops.wait_for(going.watch(self._screen.show))
         last = self._screen.last

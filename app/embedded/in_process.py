@@ -11,14 +11,13 @@ from ..core.events import ExecutionEvent
 from ..core.identity import Principal
 from ..core.messages import Message
 from ..core.runs import Run
-from . import local_run, loops
-from .local_run import Decisions
+from . import loops
+from .caller import AnyRun, Caller, Decisions
+from .local_run import events_of
 from .options import Options, Overrides
 from .printing import Printer
-from .private import private_store
-from .store import ThreadStore
+from .store import ThreadStore, storage_of
 
-AnyRun = AgentResult | Run | str
 Events = AsyncGenerator[ExecutionEvent, None]
 
 
@@ -26,8 +25,8 @@ class InProcess(Runnable):
     session_store: ThreadStore | None = None
 
     @property
-    def _store(self) -> ThreadStore:
-        return self.session_store or private_store()
+    def _caller(self) -> Caller:
+        return Caller(self, storage_of(self.session_store))
 
     async def run(self, thread_or_input: Any = None, **options: Unpack[Options]) -> AgentResult:
         """Run until the end or a pause, on a `Thread`, a `Message`, a string, a dict, a list or a Pydantic model.
@@ -35,11 +34,11 @@ class InProcess(Runnable):
         A run that fails is a result whose `success` is false, save that `StructuredOutputError` is raised.
         Cancelling the caller cancels the run.
         """
-        return await (await local_run.start(self, self._store, thread_or_input, options, streamed=False)).finish()
+        return await (await self._caller.start(thread_or_input, options, streamed=False)).finish()
 
     def stream(self, thread_or_input: Any = None, **options: Unpack[Options]) -> Events:
         """`run`, as its events. Leaving the loop early cancels the run."""
-        return local_run.events_of(lambda: local_run.start(self, self._store, thread_or_input, options, streamed=True))
+        return events_of(lambda: self._caller.start(thread_or_input, options, streamed=True))
 
     async def continue_run(
         self,
@@ -51,7 +50,7 @@ class InProcess(Runnable):
         **overrides: Unpack[Overrides],
     ) -> AgentResult:
         """Go on with a paused run, given as its result, its `Run` or its id."""
-        return await (await local_run.resume(self, self._store, run, decisions, message, user_id, overrides)).finish()
+        return await (await self._caller.resume(run, decisions, message, user_id, overrides)).finish()
 
     def continue_stream(
         self,
@@ -63,25 +62,23 @@ class InProcess(Runnable):
         **overrides: Unpack[Overrides],
     ) -> Events:
         """`continue_run`, as its events."""
-        return local_run.events_of(
-            lambda: local_run.resume(self, self._store, run, decisions, message, user_id, overrides)
-        )
+        return events_of(lambda: self._caller.resume(run, decisions, message, user_id, overrides))
 
     async def start(self, thread_or_input: Any = None, **options: Unpack[Options]) -> Run:
         """Set a run going and return at once. It goes on for as long as this event loop does."""
-        return await local_run.start_in_background(self, self._store, thread_or_input, options)
+        return await self._caller.start_in_background(thread_or_input, options)
 
     async def wait(self, run: AnyRun, *, user_id: str | None = None, **overrides: Unpack[Overrides]) -> AgentResult:
         """Until a run ends or pauses. If the program that started it has gone, this one carries it on."""
-        return await (await local_run.attach(self, self._store, run, user_id, overrides)).finish()
+        return await (await self._caller.attach(run, user_id, overrides)).finish()
 
     async def wait_for_tasks(self, result: AgentResult) -> Thread:
         """Until the thread's background tasks have ended or paused, and the agent has answered their results."""
-        return await local_run.wait_for_tasks(self, self._store, result)
+        return await self._caller.wait_for_tasks(result)
 
     async def cancel_run(self, run: AnyRun, *, user_id: str | None = None, principal: Principal | None = None) -> bool:
         """Stop a run and its members. False if it is unknown or already over."""
-        return await local_run.cancel(self, self._store, run, user_id, principal)
+        return await self._caller.cancel(run, user_id, principal)
 
     # For code that is not async. Async tools then run on a loop of Treadle's own.
 
@@ -114,7 +111,7 @@ class InProcess(Runnable):
         printer = Printer(sys.stdout, detailed=getattr(self, "debug_mode", False))
 
         async def run_and_print() -> AgentResult:
-            started = await local_run.start(self, self._store, thread_or_input, options, streamed=True)
+            started = await self._caller.start(thread_or_input, options, streamed=True)
             await started.watch(printer.show_json if event_format == "json" else printer.show)
             return await started.outcome()
 

@@ -11,8 +11,7 @@ from ..core.files import File
 from ..core.identity import Principal
 from ..features.knowledge import Base, Content, Document, KnowledgeBases, PassageMatch
 from . import values
-from .private import private_store
-from .store import ThreadStore
+from .store import ThreadStore, storage_of
 
 
 @dataclass
@@ -55,5 +54,5 @@ class Knowledge(KnowledgeSpec):
         return await (await self._base(principal, store)).search(query, limit)
 
     async def _base(self, principal: Principal | None, store: ThreadStore | None) -> Base:
-        host = await (store or private_store())._host()
+        host = await storage_of(store).host()
         return host.runtime.feature(KnowledgeBases).base(self, principal or Principal(None))

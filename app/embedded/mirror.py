@@ -33,7 +33,7 @@ class Mirror:
     runtime: Runtime
     owner: str
     thread: Thread
-    source: FileParts | None  # of stored files; `None` if the twin will not last, so that they must be kept in memory
+    source: FileParts | None  # reads stored files. With none they are kept in memory, since the twin will not last
 
     async def find(self) -> StoredThread | None:
         async with self.runtime.database.read() as db:

@@ -6,19 +6,18 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from ..agent.runnable import Runnable
 from ..core.conversation import Thread
 from ..core.errors import InvalidRequest, NotFound
-from ..core.files import Attachment
 from ..core.identity import Principal
 from ..core.runs import Decision
 from ..features.approvals import ApprovalRequest, Approvals
 from ..features.erasure import Erasure
+from ..service.runtime import Runtime
 from ..settings import Settings
-from ..store.threads import StoredThread
 from . import values
-from .mirror import Mirror
-from .runtime import EmbeddedRuntime, close_host, host_for
+from .host import close_host
+from .storage import Storage
+from .temporary import temporary_storage
 
 
 class ThreadStore:
@@ -27,32 +26,24 @@ class ThreadStore:
     def __init__(self, url: str | None = None, *, settings: Settings | None = None) -> None:
         settings = settings or Settings()
         where = {"data_dir": settings.data_dir.absolute(), **({"database_url": SecretStr(url)} if url else {})}
-        self._settings = settings.model_copy(update=where)
-        self._unfinished: dict[
-            str, tuple[str, Runnable, Any]
-        ] = {}  # the owner, agent and deps of each run that began here
-
-    def __deepcopy__(self, _memo: object) -> "ThreadStore":
-        return self  # the attachments of a copied thread refer to it
+        self.storage = Storage(settings.model_copy(update=where))
 
     async def save(self, thread: Thread) -> Thread:
         """Store what is new in the thread, and process its pending attachments. Its user and tenant own it."""
-        host = await self._host()
+        host = await self.storage.host()
         principal = values.as_principal(thread.user_id, thread.tenant)
-        mirror = self._mirror(host, principal.owner, thread)
+        mirror = self.storage.mirror(host, principal.owner, thread)
         stored = await mirror.find()
         new = await mirror.unsaved(stored)
         if new and stored and stored.thread.active_run_id:
-            await self._end(host, mirror.owner, stored.thread.active_run_id)
+            await self.storage.make_way(host, mirror.owner, stored.thread.active_run_id)
         await mirror.push(stored, new, principal)
         await mirror.pull()
         return thread
 
     async def get(self, thread_id: str, *, user_id: str | None = None, tenant: str | None = None) -> Thread | None:
-        thread = Thread(id=thread_id)
-        return (
-            thread if await self._mirror(await self._host(), values.as_owner(user_id, tenant), thread).pull() else None
-        )
+        mirror = self.storage.mirror(await self.storage.host(), values.as_owner(user_id, tenant), Thread(id=thread_id))
+        return mirror.thread if await mirror.pull() else None
 
     async def list(
         self,
@@ -67,8 +58,11 @@ class ThreadStore:
         """One user's threads with their messages, most recently active first."""
         if limit < 1 or offset < 0:
             raise InvalidRequest("limit is at least 1, and offset at least 0.")
-        threads, owner = (await self._host()).runtime.threads, values.as_owner(user_id, tenant)
-        wanted = values.as_json(self._settings, "title", title), values.as_metadata(self._settings, metadata)
+        threads, owner = (await self._runtime()).threads, values.as_owner(user_id, tenant)
+        wanted = (
+            values.as_json(self.storage.settings, "title", title),
+            values.as_metadata(self.storage.settings, metadata),
+        )
         page = await threads.recent(owner, offset + limit, None, *wanted)
         return [
             thread for each in page.data[offset:] if (thread := await self.get(each.id, user_id=user_id, tenant=tenant))
@@ -78,13 +72,13 @@ class ThreadStore:
         self, thread_id: str, metadata: Mapping[str, Any], *, user_id: str | None = None, tenant: str | None = None
     ) -> None:
         """Merge into the stored metadata, where `None` removes a key."""
-        changes = {"metadata": values.as_metadata(self._settings, metadata)}
-        threads = (await self._host()).runtime.threads
+        changes = {"metadata": values.as_metadata(self.storage.settings, metadata)}
+        threads = (await self._runtime()).threads
         await threads.update(values.as_owner(user_id, tenant), values.as_name("thread_id", thread_id), changes)
 
     async def delete(self, thread_id: str, *, user_id: str | None = None, tenant: str | None = None) -> bool:
         """Cancel its run and remove it, with its files. False if there was no such thread."""
-        runs = (await self._host()).runtime.runs
+        runs = (await self._runtime()).runs
         with suppress(NotFound):
             await runs.delete_thread(values.as_owner(user_id, tenant), values.as_name("thread_id", thread_id))
             return True
@@ -99,45 +93,25 @@ class ThreadStore:
         await self._erase(None, values.as_name("tenant", tenant))
 
     async def _erase(self, user_id: str | None, tenant: str | None) -> None:
-        erasure = (await self._host()).runtime.feature(Erasure)
+        erasure = (await self._runtime()).feature(Erasure)
         await erasure.wait(await erasure.begin(user_id, tenant))
 
     async def approvals(self, decider: Principal, *, limit: int = 100) -> Sequence[ApprovalRequest]:
         """The calls that others in the decider's tenant have asked one of their roles to decide, oldest first."""
-        return (await (await self._host()).runtime.feature(Approvals).waiting_for(decider, "pending", limit, None)).data
+        approvals = (await self._runtime()).feature(Approvals)
+        return (await approvals.waiting_for(decider, "pending", limit, None)).data
 
     async def decide(self, decider: Principal, decision: Decision) -> ApprovalRequest:
         """The outcome arrives in the thread of the user who asked."""
-        return await (await self._host()).runtime.feature(Approvals).decide(decider, decision, is_trusted=True)
+        return await (await self._runtime()).feature(Approvals).decide(decider, decision, is_trusted=True)
 
     async def aclose(self) -> None:
         """Close this loop's connections now, and not when the loop ends. The store may be used again."""
-        await close_host(self._settings)
+        await close_host(self.storage.settings)
 
-    # What runs ask of a store
+    async def _runtime(self) -> Runtime:
+        return (await self.storage.host()).runtime
 
-    async def _host(self) -> EmbeddedRuntime:
-        return await host_for(self._settings)
 
-    async def _read(self, attachment: Attachment, part: str) -> bytes:
-        return await (await self._host()).runtime.files.read(attachment, part)
-
-    def _mirror(self, host: EmbeddedRuntime, owner: str, thread: Thread) -> Mirror:
-        return Mirror(host.runtime, owner, thread, self._read)
-
-    async def _open(
-        self, host: EmbeddedRuntime, owner: str, thread: Thread, session: bool
-    ) -> tuple[Mirror, StoredThread | None]:
-        """Ready a thread for a new run."""
-        mirror = self._mirror(host, owner, thread)
-        while (stored := await mirror.find()) and stored.thread.active_run_id:
-            await self._end(host, owner, stored.thread.active_run_id)
-        return mirror, stored
-
-    async def _end(self, host: EmbeddedRuntime, owner: str, run_id: str) -> None:
-        await host.make_way(owner, run_id)
-        self._unfinished.pop(run_id, None)
-
-    def _reopen(self, host: EmbeddedRuntime, owner: str, thread_id: str, thread: Thread | None) -> Mirror:
-        """Ready the thread of a run that goes on."""
-        return self._mirror(host, owner, thread or Thread(id=thread_id))
+def storage_of(store: ThreadStore | None) -> Storage:
+    return store.storage if store else temporary_storage()

@@ -6,8 +6,9 @@ from typing import Any, Unpack, overload
 from ..core.identity import Principal
 from ..features.signals import Signals
 from ..workflows.spec import WorkflowOptions, WorkflowSpec
-from . import local_run, values
-from .in_process import AnyRun, InProcess
+from . import values
+from .caller import AnyRun
+from .in_process import InProcess
 from .store import ThreadStore
 
 Function = Callable[..., Awaitable[Any]]
@@ -18,8 +19,8 @@ class Workflow(InProcess, WorkflowSpec):
 
     async def signal(self, run: AnyRun, name: str, data: Any = None, *, user_id: str | None = None) -> None:
         """Give data to the run's `ctx.wait_for(name)`."""
-        runtime = (await self._store._host()).runtime
-        owner, run_id = local_run.identify(self._store, run, user_id)
+        runtime = (await self._caller.storage.host()).runtime
+        owner, run_id = self._caller.identify(run, user_id, None)
         await runtime.feature(Signals).send(owner, run_id, name, values.as_json(runtime.settings, "data", data))
 
 

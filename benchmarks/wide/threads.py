@@ -8,7 +8,7 @@ from uuid import uuid4
 import psutil
 
 from tests.support.service import ok, text_of
-from treadle.embedded.runtime import host_for
+from treadle.embedded.host import host_for
 from treadle.service.transfer_format import Lines
 from treadle.service.transfer_in import Importer
 from treadle.service.transfer_out import Exporter

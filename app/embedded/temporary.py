@@ -1,4 +1,4 @@
-"""The store of agents that have none: a temporary SQLite file, which goes when the process does."""
+"""The storage of agents that have none: a temporary SQLite file, which goes when the process does."""
 
 import asyncio
 import atexit
@@ -16,14 +16,14 @@ from ..core.errors import NotFound
 from ..settings import Settings
 from ..store.threads import StoredThread
 from . import loops
+from .host import Host, host_for
 from .mirror import Mirror
-from .runtime import EmbeddedRuntime, host_for
-from .store import ThreadStore
+from .storage import Storage
 
 Key = tuple[str, str]  # an owner, and a thread's id
 
 
-class PrivateStore(ThreadStore):
+class TemporaryStorage(Storage):
     """It keeps sessions and paused runs until the process ends.
 
     Any other thread here is only a working copy of a `Thread`: made again when that is edited, and gone soon after it.
@@ -34,7 +34,7 @@ class PrivateStore(ThreadStore):
         self._sessions: set[Key] = set()
         self._originals: weakref.WeakValueDictionary[Key, Thread] = weakref.WeakValueDictionary()
         self._orphans: deque[Key] = deque()
-        self._unfinished = {}
+        self.unfinished = {}
         self._by_loop: weakref.WeakKeyDictionary[loops.Loop, Settings] = weakref.WeakKeyDictionary()
         atexit.register(self._remove)
 
@@ -43,7 +43,7 @@ class PrivateStore(ThreadStore):
             loops.close_all()
             shutil.rmtree(self._folder, ignore_errors=True)
 
-    async def _host(self) -> EmbeddedRuntime:
+    async def host(self) -> Host:
         loop = asyncio.get_running_loop()
         if loop not in self._by_loop:
             self._by_loop[loop] = Settings(
@@ -51,17 +51,17 @@ class PrivateStore(ThreadStore):
             )
         return await host_for(self._by_loop[loop])
 
-    def _mirror(self, host: EmbeddedRuntime, owner: str, thread: Thread) -> Mirror:
+    def mirror(self, host: Host, owner: str, thread: Thread) -> Mirror:
         return Mirror(host.runtime, owner, thread, self._read if (owner, thread.id) in self._sessions else None)
 
-    async def _open(
-        self, host: EmbeddedRuntime, owner: str, thread: Thread, session: bool
+    async def open_thread(
+        self, host: Host, owner: str, thread: Thread, *, is_session: bool
     ) -> tuple[Mirror, StoredThread | None]:
         key = owner, thread.id
-        if session:
+        if is_session:
             self._sessions.add(key)
         await self._sweep(host, sparing=key)
-        mirror, stored = await super()._open(host, owner, thread, session)
+        mirror, stored = await super().open_thread(host, owner, thread, is_session=is_session)
         if key not in self._sessions:
             if stored and (self._originals.get(key) is not thread or mirror.is_edited(stored)):
                 await host.runtime.runs.delete_thread(*key)
@@ -70,9 +70,9 @@ class PrivateStore(ThreadStore):
             self._watch(key, thread)
         return mirror, stored
 
-    def _reopen(self, host: EmbeddedRuntime, owner: str, thread_id: str, thread: Thread | None) -> Mirror:
+    def reopen_thread(self, host: Host, owner: str, thread_id: str, thread: Thread | None) -> Mirror:
         key = owner, thread_id
-        mirror = super()._reopen(host, owner, thread_id, thread or self._originals.get(key))
+        mirror = super().reopen_thread(host, owner, thread_id, thread or self._originals.get(key))
         self._watch(key, mirror.thread)
         return mirror
 
@@ -81,7 +81,7 @@ class PrivateStore(ThreadStore):
             self._originals[key] = thread
             weakref.finalize(thread, self._orphans.append, key)
 
-    async def _sweep(self, host: EmbeddedRuntime, sparing: Key) -> None:
+    async def _sweep(self, host: Host, sparing: Key) -> None:
         with suppress(IndexError):  # other loops sweep too
             while key := self._orphans.popleft():
                 if key != sparing and key not in self._originals and key not in self._sessions:
@@ -90,13 +90,13 @@ class PrivateStore(ThreadStore):
                             await host.runtime.runs.delete_thread(*key)
 
 
-_private: dict[int, PrivateStore] = {}
+_by_process: dict[int, TemporaryStorage] = {}
 _making = threading.Lock()
 
 
-def private_store() -> PrivateStore:
+def temporary_storage() -> TemporaryStorage:
     """One for each process, since a forked child cannot share its parent's."""
     with _making:
-        if os.getpid() not in _private:
-            _private[os.getpid()] = PrivateStore()
-        return _private[os.getpid()]
+        if os.getpid() not in _by_process:
+            _by_process[os.getpid()] = TemporaryStorage()
+        return _by_process[os.getpid()]

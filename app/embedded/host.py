@@ -16,7 +16,7 @@ from .loops import Loop, start_background_task
 
 POLL_SECONDS = 0.05
 
-_hosts: dict[tuple[Loop, str], "EmbeddedRuntime"] = {}
+_hosts: dict[tuple[Loop, str], "Host"] = {}
 _migrated: set[str] = set()
 
 
@@ -26,12 +26,12 @@ def _key(settings: Settings) -> tuple[Loop, str]:
     return asyncio.get_running_loop(), f"{url} {settings!r}"
 
 
-async def host_for(settings: Settings) -> "EmbeddedRuntime":
+async def host_for(settings: Settings) -> "Host":
     key = _key(settings)
     if key not in _hosts:
         for closed in [other for other in list(_hosts) if other[0].is_closed()]:
             _hosts.pop(closed, None)
-        _hosts[key] = EmbeddedRuntime(settings, key)
+        _hosts[key] = Host(settings, key)
     return await _hosts[key].opened()
 
 
@@ -44,7 +44,7 @@ async def _migrate(settings: Settings) -> None:
     await (await open_database(settings)).driver.close()
 
 
-class EmbeddedRuntime:
+class Host:
     runtime: Runtime
 
     def __init__(self, settings: Settings, key: tuple[Loop, str]) -> None:
@@ -70,7 +70,7 @@ class EmbeddedRuntime:
         if _hosts.get(self._key) is self:
             del _hosts[self._key]
 
-    async def opened(self) -> "EmbeddedRuntime":
+    async def opened(self) -> "Host":
         await self._settled.wait()
         if self._life.done():
             self._life.result()
