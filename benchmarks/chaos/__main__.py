@@ -2,7 +2,8 @@
 
     python -m benchmarks.chaos [--runs 1000] [--seed 1] [--lease 2] [--sqlite] [--sabotage] [--only storm|timings]
 
-It starts all that it needs on loopback, and exits with 1 if a promise of docs/durability.md was broken.
+It starts all that it needs on loopback, and exits with 1 if a promise of docs/durability.md was broken. With
+--sabotage it breaks each promise itself, and exits with 1 if a check did not notice.
 """
 
 import argparse
@@ -26,7 +27,7 @@ def main():
     options, kept = parser.parse_args(), True
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
     with ExitStack() as stack:
-        cluster = Cluster(stack, "sqlite" if options.sqlite else "postgres", options.lease, options.sabotage)
+        cluster = Cluster(stack, "sqlite" if options.sqlite else "postgres", options.lease)
         if options.only != "timings":
             kept = storm(cluster, options.runs, options.seed, options.sabotage)
         if options.only != "storm" and not options.sqlite:

@@ -1,24 +1,20 @@
 """The agents that the chaos benchmark's replicas serve. Each side effect is a line in the file `ledger`."""
 
 import asyncio
-import os
 from contextlib import suppress
 from pathlib import Path
 
 from treadle import Agent, OutcomeUnknown, WorkflowContext, tool, workflow
-
-# With --sabotage the tools falsely claim to be safe to repeat, and are slow enough for a fault to find one running.
-IDEMPOTENT = bool(os.environ.get("CHAOS_SABOTAGE"))
 
 
 def side_effect(name, risk):
     async def act(token: str) -> str:
         with Path("ledger").open("a") as ledger:
             ledger.write(f"{name}:{token}\n")
-        await asyncio.sleep(1 if IDEMPOTENT else 0.1)
+        await asyncio.sleep(0.1)
         return "done"
 
-    return tool(act, name=name, risk=risk, idempotent=IDEMPOTENT)
+    return tool(act, name=name, risk=risk)
 
 
 @tool(risk="read_only")

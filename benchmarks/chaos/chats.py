@@ -26,7 +26,7 @@ def converse(cluster, thread, seed):
     return talks, False
 
 
-def judge(api, thread, talks, stuck, ledger, sabotage):
+def judge(api, thread, talks, stuck, ledger):
     found, stored = Counter(runs=len(talks)), api.messages(thread)
     asked = [message["content"] for message in stored if message["role"] == "user"]
     found["accepted messages lost"] = sum(asked.count(text) != 1 for text, talk in talks.items() if talk.run_id)
@@ -36,9 +36,8 @@ def judge(api, thread, talks, stuck, ledger, sabotage):
         (script, token), events = message.split(), talk.events
         resumed = [event for event in events if event.type == "execution_resumed"]
         told = [event.data["message"] for event in events if event.type == "message_created"]
-        shown = text_of([event for event in events if not (sabotage and event in resumed)])
         found["clients with wrong text"] += (
-            shown != "".join(words(script, token, step) for step in range(len(SCRIPTS[script]) + 1))
+            text_of(events) != "".join(words(script, token, step) for step in range(len(SCRIPTS[script]) + 1))
             or [each for each in told if each["run_id"] == talk.run_id]
             != [each for each in stored if each["run_id"] == talk.run_id]
             or len({event.id for event in events}) != len(events)

@@ -2,10 +2,11 @@
 
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -22,8 +23,9 @@ SIGNALS = ["SIGKILL", "SIGSTOP", "SIGTERM"]
 
 
 class Cluster:
-    def __init__(self, stack, database, lease, sabotage):
+    def __init__(self, stack, database, lease):
         self.folder, self.lease = stack.enter_context(scratch_folder()), lease
+        self.ledger = self.folder / "ledger"  # a line for each side effect
         self.model = stack.enter_context(MockProvider(default=answer, delay=0.01))
         self.receiver = stack.enter_context(Receiver())
         self.faults = {name: partial(self._interrupt, name) for name in SIGNALS}
@@ -39,7 +41,6 @@ class Cluster:
             "TREADLE_LEASE_SECONDS": lease,
             "TREADLE_WEBHOOK_URL": self.receiver.url,
             "TREADLE_WEBHOOK_SECRET": SECRET,
-            "CHAOS_SABOTAGE": "1" * sabotage,
         }
         self._stack, self._ports, self.replicas = stack, [free_port(), free_port()], [None, None]
         self.clients = [stack.enter_context(Client(f"http://127.0.0.1:{port}")) for port in self._ports]
@@ -60,6 +61,13 @@ class Cluster:
             "PostgreSQL read-only": self._forbid_writes,
         }
         return url
+
+    def sql(self, statement):
+        if self.url.startswith("postgres"):
+            self.postgres.sql(statement, self.url)
+            return
+        with closing(sqlite3.connect(self._disk / "treadle.db", timeout=60)) as database, database:
+            database.execute(statement)
 
     def start(self, n, query=""):
         url = self.url + query

@@ -8,6 +8,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from . import chats, orders
+from .sabotage import sabotage
 
 CLIENTS = 16
 SURVIVED = ("workflows", "webhooks", "runs recovered or handed over", "reconnects", "calls with an unknown outcome")
@@ -22,7 +23,8 @@ BROKEN = (
 )
 
 
-def storm(cluster, runs, seed, sabotage):
+def storm(cluster, runs, seed, is_sabotaged):
+    """Whether every promise was kept; or, if they are sabotaged, whether every check noticed."""
     dice, faults, kinds = random.Random(seed), Counter(), list(cluster.faults)
     schedule = itertools.chain.from_iterable(dice.sample(kinds, len(kinds)) for _ in itertools.count())
     started, pool, chatting, ordering = time.monotonic(), ThreadPoolExecutor(CLIENTS), {}, {}
@@ -40,30 +42,25 @@ def storm(cluster, runs, seed, sabotage):
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     seconds, api, found = time.monotonic() - started, cluster.clients[0], Counter()
-    if sabotage:
-        _sabotage(cluster)
-
-    for thread, future in ordering.items():
+    for future in ordering.values():
         future.result()
+    orders.eventually(lambda: all(orders.is_over(api, thread) for thread in ordering))
+    ordered = [*ordering, *(sabotage(cluster, chatting["t0"].result()[0]) if is_sabotaged else ())]
+
+    for thread in ordered:
         found += orders.judge(api, thread)
-    found += orders.judge_webhooks(api, [*ordering, *chatting], cluster.receiver, sabotage)
-    ledger = Counter((cluster.folder / "ledger").read_text().split())
+    found += orders.judge_webhooks(api, [*ordering, *chatting], cluster.receiver)
+    ledger = Counter(cluster.ledger.read_text().split())
     found["side effects repeated"] = sum(times - 1 for times in ledger.values())
     for effect in ledger - Counter(ledger.keys()):
         print(f"{effect} was repeated", file=sys.stderr)
     for thread, future in chatting.items():
-        found += chats.judge(api, thread, *future.result(), ledger, sabotage)
+        found += chats.judge(api, thread, *future.result(), ledger)
     found["requests that the model refused"] = len(cluster.model.rejections)
 
     print(f"seed {seed}, lease {cluster.lease:g} s: {found['runs']} chat runs in {seconds:.0f} s")
     print("  faults:", ", ".join(f"{faults[kind]} {kind}" for kind in kinds))
     print(f"  {ledger.total()} side effects,", ", ".join(f"{found[name]} {name}" for name in SURVIVED))
     for name in BROKEN:
-        print(f"  {name}: {found[name]}")
-    return not any(found[name] for name in BROKEN)
-
-
-def _sabotage(cluster):
-    for content in ("% t0-0", "chat o0", "paid by o0"):
-        cluster.postgres.sql(f"""DELETE FROM treadle_messages WHERE body LIKE '%"content":"{content}"%'""", cluster.url)
-    cluster.postgres.sql("UPDATE treadle_threads SET active_run_id = 'run_0' WHERE id = 't1'", cluster.url)
+        print(f"  {name}: {found[name]}{' (the sabotage went unnoticed)' * (is_sabotaged and not found[name])}")
+    return all(bool(found[name]) == is_sabotaged for name in BROKEN)
