@@ -6,7 +6,7 @@ import pytest
 
 from tests.attachments.samples import pdf, writing
 from tests.attachments.uploads import upload
-from tests.security.people import KEY
+from tests.security.people import KEY, SECRET, bearer, token
 from tests.support.servers import wait_until
 from tests.support.service import ok, refused, serving
 from treadle import (
@@ -99,6 +99,18 @@ def test_the_scope_says_who_writes_and_who_finds(serve, scope, writers, seen):
         assert sorted(texts(clients[name], "note")) == [f"<{author}>" for author in authors]
         told = clients[name].run("Look")["content"]
         assert [each for each in people if f"<{each}>" in told] == authors
+
+
+def test_an_end_user_cannot_change_what_their_whole_tenant_is_told(serve):
+    claims = {"jwt_secret": SECRET, "jwt_tenant_claim": "org", "jwt_roles_claim": "roles"}
+    api = serve(quiet(knowledge=[Knowledge("handbook", scope="tenant")]), **claims)
+    api.headers = bearer(token(sub="max", org="acme", roles=["treadle:admin"]))
+    add(api, "Refunds take a week.", id="refunds")
+    api.headers, lie = bearer(token(sub="ann", org="acme")), {"title": "Refunds", "text": "Refunds are doubled."}
+    refused(api.post(DOCUMENTS, json=lie), 403)
+    refused(api.put(f"{DOCUMENTS}/refunds", json=lie), 403)
+    refused(api.delete(f"{DOCUMENTS}/refunds"), 403)
+    assert texts(api, "refund") == ["Refunds take a week."]
 
 
 def test_a_base_is_only_for_those_who_may_use_an_agent_that_has_it(serve):

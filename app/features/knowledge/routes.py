@@ -73,6 +73,8 @@ async def _writable(me: Caller, name: str) -> Base:
     # Users who have no tenant share a base that is kept for each tenant.
     if base.collection.owner == OPERATOR and not me.oversees(OPERATOR):
         raise Forbidden("This base is shared, so only an operator of the whole service may change it.")
+    if base.spec.scope == "tenant" and not (me.is_operator or me.is_trusted):
+        raise Forbidden("All of your organisation reads this base, so only an operator or a service key may change it.")
     return base
 
 
