@@ -140,6 +140,7 @@ class StoredDecision(Verdict):
 
     tool_call_id: str
     output: Any = None
+    is_guarded: bool = True  # its reason has passed the root run's `on_input`, which takes a process with that agent
 
 
 class Signal(Record):

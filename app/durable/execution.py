@@ -17,7 +17,7 @@ from ..core.log import ChunkType
 from ..core.messages import Message
 from ..core.records import Record, ms_since, now
 from ..core.runs import PendingCall, Run, RunConfig, RunError, RunState, RunStatus, StateChange, StoredDecision
-from ..store import threads
+from ..store import inbox, threads
 from ..store.database import Session
 from ..store.quotes import Quote, text_in_json
 from ..telemetry import operations
@@ -208,13 +208,17 @@ class Execution(ABC):
         """Add the messages that other requests handed to the run. Returns whether there were any."""
         if self.parent:
             return False
-        unread = self.journal.inbox[self.progress.inbox_read - self.journal.inbox_start :]
-        self.progress.inbox_read = self.journal.inbox_count
-        for item in unread:
+        first, self.progress.inbox_read = self.progress.inbox_read, self.journal.inbox_count
+        unread = self.journal.inbox[first - self.journal.inbox_start :]
+        for number, item in enumerate(unread, first):
             if isinstance(item, StateChange):
                 self.apply(item)
             elif isinstance(item, Message):
                 self.add(item)
+            elif isinstance(item, StoredDecision) and item.output is not None:
+                # Its call has its result by now, and this copy has passed no guard.
+                emptied = item.model_copy(update={"output": None})
+                self.journal.also_store(partial(inbox.replace, run_id=self.run.id, number=number, item=emptied))
         return any(isinstance(item, Message) for item in unread)
 
     def apply(self, change: StateChange) -> None:

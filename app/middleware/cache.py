@@ -36,10 +36,13 @@ class ToolCache(Middleware):
                 return await call_next(call)
             finally:
                 self._forget(owner)
-        if self._names is not None and call.name not in self._names:
+        is_builtin = call.name.startswith("agent.")  # such a tool reads what Treadle itself has just stored
+        if is_builtin or (self._names is not None and call.name not in self._names):
             return await call_next(call)
         # Whatever else a tool can read from its context is part of what it was asked.
-        seen = ctx.principal.roles, ctx.metadata, ctx.state, [file.id for file in ctx.attachments]
+        seen = [ctx.principal.roles, ctx.metadata, ctx.state, [file.id for file in ctx.attachments]]
+        if ctx.tool.takes_context:
+            seen += [ctx.thread_id, ctx.principal.claims]
         key = json.dumps([ctx.agent, call.name, call.arguments, seen], sort_keys=True, default=str)
         until, kept = self._results.get(owner, {}).get(key, (0, ""))
         if time.monotonic() < until:

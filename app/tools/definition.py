@@ -28,6 +28,7 @@ class BaseTool:
     idempotent = False
     editable = False
     background = False
+    takes_context = False
     approval: ApprovalPolicy | None = None
     attributes: Mapping[str, Any] = MappingProxyType({})
 
@@ -81,6 +82,7 @@ class Tool(BaseTool, Generic[P, R]):
         self.function: Callable[P, R] = function
         self.is_async = inspect.iscoroutinefunction(defined) or inspect.iscoroutinefunction(type(defined).__call__)
         self.signature = signature or FunctionSignature(function, self.name)
+        self.takes_context = isinstance(self.signature, FunctionSignature) and self.signature.takes_context
         description = self.signature.description if description is None else description
         self.spec = ToolSpec(self.name, description, self.signature.schema)
         self.risk = risk

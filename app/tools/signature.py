@@ -55,6 +55,8 @@ class FunctionSignature:
         hints = {each.name: self._hint(each, namespace) for each in self._parameters}
         offered = [each for each in self._parameters if not _is_context(hints[each.name])]
 
+        self.takes_context = len(offered) < len(self._parameters)
+
         # Fields are numbered, so that a parameter may be called `schema`, `copy` or `_id`.
         self._fields = {each.name: f"field_{index}" for index, each in enumerate(offered)}
         try:

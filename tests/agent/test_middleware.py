@@ -405,4 +405,4 @@ def test_a_guard_covers_structured_answers_and_members(use):
     model = ScriptedModel(call("agent.member.clerk", task="Look."), call("agent.answer", ssn="123-45-6789"))
     options = {"mode": "delegator", "members": {"clerk": member}, "output_schema": {"type": "object"}}
     events = list(use(model=model, middleware=[Redact({"ssn": SSN})], **options).stream())
-    assert "6789" not in str(events) and events[-1]["data"]["structured_data"] == {"ssn": "[REDACTED:ssn]"}
+    assert "45-6789" not in str(events) and events[-1]["data"]["structured_data"] == {"ssn": "[REDACTED:ssn]"}

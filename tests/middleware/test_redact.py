@@ -3,8 +3,9 @@ import logging
 
 import pytest
 
-from tests.support.service import ok, serving
-from treadle import Agent, ConfigurationError, Message, Settings, Thread, ToolError, create_app, tool
+from tests.search.helpers import rows
+from tests.support.service import ok, refused, serving
+from treadle import Agent, ConfigurationError, Decision, Message, Settings, Thread, ToolError, create_app, tool
 from treadle.middleware import Redact
 from treadle.testing import ScriptedModel, call
 
@@ -99,3 +100,33 @@ async def test_in_process_the_callers_thread_gets_the_stored_text():
     thread = Thread(messages=[Message(role="user", content=SECRET), Message(role="user", content=SECRET)])
     await Agent(model=ScriptedModel("Fine."), middleware=[ssn]).run(thread)
     assert [message.content for message in thread.messages] == [MARK, MARK, "Fine."]
+
+
+@pytest.mark.parametrize("then", ["goes on", "is cancelled"])
+def test_a_client_tools_output_is_not_kept_as_it_came(serve, database_url, then):
+    model = ScriptedModel([call("locate"), call("locate")], "Found.")
+    api = serve(Agent(model=model, middleware=[ssn]))
+    run = api.run("Find me.", "t", client_tools=[{"name": "locate"}])["run"]
+    first, second = (
+        {"tool_call_id": each["tool_call_id"], "action": "result", "output": {"ssn": SECRET}}
+        for each in run["pause"]["pending"]
+    )
+    ok(api.decide(run["id"], first))
+    ok(api.decide(run["id"], second) if then == "goes on" else api.post(f"/runs/{run['id']}/cancel"))
+    assert MARK in str(api.messages("t")) and SECRET not in str([rows(database_url, "mail"), model.requests])
+    refused(api.decide(run["id"], first), 409, "already_decided")
+
+
+async def test_a_tool_gets_edited_arguments_as_they_are_and_the_model_does_not():
+    sent, model = [], ScriptedModel(call("send", to="someone"), "Sent.")
+
+    @tool(risk="destructive")
+    def send(to: str) -> None:
+        sent.append(to)
+
+    agent = Agent(model=model, tools=[send], middleware=[ssn])
+    paused = await agent.run("Send it.")
+    edit = Decision(tool_call_id=paused.run.pause.pending[0].tool_call_id, action="approve", arguments={"to": SECRET})
+    await agent.continue_run(paused, [edit])
+    told = model.requests[-1].messages[-1].content
+    assert sent == [SECRET] and MARK in told and SECRET not in told

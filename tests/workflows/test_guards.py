@@ -1,16 +1,21 @@
 """Middleware and `allow`, where a workflow is someone's child or has children."""
 
 import asyncio
+from contextlib import aclosing
 
 import pytest
 
 from tests.support.service import ok, refused, serving
 from treadle import (
     Agent,
+    Approval,
+    Decision,
     Middleware,
+    Principal,
     Refuse,
     RetryAgentRun,
     Settings,
+    ThreadStore,
     ToolError,
     WorkflowContext,
     create_app,
@@ -20,6 +25,8 @@ from treadle import (
 from treadle.middleware import Redact
 from treadle.testing import ScriptedModel, call
 
+from .helpers import KEY, as_user, reaches, settled, signal
+from .test_approvals import decide, waiting
 from .test_tasks import desk
 
 EMAIL = "ann@example.com"
@@ -146,3 +153,56 @@ async def test_a_call_that_is_skipped_while_in_its_middleware_is_not_made():
     result = await Agent(model=model, tools=tools, middleware=[Slow()]).run("Go.")
     assert (result.content, made) == ("Done.", [])
     assert "execution_resumed" not in [event.type for event in result.execution.events]
+
+
+def test_an_approvers_reason_passes_the_guards_too(serve):
+    api = serve(
+        desk(tool(lambda: "", name="wipe", approval=Approval(by="manager")), middleware=[Redact()]), api_keys=[KEY]
+    )
+    with as_user(api, "ann") as ann, as_user(api, "max", roles="manager") as manager:
+        ann.run("call wipe", "t")
+        decided = ok(decide(manager, waiting(manager), "deny", reason=f"Ask {EMAIL}."))
+        told = str([decided, settled(ann, "t", 6)])
+    assert "Ask [REDACTED:email]." in told and EMAIL not in told
+
+
+async def test_an_approvers_reason_is_guarded_even_from_a_program_that_lacks_the_agent(serve, tmp_path):
+    wipe = tool(lambda: "", name="wipe", approval=Approval(by="manager"))
+    api = serve(desk(wipe, middleware=[Redact()]), api_keys=[KEY])
+    with as_user(api, "ann") as ann, as_user(api, "max", roles="manager") as manager:
+        ann.run("call wipe", "t")
+        denial = Decision(tool_call_id=waiting(manager)["tool_call_id"], action="deny", reason=f"Ask {EMAIL}.")
+        async with aclosing(ThreadStore(settings=Settings(data_dir=tmp_path / "data", _env_file=None))) as store:
+            await store.decide(Principal("max", roles=["manager"]), denial)
+        told = str(settled(ann, "t", 6))
+    assert "Ask [REDACTED:email]." in told and EMAIL not in told
+
+
+async def test_the_reason_for_a_denial_passes_the_guards_of_the_child_that_made_the_call():
+    clerk = desk(tool(lambda: "", name="wipe", risk="destructive"), middleware=[Redact()])
+
+    @workflow
+    async def flow(ctx: WorkflowContext) -> str:
+        return str((await ctx.run("ask", clerk, "call wipe")).new_messages)
+
+    paused = await flow.run()
+    denial = Decision(tool_call_id=paused.run.pause.pending[0].tool_call_id, action="deny", reason=f"Ask {EMAIL}.")
+    told = (await flow.continue_run(paused, [denial])).content
+    assert "Ask [REDACTED:email]." in told and EMAIL not in told
+
+
+def test_a_workflows_code_gets_real_values_and_what_it_hands_on_is_guarded(guarded):
+    model, seen = ScriptedModel("Noted."), []
+
+    @workflow
+    async def flow(ctx: WorkflowContext) -> str:
+        seen[:] = await ctx.step("find", lambda: EMAIL), await ctx.wait_for("to"), await ctx.ask("who", "To whom?")
+        await ctx.run("tell", Agent(model=model), str(seen))
+        return str(seen)
+
+    with guarded(flow, middleware=[Redact()]) as api:
+        ok(signal(api, (run_id := api.start(thread="t")["id"]), "to", EMAIL), 202)
+        [question] = reaches(api, run_id, "paused")["pause"]["pending"]
+        result = ok(api.decide(run_id, {"tool_call_id": question["tool_call_id"], "action": "result", "output": EMAIL}))
+        assert seen == [EMAIL] * 3
+        assert EMAIL not in str([result, model.requests, api.messages("t"), api.events(run_id)])

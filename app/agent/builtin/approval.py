@@ -9,14 +9,16 @@ from pydantic import BaseModel
 from ...core.clock import clock
 from ...core.errors import ConfigurationError, ToolError
 from ...core.functions import call_function
-from ...core.messages import ToolCall
+from ...core.messages import Message, ToolCall
 from ...core.models import ModelRequest, Reply
-from ...core.runs import PendingCall, Wait
+from ...core.runs import PendingCall, StoredDecision, Wait
 from ...durable.program import Suspend
 from ...tools import RunContext, Tool, ToolContext
 from ...tools.approval import Approval
 from ...tools.definition import BaseTool
 from ..decisions import expire, suspension_for
+from ..execution import AgentExecution
+from ..inputs import checked_input
 from ..middleware import CallModel
 from ..own_tools import is_clients, is_internal
 from ..pipeline import Builtin
@@ -32,9 +34,20 @@ class Decisions(Builtin):
         if not (decision := self.execution.decision(call.id)):
             return call
         if decision.action == "deny":
+            if decision.reason:
+                decision.reason = await self._guarded_reason(ctx, decision)
             who = f"A {decision.role}" if decision.role else "The user"
             raise NotRun(f"{who} denied this call{f': {decision.reason}' if decision.reason else '.'}", "denied")
         return call if decision.arguments is None else call.model_copy(update={"arguments": decision.arguments})
+
+    async def _guarded_reason(self, ctx: ToolContext, decision: StoredDecision) -> str:
+        """After the guards that did not see it when it was accepted, such as a child's own."""
+        execution, (*_, root) = self.execution, self.execution.lineage()
+        top = (root.leads or [root.agent])[0].middleware if isinstance(root, AgentExecution) else ()
+        of_root = [*execution.services.middleware, *top]
+        own = [each for each in self.agent.middleware if each not in of_root]
+        said = Message(role="user", content=decision.reason)
+        return (await checked_input(own if decision.is_guarded else [*of_root, *own], ctx, said)).content
 
 
 class Approvals(Builtin):

@@ -16,8 +16,8 @@ from ...store import threads
 from ...tools import RunContext
 from .. import wording
 from ..execution import AgentExecution
-from ..inputs import checked_input, input_guards
-from ..middleware import CallModel
+from ..inputs import as_guarded, checked_input, input_guards
+from ..middleware import CallModel, Middleware
 from ..pipeline import Builtin
 from .fitting import ROOM_FOR_INPUT, after_overflow, fitted
 from .pairing import made_valid, synthetic_message
@@ -91,17 +91,28 @@ class History(Builtin):
 
     async def checked(self, ctx: RunContext, message: Message) -> Message:
         """A message that was added to the thread with no run has not been through this agent's `on_input`."""
+        if message.decision:
+            return await self._with_checked_edit(ctx, message)
         if message.run_id or message.role != "user" or not message.sequence:
             return message
         guards = input_guards(self.agent.middleware)
         if not guards or (message.backstage and message.backstage.checked_by == self.agent.name):
             return message
         if message.id not in self._checked:
-            try:
-                self._checked[message.id] = await checked_input(guards, ctx, message)
-            except Refuse as refusal:
-                raise Refuse(refusal.detail, sequence=message.sequence) from None
+            self._checked[message.id] = await _guarded(guards, ctx, message)
         return self._checked[message.id]
+
+    async def _with_checked_edit(self, ctx: RunContext, result: Message) -> Message:
+        """The tool got an approver's arguments as they were. To the model they are a user's words."""
+        guards, private = self.execution.pipeline.having("on_input"), result.backstage
+        if not (guards and private and private.edited_arguments):
+            return result
+        if result.id not in self._checked:
+            edit = Message(role="user", sequence=result.sequence, content=to_json_text(private.edited_arguments))
+            told = as_guarded(private.edited_arguments, edit.content, (await _guarded(guards, ctx, edit)).content)
+            private = private.model_copy(update={"edited_arguments": told})
+            self._checked[result.id] = result.model_copy(update={"backstage": private})
+        return self._checked[result.id]
 
     def _tell_client(self, view: View) -> None:
         news: list[Record] = []
@@ -131,3 +142,10 @@ class History(Builtin):
                 for each in execution.messages
                 if each.sequence >= view.start or each.sequence in progress.questions
             ]
+
+
+async def _guarded(guards: Sequence[Middleware], ctx: RunContext, message: Message) -> Message:
+    try:
+        return await checked_input(guards, ctx, message)
+    except Refuse as refusal:
+        raise Refuse(refusal.detail, sequence=message.sequence) from None

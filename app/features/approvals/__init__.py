@@ -49,22 +49,33 @@ class Approvals(Feature):
     async def decide(self, decider: Principal, decision: Decision, *, is_trusted: bool) -> ApprovalRequest:
         """The run's row is locked, so of two deciders at once only one is heard."""
         check_text(self.runtime.settings, "The decision", decision)
+        if decision.reason:
+            decision = await self._guarded(decider, decision)
         async with self.runtime.database.transaction() as db:
-            row = _theirs(decider, decision.tool_call_id, await store.of_call(db, decision.tool_call_id))
+            row = await _theirs(db, decider, decision.tool_call_id)
             stored = await runs.get(db, row.owner, row.run_id, lock=True)
             call = next((c for c in stored.undecided if (c.tool_call_id, c.by) == (row.tool_call_id, row.role)), None)
             if not call or (call.expires_at and call.expires_at <= clock.now()):
-                raise _closed(store.load(_theirs(decider, row.tool_call_id, await store.of_call(db, row.tool_call_id))))
+                raise _closed(store.load(await _theirs(db, decider, row.tool_call_id)))
             (accepted,), undecided = await decisions.accept(
                 db, stored, [decision], decider.id, is_trusted=is_trusted, role=row.role
             )
+            accepted.is_guarded = stored.run.agent in self.runtime.agents
             await inbox.post(db, stored.root_id, stored.inbox_count, [accepted])
             await runs.set_undecided(db, stored.root_id, undecided)
             await runs.wake(db, stored)
             await store.close(db, row, "denied" if decision.action == "deny" else "approved", accepted)
-            decided = store.load(_theirs(decider, row.tool_call_id, await store.of_call(db, row.tool_call_id)))
+            decided = store.load(await _theirs(db, decider, row.tool_call_id))
         self.runtime.worker.look_for_runs()
         return decided
+
+    async def _guarded(self, decider: Principal, decision: Decision) -> Decision:
+        """Its reason reaches the asker's thread and model, so it passes the guards of the asker's agent."""
+        async with self.runtime.database.read() as db:
+            row = await _theirs(db, decider, decision.tool_call_id)
+            stored = await runs.get(db, row.owner, row.run_id)
+        agent = self.runtime.agents.get(stored.run.agent)
+        return (await self.runtime.runs.inputs.reasons(agent, stored.state, [decision]))[0]
 
 
 def _may_see(decider: Principal, row: Row) -> bool:
@@ -72,7 +83,8 @@ def _may_see(decider: Principal, row: Row) -> bool:
     return bool(decider.id) and row.role in decider.roles and tenant_of(row.owner) == decider.tenant
 
 
-def _theirs(decider: Principal, call_id: str, rows: list[Row]) -> Row:
+async def _theirs(db: Session, decider: Principal, call_id: str) -> Row:
+    rows = await store.of_call(db, call_id)
     if any(row.owner == decider.owner for row in rows):
         raise Forbidden("You asked for this call, so someone else must decide on it.", code="own_approval")
     if row := next((row for row in rows if _may_see(decider, row)), None):
