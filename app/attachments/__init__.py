@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 from .blobs import Blobs
 from .disk import DiskBlobs
 from .extractor import Extracted, Extractor
-from .jobs import Query
 from .pages import split_pages
+from .requests import Query
 from .s3 import S3Blobs
 
-if TYPE_CHECKING:  # workers import this package too, and start faster without pydantic
+if TYPE_CHECKING:  # child processes import this package too, and start faster without pydantic
     from ..settings import Settings
 
 __all__ = ["Blobs", "Extracted", "Extractor", "Query", "open_blobs", "split_pages"]

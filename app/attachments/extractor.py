@@ -1,4 +1,4 @@
-"""Reads files in worker processes, where one that hangs, swells or crashes a parser spoils only itself."""
+"""Reads files in child processes, where one that hangs, swells or crashes a parser spoils only itself."""
 
 import asyncio
 import hashlib
@@ -14,18 +14,18 @@ from typing import TYPE_CHECKING, Any, Self
 from ..core.errors import InvalidRequest, Unavailable
 from ..core.fairness import FairSemaphore
 from ..core.locks import holding
-from .jobs import Job, Query, Report
+from .requests import Query, Report, Request
 
 if TYPE_CHECKING:
     from ..settings import Settings
 
-WORKERS_FOR_EACH_USER = min(max(os.cpu_count() or 0, 2), 4)
-WORKERS = WORKERS_FOR_EACH_USER + 1  # so that no one user keeps the others waiting
+CHILDREN_FOR_EACH_USER = min(max(os.cpu_count() or 0, 2), 4)
+CHILDREN = CHILDREN_FOR_EACH_USER + 1  # so that no one user keeps the others waiting
 MAX_REPORT_BYTES = 2**22
 IDLE_SECONDS = 120
 START_SECONDS = 30
 
-# All that a worker gets of the server's environment: what Python needs to start and to find its packages.
+# All that a child gets of the server's environment: what Python needs to start and to find its packages.
 INHERITED = ("HOME", "LANG", "LC_ALL", "LC_CTYPE", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH", "SYSTEMROOT")
 # The libraries behind OCR would start a thread for each processor, and each reserves memory that counts to the limit.
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
@@ -49,13 +49,13 @@ class Extracted:
 
 
 class Extractor:
-    """A pool of workers, started when needed and kept warm for a while. It belongs to one event loop."""
+    """A pool of child processes, started when needed and kept warm for a while. It belongs to one event loop."""
 
     def __init__(self, settings: "Settings") -> None:
         self._settings = settings
-        self._slots = FairSemaphore(WORKERS, WORKERS_FOR_EACH_USER)
-        self._workers: set[Worker] = set()
-        self._idle: dict[Worker, asyncio.Task[None]] = {}  # each with the task that will retire it
+        self._slots = FairSemaphore(CHILDREN, CHILDREN_FOR_EACH_USER)
+        self._children: set[ChildProcess] = set()
+        self._idle: dict[ChildProcess, asyncio.Task[None]] = {}  # each with the task that will retire it
         self._closed = False
 
     async def process(
@@ -63,26 +63,26 @@ class Extractor:
     ) -> Extracted:
         """Read the file, writing its parts into the folder `out`. A bad file gives a `reason`, never an error."""
         size, sha256 = await asyncio.to_thread(_measure, path)
-        report = await self._submit(owner, self._job(path, filename, out, encoding))
+        report = await self._submit(owner, self._request(path, filename, out, encoding))
         parts = {name: out / name for name in report.parts}
         return Extracted(report.mime_type, size, sha256, report.reason, report.attributes, parts)
 
     async def query(self, path: Path, filename: str, query: Query, owner: str = "", encoding: str | None = None) -> str:
         """Run SQL over the file's tables. The result passes through the file's folder."""
-        report = await self._submit(owner, replace(self._job(path, filename, path.parent, encoding), query=query))
+        report = await self._submit(owner, replace(self._request(path, filename, path.parent, encoding), query=query))
         if report.reason:
             raise InvalidRequest(report.reason, code="query_failed")
         return await asyncio.to_thread((path.parent / "text").read_text, "utf-8")
 
     async def draw_page(self, path: Path, filename: str, page: int, owner: str = "") -> bytes:
         """A JPEG of one page of a PDF. It passes through the file's folder."""
-        report = await self._submit(owner, replace(self._job(path, filename, path.parent, None), page=page))
+        report = await self._submit(owner, replace(self._request(path, filename, path.parent, None), page=page))
         if report.reason:
             raise InvalidRequest(report.reason)
         return await asyncio.to_thread((path.parent / "preview").read_bytes)
 
-    def _job(self, path: Path, filename: str, out: Path, encoding: str | None) -> Job:
-        return Job(
+    def _request(self, path: Path, filename: str, out: Path, encoding: str | None) -> Request:
+        return Request(
             path=str(path.absolute()),
             filename=filename,
             out=str(out.absolute()),
@@ -93,72 +93,72 @@ class Extractor:
             encoding=encoding,
         )
 
-    async def _submit(self, owner: str, job: Job) -> Report:
+    async def _submit(self, owner: str, request: Request) -> Report:
         async with self._slots.place(owner):
-            report = await self._run(job)
+            report = await self._run(request)
         if report.failure:
             raise Unavailable(report.failure)
         return report
 
     async def aclose(self) -> None:
-        """Stop every worker. Jobs that are under way raise `Unavailable`."""
+        """Stop every child. Requests that are under way raise `Unavailable`."""
         self._closed = True
         while self._idle:
             self._idle.popitem()[1].cancel()
-        await asyncio.gather(*map(self._stop, list(self._workers)))
+        await asyncio.gather(*map(self._stop, list(self._children)))
 
-    async def _run(self, job: Job) -> Report:
-        worker = await self._take()
+    async def _run(self, request: Request) -> Report:
+        child = await self._take()
         report = Report()
         try:
-            report = await worker.run(job)
+            report = await child.run(request)
         finally:
             if report.done and not (report.is_swollen or self._closed):
-                self._idle[worker] = asyncio.create_task(self._retire(worker))
+                self._idle[child] = asyncio.create_task(self._retire(child))
             else:
-                await self._stop(worker)
+                await self._stop(child)
         self._refuse_if_closed()  # or a shutdown would be recorded as the file's fault
         return report
 
-    async def _take(self) -> "Worker":
-        """The worker that was used last, so that spare ones retire; or else a new one."""
+    async def _take(self) -> "ChildProcess":
+        """The child that was used last, so that spare ones retire; or else a new one."""
         while True:
             self._refuse_if_closed()
             if warm := bool(self._idle):
-                worker, retirement = self._idle.popitem()
+                child, retirement = self._idle.popitem()
                 retirement.cancel()
             else:
-                worker = await Worker.start()
-                self._workers.add(worker)
+                child = await ChildProcess.start()
+                self._children.add(child)
             ready = False
             try:
-                ready = await worker.answers() and not self._closed
+                ready = await child.answers() and not self._closed
             finally:
                 if not ready:
-                    await self._stop(worker)
+                    await self._stop(child)
             if ready:
-                return worker
+                return child
             if not warm:
                 raise Unavailable("The process that reads files did not start.")
 
-    async def _retire(self, worker: "Worker") -> None:
+    async def _retire(self, child: "ChildProcess") -> None:
         try:
             await asyncio.sleep(IDLE_SECONDS)
         finally:  # also when the event loop ends without `aclose`
-            if self._idle.pop(worker, None):
-                await self._stop(worker)
+            if self._idle.pop(child, None):
+                await self._stop(child)
 
-    async def _stop(self, worker: "Worker") -> None:
-        self._workers.discard(worker)
-        await worker.kill()
+    async def _stop(self, child: "ChildProcess") -> None:
+        self._children.discard(child)
+        await child.kill()
 
     def _refuse_if_closed(self) -> None:
         if self._closed:
             raise Unavailable("The server is stopping.")
 
 
-class Worker:
-    """The server's end of one worker process."""
+class ChildProcess:
+    """The server's end of one child process."""
 
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         assert process.stdin and process.stdout
@@ -170,40 +170,40 @@ class Worker:
             async with holding(_spawning):
                 process = await asyncio.create_subprocess_exec(
                     # -P: the working directory may hold users' files that are named like modules.
-                    *(sys.executable, "-P", "-m", f"{__package__}.worker"),
+                    *(sys.executable, "-P", "-m", f"{__package__}.child"),
                     stdin=asyncio.subprocess.PIPE,
                     stdout=asyncio.subprocess.PIPE,
                     env={name: os.environ[name] for name in INHERITED if name in os.environ} | ONE_THREAD,
                     limit=MAX_REPORT_BYTES,
-                    start_new_session=True,  # Ctrl-C is for the server, which lets jobs finish
+                    start_new_session=True,  # Ctrl-C is for the server, which lets requests finish
                 )
         except OSError as error:
             raise Unavailable(f"The process that reads files did not start: {error.strerror}.") from error
         return cls(process)
 
     async def answers(self) -> bool:
-        """Asked before each job, so that neither a slow start nor an earlier death is blamed on the file."""
+        """Asked before each request, so that neither a slow start nor an earlier death is blamed on the file."""
         with suppress(TimeoutError):
             async with asyncio.timeout(START_SECONDS):
                 self._send("")
                 return bool(await self._replies.readline())
         return False
 
-    async def run(self, job: Job) -> Report:
-        """Unless the report is `done`, the worker is of no more use."""
+    async def run(self, request: Request) -> Report:
+        """Unless the report is `done`, the child is of no more use."""
         report = Report()
-        self._send(json.dumps(asdict(job)))
+        self._send(json.dumps(asdict(request)))
         try:
-            async with asyncio.timeout(job.seconds):
+            async with asyncio.timeout(request.seconds):
                 while (line := await self._replies.readline()).endswith(b"\n"):
                     report = Report(**json.loads(line))
                     if report.done:
                         return report
         except TimeoutError:
-            task = "The query" if job.query else "Reading the file"
-            return replace(report, reason=f"{task} took longer than the limit of {job.seconds:g} seconds.")
+            task = "The query" if request.query else "Reading the file"
+            return replace(report, reason=f"{task} took longer than the limit of {request.seconds:g} seconds.")
         # Native code that is refused memory aborts, so the two causes look alike.
-        return replace(report, reason=f"The file is corrupt, or needs more than {job.memory} of memory to read.")
+        return replace(report, reason=f"The file is corrupt, or needs more than {request.memory} of memory to read.")
 
     async def kill(self) -> None:
         with suppress(ProcessLookupError):

@@ -1,12 +1,11 @@
 """From a name such as "anthropic:claude-sonnet-5-6" to a model."""
 
-import os
 from collections.abc import Callable
 from functools import lru_cache, partial
 
 from ..core.errors import ConfigurationError
 from ..core.models import Model
-from .access import has_anthropic_login
+from .access import has_anthropic_login, variable
 from .anthropic_messages import Anthropic
 from .local import LocalModel
 from .openai_chat import OpenAIChat
@@ -52,8 +51,8 @@ def _named(name: str) -> Model:
 def default_model_name() -> str:
     """A model of the first vendor whose key is set, or else the local starter."""
     for prefix, vendor in VENDORS.items():
-        if vendor.default_model and os.environ.get(vendor.key_variable, "").strip():
+        if vendor.default_model and variable(vendor.key_variable):
             return f"{prefix}:{vendor.default_model}"
-    if os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip() or has_anthropic_login():
+    if variable("ANTHROPIC_AUTH_TOKEN") or has_anthropic_login():
         return f"anthropic:{VENDORS['anthropic'].default_model}"
     return "local:starter"

@@ -2,8 +2,8 @@
 
 from .context import RunContext, ToolContext
 from .definition import Risk, Tool, ToolSource, tool
-from .mcp_pool import close_connections
-from .mcp_server import MCPServer
+from .mcp.pool import close_connections
+from .mcp.server import MCPServer
 from .outcome import ToolOutcome
 from .runner import ToolRunner
 

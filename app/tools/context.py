@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .definition import BaseTool
 
 
-class Call:
+class RunningCall:
     """The life of one call, in the task that makes it."""
 
     def __init__(self) -> None:
@@ -102,11 +102,11 @@ class ToolContext(RunContext):
     on_progress: Callable[[float, float | None, str | None], None] = field(repr=False)
     read_file: Callable[[Attachment, str], Awaitable[bytes]] = field(repr=False)
     tool: "BaseTool | None" = None  # the one that is called
-    _call: Call | None = field(default=None, init=False, repr=False)
+    _call: RunningCall | None = field(default=None, init=False, repr=False)
 
-    def begin(self) -> Call:
+    def begin(self) -> RunningCall:
         """Tie this context to a call that starts now. The runner does this."""
-        self._call = Call()
+        self._call = RunningCall()
         return self._call
 
     @property

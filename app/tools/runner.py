@@ -14,7 +14,7 @@ from .context import ToolContext
 from .definition import AnyTool, Tool, ToolSource
 from .outcome import OUTCOME_UNKNOWN, ToolOutcome, UnfinishedResult, is_small, outcome_of
 from .signature import InvalidArguments
-from .threads import ThreadedCall
+from .threaded_calls import ThreadedCall
 
 log = logging.getLogger("treadle.tools")
 

@@ -33,7 +33,7 @@ def _cpu_clocks(process: psutil.Process) -> list[int]:
     clocks = []
     for member in (process, *process.children()):
         with suppress(psutil.NoSuchProcess):
-            if member == process or "treadle.attachments.worker" in member.cmdline():
+            if member == process or "treadle.attachments.child" in member.cmdline():
                 clocks.append(cpu_clock(member))
     return clocks
 

@@ -10,14 +10,14 @@ from treadle.settings import Settings
 
 @pytest.fixture(scope="package")
 def with_file(tmp_path_factory):
-    """Run `job(extractor, path)` on these bytes. The tests share one warm extractor."""
+    """Run `act(extractor, path)` on these bytes. The tests share one warm extractor."""
     root = tmp_path_factory.mktemp("extracted")
     extractor = Extractor(Settings(_env_file=None, ocr=False))
     loop = asyncio.new_event_loop()
 
-    def with_file(data, job):
+    def with_file(data, act):
         (path := Path(tempfile.mkdtemp(dir=root), "upload")).write_bytes(data)
-        return loop.run_until_complete(job(extractor, path))
+        return loop.run_until_complete(act(extractor, path))
 
     yield with_file
     loop.run_until_complete(extractor.aclose())

@@ -1,4 +1,4 @@
-"""One reader for each kind of file. Only worker processes import these."""
+"""One reader for each kind of file. Only child processes import these."""
 
 from collections.abc import Callable
 from fnmatch import fnmatchcase
@@ -55,7 +55,16 @@ def reader_for(mime_type: str) -> Reader:
     raise Unreadable(f"Files of this type ({mime_type}) are unknown, and cannot be read.")
 
 
-def query(source: Source, mime_type: str, statement: str, max_chars: int) -> Reading:
+def carry_out(source: Source, mime_type: str) -> Reading:
+    """Whatever the source's request asks for."""
+    if query := source.request.query:
+        return _query(source, mime_type, *query)
+    if page := source.request.page:
+        return pdf.draw_page(source, page)
+    return reader_for(mime_type)(source)
+
+
+def _query(source: Source, mime_type: str, statement: str, max_chars: int) -> Reading:
     if mime_type not in (*WORKBOOKS, *SEPARATED_VALUES, "text/plain"):
         raise Unreadable("Only CSV files and workbooks can be queried.")
     tables = workbook.tables(source) if mime_type in WORKBOOKS else text.tables(source)

@@ -9,8 +9,8 @@ from typing import Any
 
 import chardet
 
-from ..jobs import Job
-from ..jobs import Unreadable as Unreadable
+from ..requests import Request
+from ..requests import Unreadable as Unreadable
 
 CORRUPT = "The file is corrupt or incomplete."
 LOCKED = "The file is locked: it needs a password to open."
@@ -28,7 +28,7 @@ class Reading:
 @dataclass
 class Source:
     data: bytes
-    job: Job
+    request: Request
     started: float = field(default_factory=time.monotonic)
 
     @cached_property
@@ -43,7 +43,7 @@ class Source:
 
     def decode(self) -> Reading:
         """The bytes as text. The sender's word counts, unless the file names its own encoding by a byte order mark."""
-        named = None if self.data.startswith(_UNICODE_MARKS) else self.job.encoding
+        named = None if self.data.startswith(_UNICODE_MARKS) else self.request.encoding
         if not (encoding := named or self.charset["encoding"]):
             raise Unreadable("The file is not text in any known encoding.")
         text = self._uncoloured.decode(encoding, "replace")

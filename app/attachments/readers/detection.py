@@ -43,7 +43,7 @@ USUAL_NAMES = {"audio/x-wav": "audio/wav", "audio/x-flac": "audio/flac", "audio/
 
 def detect_type(source: Source) -> str:
     data = source.data
-    extension = PurePath(source.job.filename.strip()).suffix[1:].lower()
+    extension = PurePath(source.request.filename.strip()).suffix[1:].lower()
     signed: str | None = filetype.guess_mime(data)
     # These two can be all ASCII.
     if data[:PDF_START].lstrip().startswith(b"%PDF-"):
@@ -55,7 +55,7 @@ def detect_type(source: Source) -> str:
     if not signed and (extension in MAIL_ENDINGS or (not extension and MAIL_HEADERS.match(data[: 2**16]))):
         return "message/rfc822"
     # Text goes before other signatures, some of which are two letters: "BMW,Audi" is no bitmap.
-    if source.charset["encoding"] or (source.job.encoding and not signed and extension in TEXT_TYPES):
+    if source.charset["encoding"] or (source.request.encoding and not signed and extension in TEXT_TYPES):
         # Exports named `.xls` or `.doc` are often web pages, while source code that holds markup is not one.
         is_page = source.charset["mime_type"] == "text/html" and extension in ("", *office.TYPES)
         return TEXT_TYPES.get(extension, "text/html" if is_page else "text/plain")

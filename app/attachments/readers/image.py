@@ -10,7 +10,7 @@ from .base import Reading, Source, Unreadable
 from .jpeg import MAX_PAGE_IMAGES, MODEL_SIDE, PREVIEW_SIDE, to_jpeg
 from .ocr import Recogniser
 
-Image.MAX_IMAGE_PIXELS = None  # the job has its own limit
+Image.MAX_IMAGE_PIXELS = None  # the request has its own limit
 
 STRIP_ROWS = 256
 LEGIBLE_SIDE = 700
@@ -21,13 +21,13 @@ SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
 def read(source: Source) -> Reading:
     with Image.open(io.BytesIO(source.data)) as image:
         frames = getattr(image, "n_frames", 1)
-        picture, (width, height) = _frame(image, source.job.max_pixels)
+        picture, (width, height) = _frame(image, source.request.max_pixels)
         reading = Reading(attributes={"width": width, "height": height, "frames": frames})
         reading.pictures["image"] = to_jpeg(picture, MODEL_SIDE)
         if frames > 1 and image.format == "TIFF":  # a fax or a scanned document
             for number in range(2, min(frames, MAX_PAGE_IMAGES) + 1):
                 image.seek(number - 1)
-                reading.pictures[f"page-{number}"] = to_jpeg(_frame(image, source.job.max_pixels)[0], MODEL_SIDE)
+                reading.pictures[f"page-{number}"] = to_jpeg(_frame(image, source.request.max_pixels)[0], MODEL_SIDE)
             reading.attributes["pages"] = frames
         if frames > len(reading.pictures) and image.format != "MPO":  # whose other frames are a camera's extras
             reading.notes.append(
@@ -76,7 +76,7 @@ def read_heic(source: Source) -> Reading:
 def _flatten(image: Image.Image, background: str) -> Image.Image:
     """The pixels alone, without metadata: RGB, on a background, and shrunk to near the size that is needed.
 
-    It goes strip by strip, since one whole copy of the largest allowed image would use up the worker's memory.
+    It goes strip by strip, since one whole copy of the largest allowed image would use up the process's memory.
     """
     factor = max(1, max(image.size) // MODEL_SIDE)
     canvas = Image.new("RGB", (math.ceil(image.width / factor), math.ceil(image.height / factor)), background)

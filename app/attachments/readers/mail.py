@@ -83,8 +83,8 @@ class _Reader:
         return f"[Attachment: {name}]\n{reading.text or '(Not read.)'}"
 
     def _source_of(self, part: EmailMessage, name: str) -> Source:
-        encoding = self._source.job.encoding
+        encoding = self._source.request.encoding
         with suppress(InvalidRequest):
             encoding = known_encoding(part.get_content_charset()) or encoding
-        job = replace(self._source.job, filename=name, encoding=encoding)
-        return Source(cast(bytes, part.get_payload(decode=True) or b""), job, self._source.started)
+        request = replace(self._source.request, filename=name, encoding=encoding)
+        return Source(cast(bytes, part.get_payload(decode=True) or b""), request, self._source.started)

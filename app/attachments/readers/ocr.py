@@ -21,8 +21,8 @@ class Recogniser:
     """Reads one file's pictures. It stops at half of the time limit, so that a long scan gives its first pages."""
 
     def __init__(self, source: Source) -> None:
-        self._is_on = source.job.ocr and find_spec("rapidocr") is not None
-        self._deadline = source.started + source.job.seconds / 2
+        self._is_on = source.request.ocr and find_spec("rapidocr") is not None
+        self._deadline = source.started + source.request.seconds / 2
         self._has_read, self._skipped = False, 0
 
     @property

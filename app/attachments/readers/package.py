@@ -19,7 +19,7 @@ class Package(zipfile.ZipFile):
         refuse_if_locked(source.data)
         super().__init__(io.BytesIO(source.data))
         # `zipfile` never unpacks more than the sizes checked here.
-        if sum(entry.file_size for entry in self.infolist()) > source.job.memory_bytes:
+        if sum(entry.file_size for entry in self.infolist()) > source.request.memory_bytes:
             raise Unreadable(TOO_LARGE)
         self.names = set(self.namelist())
 

@@ -19,18 +19,18 @@ RECOGNISED_NOTE = "(This page is a scan. Its text was recognised by OCR.)"
 PICTURE_NOTE = "(This page has pictures, which are left out of this text.)"
 
 
+def draw_page(source: Source, number: int) -> Reading:
+    with closing(_open(source.data)) as document:
+        return Reading(pictures={"preview": _render(document[number - 1], MODEL_SIDE)})
+
+
 def read(source: Source) -> Reading:
-    if source.job.page:
-        with closing(_open(source.data)) as document:
-            document.init_forms()
-            return Reading(None, {}, {"preview": _render(document[source.job.page - 1], MODEL_SIDE)})
     pages: list[str] = []
     pictures: dict[str, bytes] = {}
     ocr = Recogniser(source)
     scans = recognised_scans = 0
     has_text = False
     with closing(_open(source.data)) as document:
-        document.init_forms()
         for number in range(1, len(document) + 1):
             with closing(document[number - 1]) as page:
                 text = page.get_textpage().get_text_range().replace("\ufffe", "").strip()  # its mark for a hyphen
@@ -65,11 +65,13 @@ def read(source: Source) -> Reading:
 
 def _open(data: bytes) -> pdfium.PdfDocument:
     try:
-        return pdfium.PdfDocument(data)
+        document = pdfium.PdfDocument(data)
     except pdfium.PdfiumError as error:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
             raise Unreadable(LOCKED) from None
         raise
+    document.init_forms()
+    return document
 
 
 def _is_scan(page: pdfium.PdfPage, text: str) -> bool:

@@ -1,1 +1,1 @@
-"""SQL over CSV files and workbooks. Only worker processes import this."""
+"""SQL over CSV files and workbooks. Only child processes import this."""

@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from ..jobs import Unreadable
+from ..requests import Unreadable
 from .layout import Table, markdown_row
 from .numbers import Cell, Column, decimal_marks
 

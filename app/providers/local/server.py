@@ -28,7 +28,7 @@ class Server:
         }
         with tempfile.TemporaryFile() as errors:
             self._process = process = subprocess.Popen(
-                [sys.executable, "-P", Path(__file__).with_name("worker.py")],
+                [sys.executable, "-P", Path(__file__).with_name("child.py")],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,

@@ -1,4 +1,4 @@
-"""The process in which files are read. It takes jobs on standard input and answers on standard output."""
+"""The process in which files are read. It takes requests on standard input and answers on standard output."""
 
 import faulthandler
 import io
@@ -12,10 +12,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ..core.encoding import clean_text
-from .jobs import Job, Report
-from .readers import query, reader_for
+from .readers import carry_out
 from .readers.base import CORRUPT, Reading, Source, Unreadable
 from .readers.detection import detect_type
+from .requests import Report, Request
 
 SLICE_CHARACTERS = 2**20
 MAX_NOTES, NOTE_CHARACTERS = 20, 500
@@ -29,32 +29,31 @@ def main() -> None:
         if line.isspace():  # the server asks whether we are there
             print(file=replies, flush=True)
             continue
-        job = Job(**json.loads(line))
-        _limit_memory(job.memory_bytes)
-        # The server keeps the time. This ends a job that outlives it inside native code, where `_listen` cannot run.
-        faulthandler.dump_traceback_later(job.seconds + 5, exit=True)
-        for report in _work(job):
+        request = Request(**json.loads(line))
+        _limit_memory(request.memory_bytes)
+        # The server keeps the time. This ends work that outlives it inside native code, where `_listen` cannot run.
+        faulthandler.dump_traceback_later(request.seconds + 5, exit=True)
+        for report in _work(request):
             print(json.dumps(asdict(report)), file=replies, flush=True)
         faulthandler.cancel_dump_traceback_later()
 
 
-def _work(job: Job) -> Iterator[Report]:
+def _work(request: Request) -> Iterator[Report]:
     report = Report()
     try:
-        source = Source(Path(job.path).read_bytes(), job)
+        source = Source(Path(request.path).read_bytes(), request)
         report.mime_type = detect_type(source)
         yield report
         if not source.data:
             raise Unreadable("The file is empty.")
-        reading = query(source, report.mime_type, *job.query) if job.query else reader_for(report.mime_type)(source)
-        _save(reading, Path(job.out), report)
+        _save(carry_out(source, report.mime_type), Path(request.out), report)
     except Unreadable as error:
         report.reason = clean_text(str(error))[:20_000]
     except MemoryError:
-        report.reason = f"The file needs more than {job.memory} of memory to read."
+        report.reason = f"The file needs more than {request.memory} of memory to read."
     except Exception:  # parsers fail on damaged files in every way there is
         report.reason = CORRUPT
-    report.done, report.is_swollen = True, _memory_in_use() > job.memory_bytes / 3
+    report.done, report.is_swollen = True, _memory_in_use() > request.memory_bytes / 3
     yield report
 
 

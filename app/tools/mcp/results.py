@@ -10,11 +10,11 @@ from urllib.parse import unquote, urlsplit
 
 from mcp import types
 
-from ..core.charsets import charset_of, known_encoding
-from ..core.encoding import clean_text, from_json, to_json_text
-from ..core.errors import InvalidRequest
-from ..core.files import File
-from .outcome import ToolOutcome, mention
+from ...core.charsets import charset_of, known_encoding
+from ...core.encoding import clean_text, from_json, to_json_text
+from ...core.errors import InvalidRequest
+from ...core.files import File
+from ..outcome import ToolOutcome, mention
 
 
 def outcome_from(result: types.CallToolResult) -> ToolOutcome:
@@ -32,9 +32,9 @@ def outcome_from(result: types.CallToolResult) -> ToolOutcome:
 
     structured = result.structured_content
     if structured in (None, {"result": "\n".join(texts)}):  # servers wrap a plain string so, which adds nothing
-        return ToolOutcome("\n".join(texts + notes), False, result.is_error, tuple(files))
+        return ToolOutcome("\n".join(texts + notes), is_error=result.is_error, files=tuple(files))
     lines = [*_not_restating(texts, structured), to_json_text(structured), *notes]
-    return ToolOutcome("\n".join(lines), len(lines) == 1, result.is_error, tuple(files))
+    return ToolOutcome("\n".join(lines), is_json=len(lines) == 1, is_error=result.is_error, files=tuple(files))
 
 
 def _not_restating(texts: list[str], structured: Any) -> list[str]:

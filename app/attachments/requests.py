@@ -1,4 +1,4 @@
-"""What the server and an extraction worker say to each other, one line of JSON at a time."""
+"""What the server and a child process say to each other, one line of JSON at a time."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ class Query(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Job:
+class Request:
     """Read the file at `path` into the folder `out`. With a `query`, the text is that query's result.
 
     With a `page`, the only part is `preview`: a picture of that page of a PDF.
@@ -38,7 +38,7 @@ class Job:
 
 @dataclass
 class Report:
-    """Sent as soon as the type is known, so that a crash does not lose it, and again when the job is done."""
+    """Sent as soon as the type is known, so that a crash does not lose it, and again when the request is done."""
 
     mime_type: str = "application/octet-stream"
     done: bool = False
@@ -46,4 +46,4 @@ class Report:
     attributes: dict[str, Any] = field(default_factory=dict)
     parts: list[str] = field(default_factory=list)
     failure: str | None = None  # the machine's fault, not the file's
-    is_swollen: bool = False  # the worker keeps so much memory that the next file might lack it
+    is_swollen: bool = False  # the process keeps so much memory that the next file might lack it

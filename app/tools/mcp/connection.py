@@ -12,14 +12,14 @@ from mcp import Client, types
 from mcp.client.oauth import OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
-from ..core.backoff import Backoff
-from ..core.errors import ToolError
-from ..core.records import JsonObject
-from .context import ToolContext
-from .mcp_listing import ListingRepair, list_tools
-from .mcp_options import Address, Program
-from .mcp_transports import Transport, WrongTransport, first_cause, transports_to
-from .outcome import OUTCOME_UNKNOWN
+from ...core.backoff import Backoff
+from ...core.errors import ToolError
+from ...core.records import JsonObject
+from ..context import ToolContext
+from ..outcome import OUTCOME_UNKNOWN
+from .listing import ListingRepair, list_tools
+from .options import Address, Stdio
+from .transports import Transport, WrongTransport, first_cause, transports_to
 
 log = logging.getLogger("treadle.tools")
 
@@ -31,9 +31,7 @@ BACKOFF = Backoff(first=0.25, longest=15)
 class Connection:
     """Connects, lists, and reconnects with backoff until it is closed. Only tool calls ever wait for a reconnect."""
 
-    def __init__(
-        self, target: Address | Program, timeout: float, on_listing: Callable[[list[types.Tool]], None]
-    ) -> None:
+    def __init__(self, target: Address | Stdio, timeout: float, on_listing: Callable[[list[types.Tool]], None]) -> None:
         self._label = target.label
         self._transports = transports_to(target)
         self._repair = ListingRepair(target.label)

@@ -1,4 +1,4 @@
-"""Limits, crashes and the life of the worker processes."""
+"""Limits, crashes and the life of the child processes."""
 
 import asyncio
 import os
@@ -35,41 +35,41 @@ def status(pid):
     return proc(pid, "stat").rpartition(")")[2].split() or ["X", "0"]
 
 
-def workers_of(parent):
+def children_of(parent):
     pids = (int(entry.name) for entry in Path("/proc").glob("[0-9]*"))
-    return {pid for pid in pids if status(pid)[1] == str(parent) and "attachments.worker" in proc(pid, "cmdline")}
+    return {pid for pid in pids if status(pid)[1] == str(parent) and "attachments.child" in proc(pid, "cmdline")}
 
 
 def wait_until_busy(pid):
     before = int(status(pid)[11])
-    wait_until(lambda: int(status(pid)[11]) > before + 20, "the worker to use its processor")
+    wait_until(lambda: int(status(pid)[11]) > before + 20, "the child to use its processor")
 
 
 def wait_until_gone(pid, seconds=60):
-    wait_until(lambda: status(pid)[0] in "ZX", "the worker to end", seconds)
+    wait_until(lambda: status(pid)[0] in "ZX", "the child to end", seconds)
 
 
 class Pool:
     def __init__(self, folder, **settings):
         self.folder = folder
         self.extractor = Extractor(Settings(_env_file=None, **settings))
-        self.strangers = workers_of(os.getpid())
+        self.strangers = children_of(os.getpid())
 
     @property
-    def workers(self):
-        return workers_of(os.getpid()) - self.strangers
+    def children(self):
+        return children_of(os.getpid()) - self.strangers
 
     async def process(self, data, owner=""):
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         (folder / "upload").write_bytes(data)
         return await self.extractor.process(folder / "upload", "file", folder, owner)
 
-    async def start_slow_job(self):
+    async def start_slow_reading(self):
         await self.process(b"warm up")
-        [worker] = self.workers
-        job = asyncio.create_task(self.process(SLOW))
-        await asyncio.to_thread(wait_until_busy, worker)
-        return job, worker
+        [child] = self.children
+        reading = asyncio.create_task(self.process(SLOW))
+        await asyncio.to_thread(wait_until_busy, child)
+        return reading, child
 
 
 @pytest.fixture
@@ -78,42 +78,42 @@ async def pool_with(tmp_path):
     yield lambda **settings: pools.append(Pool(tmp_path, **settings)) or pools[-1]
     for pool in pools:
         await pool.extractor.aclose()
-        assert not pool.workers
+        assert not pool.children
 
 
-async def test_a_worker_starts_on_first_use_and_is_kept_or_replaced(pool_with):
+async def test_a_child_starts_on_first_use_and_is_kept_or_replaced(pool_with):
     pool = pool_with()
-    assert not pool.workers
+    assert not pool.children
     await pool.process(b"one")
-    [worker] = pool.workers
+    [child] = pool.children
     await pool.process(b"%PDF-corrupt")
-    assert pool.workers == {worker}
+    assert pool.children == {child}
 
-    os.kill(worker, signal.SIGKILL)
+    os.kill(child, signal.SIGKILL)
 
     assert text_of(await pool.process(b"three")) == "three"
 
 
-async def test_many_files_at_once_share_a_few_workers(pool_with):
+async def test_many_files_at_once_share_a_few_children(pool_with):
     pool = pool_with()
     texts = [f"file {number}" for number in range(30)]
 
     results = await asyncio.gather(*(pool.process(text.encode()) for text in texts))
 
     assert list(map(text_of, results)) == texts
-    assert len(pool.workers) <= 4
+    assert len(pool.children) <= 4
 
 
 async def test_one_users_slow_files_keep_no_other_user_waiting(pool_with):
     pool = pool_with()
     slow = [asyncio.create_task(pool.process(SLOW, "busy")) for _ in range(8)]
-    await asyncio.to_thread(wait_until, lambda: len(pool.workers) >= 2, "the slow files to be taken up")
+    await asyncio.to_thread(wait_until, lambda: len(pool.children) >= 2, "the slow files to be taken up")
 
     assert text_of(await pool.process(b"hello", "other")) == "hello"
 
-    assert not any(job.done() for job in slow)
-    for job in slow:
-        job.cancel()
+    assert not any(reading.done() for reading in slow)
+    for reading in slow:
+        reading.cancel()
     await asyncio.wait(slow)
 
 
@@ -139,7 +139,7 @@ async def test_a_file_that_takes_too_long_is_stopped_and_keeps_its_type(pool_wit
 
     assert (result.mime_type, result.parts) == ("application/pdf", {})
     assert "longer than the limit of 1 s" in result.reason
-    assert not pool.workers
+    assert not pool.children
 
 
 async def test_files_that_need_too_much_memory_spoil_no_other(pool_with):
@@ -152,34 +152,34 @@ async def test_files_that_need_too_much_memory_spoil_no_other(pool_with):
 
 async def test_a_crash_spoils_only_its_own_file(pool_with):
     pool = pool_with()
-    job, worker = await pool.start_slow_job()
+    reading, child = await pool.start_slow_reading()
     neighbour = asyncio.create_task(pool.process(b"fine"))
 
-    os.kill(worker, signal.SIGSEGV)
+    os.kill(child, signal.SIGSEGV)
 
-    assert "corrupt" in (await job).reason
+    assert "corrupt" in (await reading).reason
     assert text_of(await neighbour) == "fine"
 
 
 async def test_cancelling_kills_the_job(pool_with):
     pool = pool_with()
-    job, _ = await pool.start_slow_job()
+    reading, _ = await pool.start_slow_reading()
 
-    job.cancel()
+    reading.cancel()
 
     with pytest.raises(asyncio.CancelledError):
-        await job
-    assert not pool.workers
+        await reading
+    assert not pool.children
 
 
 async def test_a_shutdown_is_not_blamed_on_the_file(pool_with):
     pool = pool_with()
-    job, _ = await pool.start_slow_job()
+    reading, _ = await pool.start_slow_reading()
 
     await pool.extractor.aclose()
 
     with pytest.raises(Unavailable, match="stopping"):
-        await job
+        await reading
 
 
 async def test_a_folder_that_cannot_be_written_is_not_blamed_on_the_file(pool_with, tmp_path):
@@ -189,7 +189,7 @@ async def test_a_folder_that_cannot_be_written_is_not_blamed_on_the_file(pool_wi
         await pool_with().extractor.process(upload, "a.txt", upload / "out")
 
 
-async def test_a_worker_gets_neither_secrets_nor_the_users_modules(pool_with, tmp_path, monkeypatch):
+async def test_a_child_gets_neither_secrets_nor_the_users_modules(pool_with, tmp_path, monkeypatch):
     for module in ("json", "chardet", "treadle"):
         (tmp_path / f"{module}.py").write_text("raise SystemExit")
     monkeypatch.chdir(tmp_path)
@@ -197,8 +197,8 @@ async def test_a_worker_gets_neither_secrets_nor_the_users_modules(pool_with, tm
     pool = pool_with()
 
     assert text_of(await pool.process(b"fine")) == "fine"
-    [worker] = pool.workers
-    assert "hush" not in proc(worker, "environ")
+    [child] = pool.children
+    assert "hush" not in proc(child, "environ")
 
 
 async def test_heic_without_its_extra_names_the_extra(pool_with, tmp_path, monkeypatch):
@@ -227,19 +227,19 @@ asyncio.run(main())
 """
 
 
-def test_a_busy_worker_dies_with_a_killed_server(tmp_path):
+def test_a_busy_child_dies_with_a_killed_server(tmp_path):
     (tmp_path / "server.py").write_text(SERVER)
     (tmp_path / "slow.pdf").write_bytes(SLOW)
     command = [sys.executable, "server.py", "server.py", "slow.pdf"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as server:
         try:
             server.stdout.readline()
-            [worker] = workers_of(server.pid)
-            wait_until_busy(worker)
+            [child] = children_of(server.pid)
+            wait_until_busy(child)
         finally:
             server.kill()
 
-    wait_until_gone(worker, seconds=10)
+    wait_until_gone(child, seconds=10)
 
 
 def test_a_script_stays_light_and_ends_quietly_without_closing(tmp_path):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from .definition import Risk
+from ..definition import Risk
 
 Pairs = frozenset[tuple[str, str]]
 
@@ -24,7 +24,9 @@ class Address:
 
 
 @dataclass(frozen=True, repr=False)
-class Program:
+class Stdio:
+    """A server that we start, and talk to over its standard input and output."""
+
     command: str
     args: tuple[str, ...]
     env: Pairs
@@ -37,7 +39,7 @@ class Program:
 
 @dataclass(frozen=True)
 class Options:
-    target: Address | Program
+    target: Address | Stdio
     prefix: str
     include: tuple[str, ...]
     exclude: tuple[str, ...]

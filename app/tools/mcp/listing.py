@@ -7,8 +7,8 @@ from mcp import Client, types
 from mcp.client import MCPMessage, SendNext
 from pydantic import ValidationError
 
-from ..core.records import JsonObject
-from ..core.schemas import describe, problems_in
+from ...core.records import JsonObject
+from ...core.schemas import describe, problems_in
 
 log = logging.getLogger("treadle.tools")
 

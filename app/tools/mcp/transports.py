@@ -16,7 +16,7 @@ from mcp.client.oauth import BearerAuth
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
-from .mcp_options import Address, Program
+from .options import Address, Stdio
 
 log = logging.getLogger("treadle.tools")
 
@@ -35,19 +35,17 @@ class WrongTransport(Exception):
     """The server's answer is one that the protocol names as a sign to try its other HTTP transport."""
 
 
-def transports_to(target: Address | Program) -> list[Transport]:
+def transports_to(target: Address | Stdio) -> list[Transport]:
     """In the order in which to try them."""
-    if isinstance(target, Program):
+    if isinstance(target, Stdio):
         return [Transport(partial(_over_stdio, target))]
     both = [Transport(partial(_over_http, target)), Transport(partial(_over_sse, target), "legacy")]
     return both[::-1] if urlsplit(target.url).path.rstrip("/").endswith("/sse") else both
 
 
 @asynccontextmanager
-async def _over_stdio(program: Program, on_closed: OnClosed) -> AsyncIterator[Any]:
-    process = StdioServerParameters(
-        command=program.command, args=list(program.args), env=dict(program.env), cwd=program.cwd
-    )
+async def _over_stdio(stdio: Stdio, on_closed: OnClosed) -> AsyncIterator[Any]:
+    process = StdioServerParameters(command=stdio.command, args=list(stdio.args), env=dict(stdio.env), cwd=stdio.cwd)
     async with stdio_client(process) as streams, _watched(streams, on_closed) as watched:
         yield watched
 

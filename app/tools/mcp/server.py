@@ -5,10 +5,10 @@ from inspect import isroutine
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..core.errors import ConfigurationError
-from .definition import AnyTool, Risk, ToolSource, check_risk, check_timeout
-from .mcp_options import Address, Options, Program
-from .mcp_pool import shared_server
+from ...core.errors import ConfigurationError
+from ..definition import AnyTool, Risk, ToolSource, check_risk, check_timeout
+from .options import Address, Options, Stdio
+from .pool import shared_server
 
 if TYPE_CHECKING:
     import httpx2
@@ -57,13 +57,13 @@ class MCPServer(ToolSource):
                 "An MCPServer's auth is an httpx2.Auth, such as those of mcp.client.oauth, or a function that gives "
                 "a token. A token that never changes goes in headers=."
             )
-        self._target: Address | Program
+        self._target: Address | Stdio
         if url:
             # A method is a new object each time that it is named, and equals only that of the same instance.
             self._target = Address(url, frozenset((headers or {}).items()), auth, auth if isroutine(auth) else id(auth))
         else:
             folder = str(cwd) if cwd else None
-            self._target = Program(str(command), tuple(map(str, args)), frozenset((env or {}).items()), folder)
+            self._target = Stdio(str(command), tuple(map(str, args)), frozenset((env or {}).items()), folder)
         risks = dict(risk) if isinstance(risk, Mapping) else {"*": risk}
         for each in risks.values():
             check_risk(each, repr(self))

@@ -7,11 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 from weakref import WeakSet, WeakValueDictionary
 
-from .mcp_catalog import Catalog
-from .mcp_options import Options
+from .catalog import Catalog
+from .options import Options
 
 if TYPE_CHECKING:
-    from .mcp_connection import Connection
+    from .connection import Connection
 
 MIN_ANSWER_TIME = 60  # seconds for a handshake or a listing, however short the tools' timeout
 
@@ -35,45 +35,45 @@ class SharedServer:
     def __init__(self, options: Options) -> None:
         self._options = options
         self.catalog = Catalog(options, self.connection)
-        self._leases: dict[asyncio.AbstractEventLoop, _Lease] = {}
+        self._kept: dict[asyncio.AbstractEventLoop, _KeptConnection] = {}
 
     async def connection(self, holder: object | None = None) -> "Connection":
         """It stays open while a `holder` lives and has not let go, and after that until it is idle."""
         loop = asyncio.get_running_loop()
-        if loop not in self._leases:
+        if loop not in self._kept:
             # This takes over a second, in which other runs should go on.
-            await asyncio.to_thread(import_module, ".mcp_connection", __package__)
-        while (lease := self._leases.get(loop)) and lease.is_closing:
-            await lease.close()
-            self._forget(loop, lease)
-        if not lease:
-            from .mcp_connection import Connection
+            await asyncio.to_thread(import_module, ".connection", __package__)
+        while (kept := self._kept.get(loop)) and kept.is_closing:
+            await kept.close()
+            self._forget(loop, kept)
+        if not kept:
+            from .connection import Connection
 
             options = self._options
             connection = Connection(options.target, options.timeout + MIN_ANSWER_TIME, self.catalog.adopt)
-            made = lease = self._leases[loop] = _Lease(connection, options.idle_timeout)
+            made = kept = self._kept[loop] = _KeptConnection(connection, options.idle_timeout)
             connection.task.add_done_callback(lambda _: self._forget(loop, made))
         if holder is not None:
-            lease.holders.add(holder)
-        return lease.connection
+            kept.holders.add(holder)
+        return kept.connection
 
-    def _forget(self, loop: asyncio.AbstractEventLoop, lease: "_Lease") -> None:
-        if self._leases.get(loop) is lease:
-            del self._leases[loop]
+    def _forget(self, loop: asyncio.AbstractEventLoop, kept: "_KeptConnection") -> None:
+        if self._kept.get(loop) is kept:
+            del self._kept[loop]
 
     async def release(self, holder: object) -> None:
         """The last holder closes the connection, unless a call is under way."""
-        if lease := self._leases.get(asyncio.get_running_loop()):
-            lease.holders.discard(holder)
-            if not (lease.holders or lease.connection.calls):
-                await lease.close()
+        if kept := self._kept.get(asyncio.get_running_loop()):
+            kept.holders.discard(holder)
+            if not (kept.holders or kept.connection.calls):
+                await kept.close()
 
     async def close(self) -> None:
-        if lease := self._leases.get(asyncio.get_running_loop()):
-            await lease.close()
+        if kept := self._kept.get(asyncio.get_running_loop()):
+            await kept.close()
 
 
-class _Lease:
+class _KeptConnection:
     """A connection, and what keeps it open."""
 
     def __init__(self, connection: "Connection", idle_timeout: float) -> None:

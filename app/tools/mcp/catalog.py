@@ -6,20 +6,20 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..core.errors import ConfigurationError, ToolError
-from ..core.records import JsonObject
-from ..core.schemas import Schema, describe
-from .arguments import as_meant
-from .context import ToolContext
-from .definition import AnyTool, Risk, Tool
-from .mcp_options import Options
-from .outcome import OUTCOME_UNKNOWN, ToolOutcome
-from .signature import InvalidArguments, refuse_unknown
+from ...core.errors import ConfigurationError, ToolError
+from ...core.records import JsonObject
+from ...core.schemas import Schema, describe
+from ..arguments import as_meant
+from ..context import ToolContext
+from ..definition import AnyTool, Risk, Tool
+from ..outcome import OUTCOME_UNKNOWN, ToolOutcome
+from ..signature import InvalidArguments, refuse_unknown
+from .options import Options
 
 if TYPE_CHECKING:
     from mcp import types
 
-    from .mcp_connection import Connection
+    from .connection import Connection
 
 log = logging.getLogger("treadle.tools")
 
@@ -49,7 +49,7 @@ class Catalog:
 
     def _tool(self, listed: "types.Tool") -> AnyTool:
         async def call(arguments: JsonObject, context: ToolContext) -> ToolOutcome:
-            from .mcp_results import outcome_from
+            from .results import outcome_from
 
             connection = await self._connection()
             try:
