@@ -1,11 +1,15 @@
 """What the drivers make of an address, and of a database that cannot write."""
 
+import asyncio
 import subprocess
+from contextlib import closing, suppress
+from itertools import count
+from pathlib import Path
 
 import pytest
 
-from tests.store.test_opening import opened
-from tests.support.servers import require
+from tests.store.test_opening import certify, opened
+from tests.support.servers import free_port, require
 from tests.support.service import ok
 from treadle import Agent, Settings
 from treadle.attachments import open_blobs
@@ -60,6 +64,43 @@ async def test_mysql_itself_logs_in_from_cold_and_prefers_tls(mysql):
         assert bool(cipher) == is_encrypted
     with pytest.raises(ConfigurationError, match="Access denied"):
         await reachable(f"mysql://ann:wrong@127.0.0.1:{mysql.port}/{name}")
+
+
+@pytest.mark.slow
+async def test_mysql_itself_is_checked_as_far_as_any_option_asks(mysql, tmp_path):
+    url, own = mysql.new_database(), Path(mysql.sql("SELECT @@datadir"), "ca.pem")
+    certify(tmp_path)
+    assert await reachable(f"{url}?ssl-mode=REQUIRED") and await reachable(f"{url}?ssl-mode=REQUIRED&ssl-ca={own}")
+    for query in (
+        f"ssl-mode=REQUIRED&ssl-ca={tmp_path / 'server.crt'}",
+        "sslmode=require&sslaccept=strict",
+        "ssl-mode=PREFERRED&ssl_verify_cert=true",
+        f"ssl_ca={own}&ssl_verify_identity=true",  # its certificate names no host
+    ):
+        with pytest.raises(ConfigurationError, match="certificate verify failed"):
+            await reachable(f"{url}?{query}")
+
+
+@pytest.mark.slow
+async def test_mysql_itself_is_not_left_in_plain_text_by_one_lost_connection(mysql):
+    numbers = count()
+
+    async def pipe(reader, writer):
+        with closing(writer), suppress(OSError):
+            while data := await reader.read(2**16):
+                writer.write(data)
+
+    async def lose_the_first(reader, writer):
+        if next(numbers):
+            server_reader, server_writer = await asyncio.open_connection("127.0.0.1", mysql.port)
+            await asyncio.gather(pipe(reader, server_writer), pipe(server_reader, writer))
+        writer.close()
+
+    with closing(await asyncio.start_server(lose_the_first, "127.0.0.1", port := free_port())):
+        url = mysql.new_database().replace(f":{mysql.port}/", f":{port}/")
+        async with opened(url) as database, database.driver.connect(transaction=False) as connection:
+            [(_, cipher)] = await connection.fetch("SHOW STATUS LIKE 'Ssl_cipher'", ())
+    assert cipher
 
 
 @pytest.mark.slow

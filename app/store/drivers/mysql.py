@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection
 
 IDLE_SECONDS = 28_800
+TLS_MODES = "disable", "prefer", "require", "verify_ca", "verify_identity"  # each is stricter than the last
 UPSERT = " ON DUPLICATE KEY UPDATE "
 REFUSED_LOGIN_CODES = 1044, 1045, 1049  # no rights, a wrong password, no such database
 UNWRITABLE_CODES = {
@@ -73,34 +74,41 @@ def _with_row_alias(sql: str) -> str:
     return insert + " AS new" + clause + re.sub(r"\bVALUES\(([\w`]+)\)", r"new.\1", update)
 
 
-def _tls_choices(url: URL) -> list[ssl.SSLContext | None]:
-    """The ways to connect that the address allows, best first. `None` is plain text.
+def _tls_mode(query: dict[str, str]) -> str:
+    """The strictest of `TLS_MODES` that any option asks for.
 
-    It reads `?ssl-mode=` and `?ssl-ca=` as MySQL's own clients do. Other clients have words of their own, such as
-    `ssl=true` and `sslaccept=strict`, and none of those may end in plain text.
+    MySQL's own clients have `ssl-mode`. Others have words of their own, such as `ssl=true` and `sslaccept=strict`.
     """
-    query = {name.lower().replace("-", "").replace("_", ""): str(value) for name, value in url.query.items()}
-    switches = [value.lower() not in ("false", "0") for name, value in query.items() if re.search("ssl|tls", name)]
-    if any(switches):
-        usual = "verify_ca" if "sslca" in query else "verify_identity"
-    else:
-        usual = "disabled" if switches or query.keys() & {"unixsocket", "socket"} else "preferred"
-    mode = query.get("sslmode", usual).lower()
-    if mode.startswith("disable"):
-        return [None]
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    switches = {
+        name: value.lower() not in ("false", "0") for name, value in query.items() if re.search("ssl|tls", name)
+    }
+    if switches.get("sslverifyidentity") or query.get("sslaccept", "").lower() == "strict":
+        return "verify_identity"
+    has_ca = switches.get("sslca") or switches.get("sslverifycert")
+    if named := query.get("sslmode", "").lower().replace("-", "_"):
+        mode = next((each for each in TLS_MODES if named.startswith(each)), "verify_identity")
+        return "verify_ca" if has_ca and mode in ("prefer", "require") else mode
+    if any(switches.values()):
+        return "verify_ca" if "sslca" in query else "verify_identity"
+    return "disable" if switches or query.keys() & {"unixsocket", "socket"} else "prefer"
+
+
+def _tls_context(mode: str, query: dict[str, str]) -> ssl.SSLContext | None:
+    if mode == "disable":
+        return None
     try:
-        if mode.startswith(("prefer", "require")):
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        else:
+        if mode.startswith("verify"):
             context = ssl.create_default_context(cafile=query.get("sslca"))
-            context.check_hostname = mode not in ("verify_ca", "verify-ca")
+            context.check_hostname = mode == "verify_identity"
+        else:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         if "sslcert" in query:
             context.load_cert_chain(query["sslcert"], query.get("sslkey"))
     except OSError as error:
         detail = f"The ssl-ca file, ssl-cert or ssl-key of TREADLE_DATABASE_URL cannot be used: {error}"
         raise ConfigurationError(detail) from None
-    return [context, None] if mode.startswith("prefer") else [context]
+    return context
 
 
 class MySQLDriver(Driver):
@@ -125,20 +133,28 @@ class MySQLDriver(Driver):
             "charset": "utf8mb4",
             "allow_public_key_retrieval": True,  # without TLS, MySQL's default login needs the server's key
         }
-        self._tls_choices = _tls_choices(url)
+        query = {name.lower().replace("-", "").replace("_", ""): str(value) for name, value in url.query.items()}
+        self._tls_mode = _tls_mode(query)
+        self._tls = _tls_context(self._tls_mode, query)
+
+    async def _greet(self, tls: ssl.SSLContext | None) -> str:
+        """The server's version. If this way in works, later connections use it."""
+        async with asyncio.timeout(QUERY_SECONDS):
+            raw = await asyncmy.connect(**self._address | {"ssl": tls})
+        self._address["ssl"] = tls
+        await raw.ensure_closed()
+        return str(raw.get_server_info())
 
     async def _probe(self) -> None:
         """Learn whether the server speaks TLS, and which SQL."""
-        for tls in self._tls_choices:
-            try:
-                async with asyncio.timeout(QUERY_SECONDS):
-                    probe = await asyncmy.connect(**self._address | {"ssl": tls})
-                break
-            except (OSError, asyncmy.errors.MySQLError) as error:
-                if tls is self._tls_choices[-1] or (error.args and error.args[0] in REFUSED_LOGIN_CODES):
-                    raise
-        self._address["ssl"], version = tls, probe.get_server_info()
-        await probe.ensure_closed()
+        try:
+            version = await self._greet(self._tls)
+        except (OSError, asyncmy.errors.MySQLError) as error:
+            if self._tls_mode != "prefer" or (error.args and error.args[0] in REFUSED_LOGIN_CODES):
+                raise
+            version = await self._greet(None)
+            with suppress(OSError, asyncmy.errors.MySQLError):  # it may only have been starting, and speak TLS now
+                await self._greet(self._tls)
         release = tuple(map(int, re.findall(r"\d+", version)[:3]))
         self._has_row_aliases = "MariaDB" not in version and release >= (8, 0, 20)
         # Both stop a recursive query after 1,000 steps, and a fork may have more ancestors than that.
