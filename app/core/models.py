@@ -56,6 +56,7 @@ class ModelRequest:
     allow_tool_calls: bool = True  # false on a closing call, where the tools stay listed for the history's sake
     media: Mapping[str, Sequence[Media]] = field(default_factory=dict)  # by the id of a user or tool message
     output_schema: JsonObject | None = None  # only one that the model's `enforces` has accepted
+    max_output_tokens: int | None = None  # lowers the model's own limit
     model: "Model | str | None" = None  # the one to call, which middleware may replace
     stream: bool = True  # whether the reply is shown to the user as it arrives
 

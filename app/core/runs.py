@@ -183,6 +183,7 @@ class RunConfig(RunOptions):
     model_config = ConfigDict(extra="allow")
 
     instructions: str | None = None  # the system messages of a thread that was built in Python
+    max_output_tokens: int | None = None  # of each reply; see `OutputLimit`
     tool_visibility: ToolVisibility = "all"
     hidden: bool = False  # no client sees the run, as when its parent hides what its tools return
     is_workflow: bool = False  # or a task that calls one

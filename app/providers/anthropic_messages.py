@@ -16,7 +16,7 @@ from .reader import Reader, cut_short
 from .remote import RemoteModel
 from .schemas import parameters_of
 from .vendors import Profile
-from .writing import CACHE_MARKER, laid_out, replay_of, to_wire, wire_id, with_cache_marker
+from .writing import CACHE_MARKER, laid_out, replay_of, to_wire, wire_id, with_cache_marker, with_output_limit
 
 if TYPE_CHECKING:
     from .client import Client
@@ -52,6 +52,7 @@ class Anthropic(RemoteModel):
         body = self._body(
             request, {"max_tokens": limit, "system": system or None, "tools": tools, "cache_control": cache}
         )
+        body = with_output_limit(body, request.max_output_tokens, "max_tokens")
         conversation = _Conversation(body)
         for message in request.messages:
             conversation.add(message, request.media.get(message.id, ()), replay_of(message, client.origin))

@@ -17,7 +17,7 @@ from .reader import Reader, cut_short
 from .remote import RemoteModel
 from .schemas import parameters_of
 from .vendors import Profile
-from .writing import CACHE_MARKER, data_url, hashed_id, replay_of, wire_id, with_cache_marker
+from .writing import CACHE_MARKER, data_url, hashed_id, replay_of, wire_id, with_cache_marker, with_output_limit
 
 if TYPE_CHECKING:
     from .client import Client
@@ -52,9 +52,9 @@ class OpenAIChat(RemoteModel):
 
         async def send(limit: int | None) -> _ChatReader:
             reader = _ChatReader(request, deltas, client.origin, profile)
-            await client.stream(
-                "/chat/completions", {**body, profile.output_limit_field: limit} if limit else body, reader
-            )
+            sent = {**body, profile.output_limit_field: limit} if limit else body
+            sent = with_output_limit(sent, request.max_output_tokens, profile.output_limit_field, *_LIMIT_FIELDS)
+            await client.stream("/chat/completions", sent, reader)
             return reader
 
         try:

@@ -13,7 +13,7 @@ from .reader import Reader, cut_short
 from .remote import RemoteModel
 from .schemas import parameters_of
 from .vendors import Profile
-from .writing import data_url, laid_out, replay_of, wire_id
+from .writing import data_url, laid_out, replay_of, wire_id, with_output_limit
 
 if TYPE_CHECKING:
     from .client import Client
@@ -42,7 +42,8 @@ class OpenAIResponses(RemoteModel):
         elif request.system:
             fields["instructions"] = request.system
         reader = _ResponsesReader(request, deltas, client.origin, profile)
-        await client.stream("/responses", self._body(request, fields), reader)
+        body = with_output_limit(self._body(request, fields), request.max_output_tokens, "max_output_tokens")
+        await client.stream("/responses", body, reader)
         return reader.reply
 
     def _output_format(self, schema: JsonObject) -> JsonObject:

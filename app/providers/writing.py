@@ -71,3 +71,11 @@ def laid_out(message: Message, layout: list[JsonObject] | None) -> Iterator[tupl
             start += len(text)
         else:
             yield (next(calls) if "call" in entry else None), fields
+
+
+def with_output_limit(body: JsonObject, most: int | None, *fields: str) -> JsonObject:
+    """A request may lower the limit that its body has in one of these fields. If it has none, the first is set."""
+    if not most:
+        return body
+    field = next((each for each in fields if body.get(each)), fields[0])
+    return body | {field: min(body.get(field) or most, most)}

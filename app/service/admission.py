@@ -40,6 +40,7 @@ class RunRequest:
     on_conflict: OnConflict = "reject"
     options: RunOptions = field(default_factory=RunOptions)
     instructions: str | None = None
+    max_output_tokens: int | None = None
     metadata: JsonObject = field(default_factory=dict)
     state: StateChange | None = None  # a client's, to the thread's state
     streamed: bool = False
@@ -99,7 +100,7 @@ class Admission:
 
         self._check(request)
         config = await agent.configure(request.options, inputs.services)
-        config.instructions = request.instructions
+        config.instructions, config.max_output_tokens = request.instructions, request.max_output_tokens
         state = RunState.new(
             principal, config, thread_id=request.thread_id, agent=agent.name, metadata=request.metadata
         )

@@ -14,6 +14,7 @@ from .history import History
 from .limits import Limits
 from .members import Members
 from .output_guard import OutputGuard
+from .output_limit import OutputLimit
 from .references import References
 from .research import Research
 from .retry import ModelRetry
@@ -47,6 +48,7 @@ def pipeline_for(execution: AgentExecution) -> Pipeline:
         bool(agent.output_model or agent.parser_model) and Rework(execution),
         agent.autoresearch and Research(execution),
         ModelRetry(execution),
+        bool(execution.config.max_output_tokens) and OutputLimit(execution),
         *(each for extension in services.extensions for each in extension.inner_middleware(execution)),
         agent.debug_mode and Debug(execution),
         execution.config.tool_visibility != "all" and Hiding(execution),
