@@ -206,6 +206,8 @@ exchanges = table(
     required("asked", Name(32)),
     Column("imported", Name(32)),
     Column("is_owed", Boolean),
+    Column("unstored_at", BigInteger),
+    partial_index("treadle_exchanges_unstored", "unstored_at IS NOT NULL", "unstored_at"),
     Index("treadle_exchanges_asked", "asked", "run_id"),
     Index("treadle_exchanges_imported", "imported", "run_id"),
 )

@@ -254,7 +254,9 @@ def _exchanges() -> None:
         _required("asked", Name(32)),
         sa.Column("imported", Name(32)),
         sa.Column("is_owed", sa.Boolean()),
+        sa.Column("unstored_at", sa.BigInteger()),
     )
+    _add_index("exchanges", "unstored", "unstored_at", where="unstored_at IS NOT NULL")
     _add_index("exchanges", "asked", "asked", "run_id")
     _add_index("exchanges", "imported", "imported", "run_id")
 

@@ -133,6 +133,20 @@ async def test_without_elicitation_the_run_stays_paused_for_its_own_user(api, co
         assert refunds[thread] == 1
 
 
+@pytest.mark.parametrize("replicas", ["sqlite"], indirect=True)
+async def test_an_equal_call_while_the_first_is_being_answered_is_a_new_one(api, connect):
+    def statuses():
+        return [run["status"] for run in api.get("/threads/twice/runs").json().get("data", ())]
+
+    async with connect() as client:
+        calls = []
+        for expected in ["running"], ["queued", "running"]:
+            calls.append(asyncio.create_task(say(client, "stall", thread_id="twice")))
+            await asyncio.to_thread(wait_until, lambda expected=expected: statuses() == expected, "the call's run")
+        ok(api.delete("/threads/twice"), 204)
+        assert all(result.is_error for result in await asyncio.gather(*calls))
+
+
 async def test_cancelling_a_call_cancels_its_run(api, connect):
     def status():
         return next((run["status"] for run in api.get("/threads/stalled/runs").json().get("data", ())), None)

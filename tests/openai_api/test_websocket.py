@@ -1,16 +1,22 @@
 """Responses over a WebSocket."""
 
+import asyncio
 import json
+import threading
 
 import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from tests.protocols.agents import support
+from tests.support.servers import wait_until
+from tests.support.service import ok
+from treadle import Agent
+from treadle.testing import ScriptedModel
 
-from .agents import PICK
+from .agents import PICK, sdk
 
-ENDINGS = ("response.completed", "error", "response.steer.failed", "response.steer.pending")
+ENDINGS = ("response.completed", "error", "response.steer.failed")
 
 
 def opened(api, **options):
@@ -58,12 +64,42 @@ def test_steering_starts_a_successor_with_the_same_settings(api):
         assert (text_of(successor), successor["response"]["instructions"]) == ("Heard a|*|b", "Be kind.")
 
 
-def test_steering_waits_for_a_calls_result(api):
+@pytest.mark.parametrize("asked", ["pick", "refund"])
+def test_steering_is_handed_back_while_a_call_waits(api, asked):
     with opened(api) as socket:
-        first = send(socket, input="pick", tools=[{"type": "function", **PICK}])["response"]["id"]
-        (needed,) = send(socket, "steer", previous_response_id=first, input="b")["required_input"]
-        successor = send(socket, input=[needed | {"output": "Monday"}], previous_response_id=first, tool_choice="none")
-        assert text_of(successor) == "Heard pick|*|Monday|b"
+        first = send(socket, input=asked, tools=[{"type": "function", **PICK}])["response"]
+        failed = send(socket, "steer", previous_response_id=first["id"], input="approve")
+    assert (failed["error"]["code"], failed["steer"]["input"]) == ("response_not_active", "approve")
+    assert ok(api.get(f"/runs/{first['treadle']['run_id']}"))["status"] == "paused"
+
+
+def test_steering_is_accepted_only_once_it_is_stored(api):
+    with opened(api) as socket:
+        first = send(socket, model="checked", input="a")["response"]["id"]
+        for text, kinds in ("secret", ["steer.failed"]), ("b", ["steer.accepted", "created"]):
+            socket.send(json.dumps({"type": "response.steer", "previous_response_id": first, "input": text}))
+            assert [json.loads(socket.recv(30))["type"].removeprefix("response.") for _ in kinds] == kinds
+
+
+def test_what_has_arrived_is_carried_out_after_the_socket_closes(serve):
+    go = threading.Event()
+
+    async def reply(request):
+        await asyncio.to_thread(go.wait, 30)
+        return "|".join(message.content for message in request.messages if message.role == "user")
+
+    api = serve(Agent(name="a", model=(model := ScriptedModel.answering(reply))))
+    with opened(api) as socket:
+        socket.send(json.dumps({"type": "response.create", "model": "a", "input": "a"}))
+        first = json.loads(socket.recv(30))["response"]["id"]
+        for text in "bc":
+            socket.send(json.dumps({"type": "response.steer", "previous_response_id": first, "input": text}))
+    go.set()
+    wait_until(lambda: len(model.requests) == 3, "both to be answered")
+    assert [each.content for each in model.requests[-1].messages] == ["a", "a", "b", "a|b", "c"]
+    with sdk(api) as openai:  # a client that has heard nothing sends it again
+        assert openai.responses.create(model="a", input="b", previous_response_id=first).output_text == "a|b"
+    assert len(model.requests) == 3
 
 
 def test_a_bad_message_leaves_the_connection_usable(api):

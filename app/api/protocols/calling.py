@@ -13,11 +13,12 @@ from ...core.errors import Conflict, NotFound
 from ...core.files import Attachment
 from ...core.messages import Message, Source
 from ...core.records import JsonObject, Record, is_name
-from ...core.runs import Run
+from ...core.runs import SUSPENDED, Run
 from ...service.admission import RunRequest
 from ...store.runs import StoredRun
 from ..deps import Caller
 from ..large_bodies import release_body
+from .replicas import dead_among
 from .tasks import started_task
 
 PAUSE_POLL_SECONDS = 0.3
@@ -36,7 +37,7 @@ NEWS = {
 async def start(me: Caller, request: RunRequest, *, joins_same: bool = False) -> Run:
     """On a busy thread the run takes its place in line. A paused run gives way, since its caller has moved on.
 
-    With `joins_same`, a request for just what the thread's run is doing is a retry, and gets that run.
+    With `joins_same`, a request for just what the thread's run is doing gets that run, if it has lost its first caller.
     """
     runs = me.runtime.runs
     try:
@@ -44,8 +45,9 @@ async def start(me: Caller, request: RunRequest, *, joins_same: bool = False) ->
     except Conflict as conflict:
         if not (active_id := conflict.extra.get("active_run_id")):
             raise
-        run = active = (await runs.get(me.owner, active_id)).run
-        if not (joins_same and _asks_for(request, active)):
+        stored = await runs.get(me.owner, active_id)
+        run = active = stored.run
+        if not (joins_same and _asks_for(request, active) and await _has_lost_its_caller(me, stored)):
             run = await runs.start(me.principal, replace(request, on_conflict="enqueue"))
             if active.status == "paused":
                 await runs.cancel(me.owner, active.id)
@@ -59,6 +61,13 @@ def _asks_for(request: RunRequest, run: Run) -> bool:
     else:
         is_same = run.input == request.input
     return is_same and run.agent == request.agent.name
+
+
+async def _has_lost_its_caller(me: Caller, stored: StoredRun) -> bool:
+    """A caller is told to come back when a run waits or moves, and is cut off when its replica dies."""
+    if stored.run.status in SUSPENDED or stored.epoch > 1:
+        return True
+    return stored.run.status == "running" and (not stored.worker or bool(await dead_among(me, [stored.worker])))
 
 
 async def turn_of(me: Caller, agent: str, run_id: str) -> StoredRun:

@@ -32,6 +32,11 @@ def as_object(value: object) -> JsonObject:
     return value if isinstance(value, dict) else {}
 
 
+def as_ignored(reasons: dict[str, str]) -> list[JsonObject]:
+    """What was sent and not taken, as clients are told of it."""
+    return [{"field": name, "reason": reasons[name]} for name in sorted(reasons)]
+
+
 def digest(*values: object) -> str:
     """What tells a repeat of these values from others."""
     return hashlib.sha256(to_json(values)).hexdigest()[:32]

@@ -8,8 +8,9 @@ from ...core.identity import OPERATOR, Principal
 from ...durable.periodic import PeriodicTask
 from ...service.feature import Feature
 from ...store import runs
+from ...store.exchanges import KEPT_FOR_RETRIES
 from .job import Erase
-from .retention import Retention
+from .retention import IDLE, UNSTORED, Retention
 
 if TYPE_CHECKING:
     from ...service.runtime import Runtime
@@ -22,8 +23,10 @@ class Erasure(Feature):
         super().__init__(runtime)
         self._job = Erase(runtime)
         self.programs = [self._job]
+        rules = [Retention(runtime, UNSTORED, KEPT_FOR_RETRIES, round_seconds=300)]
         if days := runtime.settings.thread_retention_days:
-            self.periodic = [PeriodicTask(Retention(runtime, timedelta(days=days)).sweep, retry_seconds=RETRY_SECONDS)]
+            rules.append(Retention(runtime, IDLE, timedelta(days=days), round_seconds=3600))
+        self.periodic = [PeriodicTask(each.sweep, retry_seconds=RETRY_SECONDS) for each in rules]
 
     async def begin(self, user_id: str | None, tenant: str | None) -> str:
         """Erase a user, or with no `user_id` a whole tenant. Once this returns, it will be done, whatever crashes."""

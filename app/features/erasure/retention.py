@@ -1,40 +1,49 @@
-"""Removing the threads that nobody has used for TREADLE_THREAD_RETENTION_DAYS."""
+"""Removing idle threads: any after TREADLE_THREAD_RETENTION_DAYS, and soon those that were not to be stored."""
 
+from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Select, bindparam, select
 
 from ...core.clock import clock
-from ...store.schema import threads
+from ...store.schema import exchanges, runs, threads
 from ...store.sql import micros
 
 if TYPE_CHECKING:
     from ...service.runtime import Runtime
 
-ROUND_SECONDS, BATCH = 3600, 200
+BATCH = 200
 
-_IDLE = (
+IDLE = (
     select(threads.c.uid, threads.c.owner, threads.c.id)
     .where(threads.c.updated_at < bindparam("since"), threads.c.uid > bindparam("after"))
     .order_by(threads.c.uid)
     .limit(bindparam("limit"))
 )
+UNSTORED = IDLE.where(
+    threads.c.uid.in_(
+        select(runs.c.thread_uid).where(runs.c.id == exchanges.c.run_id, exchanges.c.unstored_at < bindparam("since"))
+    )
+)
 
 
+@dataclass
 class Retention:
     """Every replica does this, and none minds the others."""
 
-    def __init__(self, runtime: "Runtime", period: timedelta) -> None:
-        self._runtime, self._period = runtime, period
+    runtime: "Runtime"
+    which: Select[Any]
+    period: timedelta
+    round_seconds: float
 
     async def sweep(self) -> float:
-        since, after = clock.now() - self._period, ""
+        since, after = clock.now() - self.period, ""
         while True:
-            async with self._runtime.database.read() as db:
-                rows = await db.all(_IDLE, since=micros(since), after=after, limit=BATCH)
+            async with self.runtime.database.read() as db:
+                rows = await db.all(self.which, since=micros(since), after=after, limit=BATCH)
             for row in rows:
-                await self._runtime.runs.delete_thread_if_idle(row.owner, row.id, since)
+                await self.runtime.runs.delete_thread_if_idle(row.owner, row.id, since)
             if len(rows) < BATCH:
-                return min(ROUND_SECONDS, self._period.total_seconds())
+                return min(self.round_seconds, self.period.total_seconds())
             after = rows[-1].uid

@@ -17,6 +17,7 @@ from ....core.runs import Run, RunError
 from ...deps import Caller
 from ...sse import event_stream
 from ..pauses import pause_id
+from ..sent import as_ignored
 from ..streams import CHUNKS, Frames, Kind
 from .answering import TurnAnswer
 
@@ -99,8 +100,8 @@ class Translator(ABC):
 
     async def _frames(self, batches: AsyncIterator[list[Entry]]) -> AsyncIterator[bytes]:
         self.begin([entry.event().data for entry in self.answer.past if entry.type in RECALLED])
-        if ignored := [{"field": name, "reason": reason} for name, reason in self.answer.ignored.items()]:
-            self.tell_ignored(ignored)
+        if self.answer.ignored:
+            self.tell_ignored(as_ignored(self.answer.ignored))
         yield self._out.take()
         is_news = False
         async for entries in batches:

@@ -70,7 +70,7 @@ class McpCall:
             request = await tools.request_for(me, self.agent, arguments)
             request.key = me.key(self.key, params.model_copy(update={"meta": None}))
             request.also_store = self.session.remember if self.session.id else None
-            run = await calling.start(me, request, joins_same=True)
+            run = await calling.start(me, request, joins_same=not self.key)
         if self.session.id and self.session.remembered != run.id:
             async with me.runtime.database.transaction() as db:
                 await self.session.remember(db, run)

@@ -14,18 +14,25 @@ from ....store import exchanges
 from ....store.database import Session
 from ....store.exchanges import Exchange
 from ...deps import Caller
+from .ask import SentLimit
 
 Pace = Literal["words", "messages", "end"]
 """When text is told: as it is written, as each message is stored, or only once the run has ended."""
 
 CONTINUABLE = "treadle.continuable"
 """The ASGI scope's key for the ids of responses that its connection may go on from, though they were not stored."""
+UNHEARD = "treadle.unheard"
+"""And the key that is true if the connection has closed, so that the answer is owed from the start."""
 
 
 class AnswerDetails(Record):
     model: str
     created_at: datetime = Field(default_factory=now)
     pace: Pace = "words"
+    replica: str | None = None  # the worker whose connection waits for the answer
+    is_stored: bool = True
+    limit: SentLimit | None = None
+    ignored: dict[str, str] = Field(default_factory=dict)
     must_call: bool = False
     one_call: bool = False
     spent: Usage | None = None  # by the run before this answer
@@ -64,8 +71,8 @@ async def stored_response(me: Caller, response_id: str, field: str | None = None
     async with me.runtime.database.read() as db:
         exchange = await exchange_named(db, me.owner, response_id.removeprefix("resp_"))
     answer = Answer.of(exchange) if exchange else None
-    echo = answer.details.echo if answer else None
-    if answer and echo is not None and (echo.get("store", True) or response_id in me.request.get(CONTINUABLE, ())):
+    is_continuable = response_id in me.request.get(CONTINUABLE, ())
+    if answer and answer.details.echo is not None and (answer.details.is_stored or is_continuable):
         return answer
     detail = f"There is no stored response {response_id[:80]!r}."
     if field:

@@ -3,42 +3,37 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
-from functools import cached_property, partial
+from functools import partial
 from itertools import takewhile
 
 from ....agent.hooks import hooks_of
 from ....agent.runnable import Runnable
 from ....agent.spec import AgentSpec
-from ....core.errors import Conflict, NotFound, TreadleError
-from ....core.log import EPOCH
+from ....core.errors import Conflict, NotFound, TooMany, TreadleError
 from ....core.messages import Message
-from ....core.records import new_id, now
+from ....core.records import new_id
 from ....core.runs import FINISHED, Decision, Run, RunOptions
 from ....service.admission import RunRequest
 from ....service.agents import choose_agent
 from ....service.runs import Continuation
 from ....service.sizes import check_text
 from ....service.threads import Revision
-from ....store import exchanges, idempotency, runs
+from ....store import exchanges, idempotency
 from ....store.database import Session
 from ....store.exchanges import Exchange
-from ....store.idempotency import IdempotencyKey
 from ....store.runs import StoredRun
+from ....store.sql import micros
 from ....store.threads import StoredThread
 from ...deps import Caller
 from ...large_bodies import release_body
 from ..pauses import decisions_in
-from ..sent import digest
-from .answer import Answer, AnswerDetails, Pace, exchange_named
+from .answer import UNHEARD, Answer, AnswerDetails, Pace
 from .ask import Ask
 from .errors import invalid
 from .history import SentHistory, StartingPoint
 from .importing import THREAD_METADATA, Import
 from .pauses import asked_of_user
-
-RETRY_WINDOW = timedelta(minutes=1)  # for this long after a run's end, an SDK's own retry gets that run's answer
-CUT_WINDOW = timedelta(hours=1)  # for this long, asking again gets an answer that was cut off
+from .repeats import Repeats
 
 
 class _Repeated(Exception):
@@ -61,9 +56,12 @@ async def answer_to(me: Caller, ask: Ask, token: str | None) -> Answer:
     check_text(me.runtime.settings, "The request's settings", ask.echo)
     if not isinstance(agent, AgentSpec):
         ask.options.tools = None  # a workflow has none to choose among
+        if ask.limit:
+            ask.ignored[ask.limit.field], ask.limit = "A workflow sets its own limits.", None
     elif None not in (limits := (ask.options.tool_call_limit, agent.tool_call_limit)):
         ask.options.tool_call_limit = min(limit or 0 for limit in limits)
-    answer = await _Answering(me, agent, ask, SentHistory(me, ask), token).answer()
+    history = SentHistory(me, ask)
+    answer = await _Answering(me, agent, ask, history, Repeats(me, agent, history, token)).answer()
     ask.items.clear()
     await release_body(me.request.scope)  # the response may not start until the run has ended
     return answer
@@ -75,10 +73,10 @@ class _Answering:
     agent: Runnable
     ask: Ask
     history: SentHistory
-    token: str | None
+    repeats: Repeats
 
     async def answer(self) -> Answer:
-        if earlier := await self._earlier():
+        if earlier := await self.repeats.earlier_answer():
             return earlier
         try:
             try:
@@ -87,59 +85,9 @@ class _Answering:
                 return await self._go_on(await self.history.starting_point())
         except _Repeated:
             return await self.answer()
-
-    # Repeats
-
-    @cached_property
-    def _request(self) -> str:
-        ask = self.ask
-        return digest(self.history.context, ask.options, ask.must_call, ask.one_call, ask.metadata, ask.echo)
-
-    @cached_property
-    def _key(self) -> IdempotencyKey | None:
-        return IdempotencyKey(self.token, digest(self.history.whole, self._request)) if self.token else None
-
-    async def _earlier(self) -> Answer | None:
-        """The answer to an earlier request that this one repeats. Equal requests are otherwise separate."""
-        me = self.me
-        async with me.runtime.database.read() as db:
-            if not (exchange := await (self._with_same_key(db) if self._key else self._with_same_content(db))):
-                return None
-            stored = await runs.get(db, me.owner, exchange.run_id)
-        age = now() - (stored.run.finished_at or now())
-        if not self._key and (age > CUT_WINDOW or stored.run.status in ("failed", "cancelled")):
-            return None
-        if await self._was_cut(exchange, stored):
-            async with me.runtime.database.transaction() as db:
-                await exchanges.set_owed(db, exchange.run_id, exchange.position, False)
-            return Answer.of(exchange._replace(is_owed=False))
-        is_retry = age < RETRY_WINDOW and me.request.headers.get("x-stainless-retry-count", "0") != "0"
-        return Answer.of(exchange) if self._key or is_retry else None
-
-    async def _with_same_key(self, db: Session) -> Exchange | None:
-        if not (name := await idempotency.recall(db, self.me.owner, self._key)):
-            return None
-        if exchange := await exchange_named(db, self.me.owner, name):
-            return exchange
-        raise NotFound("The answer to this Idempotency-Key has been deleted.", code="response_not_found")
-
-    async def _with_same_content(self, db: Session) -> Exchange | None:
-        found = await exchanges.that_asked(db, self.me.owner, self.history.whole, 1)
-        return next((each for each in found if Answer.of(each).details.request == self._request), None)
-
-    async def _was_cut(self, exchange: Exchange, stored: StoredRun) -> bool:
-        """A replica that is killed records nothing. Then the signs are a recovery, or a call left open elsewhere."""
-        if exchange.is_owed is not None:
-            return bool(exchange.is_owed)
-        if stored.run.status == "running" and stored.worker != self.me.runtime.worker.id and _has_acted(stored):
-            return True
-        if stored.epoch <= exchange.position // EPOCH + 1:
-            return False
-        log = await self.me.runtime.runs.lasting_events(exchange.run_id)
-        resumed = (each for each in log if each.type == "execution_resumed" and each.position > exchange.position)
-        return any(each.event().data["reason"] == "recovered" for each in resumed)
-
-    # New answers
+        except (TooMany, Conflict):
+            await self.repeats.note_refusal()
+            raise
 
     def _details(self, point: StartingPoint) -> AnswerDetails:
         ask = self.ask
@@ -150,7 +98,11 @@ class _Answering:
             one_call=ask.one_call,
             echo=ask.echo,
             context=self.history.context,
-            request=self._request,
+            request=self.repeats.request,
+            replica=None if ask.is_background else self.me.runtime.worker.id,
+            is_stored=ask.is_stored,
+            limit=ask.limit,
+            ignored=ask.ignored,
             is_plain=point.is_plain,
         )
 
@@ -167,9 +119,11 @@ class _Answering:
         self, details: AnswerDetails, imported: str | None, db: Session, run: Run, position: int = 0
     ) -> None:
         owner, text = self.me.owner, details.model_dump_json(exclude_none=True)
-        if await idempotency.reserve(db, owner, self._key, Answer(run.id, position, details).name):
+        if await idempotency.reserve(db, owner, self.repeats.key, Answer(run.id, position, details).name):
             raise _Repeated
-        await exchanges.insert(db, Exchange(run.id, position, owner, text, self.history.whole, imported, None))
+        is_owed, unstored_at = self.me.request.get(UNHEARD) or None, None if details.is_stored else micros()
+        exchange = Exchange(run.id, position, owner, text, self.history.whole, imported, is_owed, unstored_at)
+        await exchanges.insert(db, exchange)
 
     async def _go_on(self, point: StartingPoint) -> Answer:
         if point.run and (answer := await self._continue(point, point.run)):
@@ -190,6 +144,8 @@ class _Answering:
         answered = decisions_in(others[0].text, asked_of_user(pause)) if is_reply else None
         details = self._details(point).model_copy(update={"spent": told.run.usage})
         record = partial(self._record, details, None)
+        if point.is_stored != self.ask.is_stored and (answered or (point.is_current and self._must_continue(point))):
+            raise invalid("store", "it must be the same as in the request whose run this one continues.")
 
         if not point.is_current:
             if answered and stored.run.agent == self.agent.name:
@@ -204,7 +160,7 @@ class _Answering:
         if len(others) > 1 or (others and others[0].role != "user") or not self._fits(point, stored):
             return None
 
-        importing = Import(me, self.agent, self.ask.field_name)
+        importing = Import(me, self.agent, self.ask)
         waiting = {call.tool_call_id: call for call in pause.pending}
         decisions, message = answered or [], None
         for item in results:
@@ -220,28 +176,35 @@ class _Answering:
         _, position = await me.runtime.runs.resume(me.principal, stored.run.id, continuation)
         return Answer(stored.run.id, position, details)
 
+    def _must_continue(self, point: StartingPoint) -> bool:
+        """A new run could not take over a workflow, or the decision on a call."""
+        return not isinstance(self.agent, AgentSpec) or any(call.kind != "client_tool" for call in point.pending)
+
     def _fits(self, point: StartingPoint, stored: StoredRun) -> bool:
-        """A run keeps its settings. A request with others gets a new run, unless that would lose a decision."""
+        """A run keeps its settings. A request with others gets a new run, where it can."""
         if stored.run.agent != self.agent.name:
             return False
-        if not isinstance(self.agent, AgentSpec) or any(call.kind != "client_tool" for call in point.pending):
+        if self._must_continue(point):
             return True
         config, ask = stored.state.config, self.ask
         has_same_options = all(config[name] == ask.options[name] for name in RunOptions.model_fields)
         has_files = any(item.files for item in point.rest if item.role == "tool")
-        return has_same_options and config.instructions == ask.instructions and not has_files
+        kept = config.instructions, config.max_output_tokens, point.is_stored
+        return has_same_options and kept == (ask.instructions, ask.max_output_tokens, ask.is_stored) and not has_files
 
     async def _start(self, point: StartingPoint) -> Answer:
-        me, importing = self.me, Import(self.me, self.agent, self.ask.field_name)
+        me, importing = self.me, Import(self.me, self.agent, self.ask)
         question = await importing.message(point.rest[-1]) if point.rest and point.rest[-1].role == "user" else None
         earlier = point.rest[:-1] if question else point.rest
         async with importing.messages(point, earlier) as added:
             thread = point.thread
-            if not thread or (thread.thread.message_count == point.count and not thread.thread.active_run_id):
+            is_free = thread and thread.thread.message_count == point.count and not thread.thread.active_run_id
+            # A thread is deleted whole, so it never has both a request that is to be stored and one that is not.
+            if not thread or (is_free and point.is_stored == self.ask.is_stored):
                 return await self._run(point, thread, added, question)
             branch = await me.runtime.threads.branch(thread, point.count, added)
             try:
-                return await self._run(point, branch, added, question, is_stored=True)
+                return await self._run(point, branch, added, question, is_added=True)
             except (TreadleError, _Repeated):
                 with suppress(TreadleError):
                     await me.runtime.runs.delete_thread(me.owner, branch.thread.id)
@@ -254,13 +217,13 @@ class _Answering:
         added: Sequence[Message],
         question: Message | None,
         *,
-        is_stored: bool = False,
+        is_added: bool = False,
     ) -> Answer:
-        unstored = () if is_stored else added
+        to_add = () if is_added else added
         ask, details, imported = self.ask, self._details(point), None
         if len(ask.items) - len(point.rest) < self.history.answered:
             unanswered = sum(1 for _ in takewhile(lambda message: message.role == "user", reversed(added)))
-            details.imported_count = (thread.thread.message_count if thread else 0) + len(unstored) - unanswered
+            details.imported_count = (thread.thread.message_count if thread else 0) + len(to_add) - unanswered
             imported = self.history.answered_digest
         request = RunRequest(
             agent=self.agent,
@@ -270,14 +233,10 @@ class _Answering:
             thread_metadata=THREAD_METADATA,
             options=ask.options,
             instructions=ask.instructions,
+            max_output_tokens=ask.max_output_tokens,
             metadata=ask.metadata,
             streamed=ask.is_streamed and details.pace == "words",
-            revision=Revision(thread, added=unstored),
+            revision=Revision(thread, added=to_add),
             also_store=partial(self._record, details, imported),
         )
         return Answer((await self.me.runtime.runs.start(self.me.principal, request)).id, 0, details)
-
-
-def _has_acted(stored: StoredRun) -> bool:
-    progress = stored.state.progress
-    return bool(progress.started_calls or stored.run.total_tool_calls)

@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 CALLERS_WORDS = "The caller's application adds the following. Where it conflicts with the above, the above holds:\n"
 MUST_CALL = "Answer by calling one of these tools, and not in text: {names}."
+AGENT_DECIDES = "The agent's definition decides this."
 _JSON_NAMES: dict[type, str] = {str: "a string", list: "an array", dict: "an object"}
 
 
@@ -34,6 +35,13 @@ class Item(NamedTuple):
     call_id: str = ""  # that a tool's result answers
 
 
+class SentLimit(NamedTuple):
+    """On the tokens of the answer."""
+
+    field: str
+    tokens: int
+
+
 @dataclass
 class Ask:
     model: str
@@ -42,6 +50,8 @@ class Ask:
     system: list[str] = field(default_factory=list)
     previous_id: str | None = None  # the response that `items` come after
     compacted: str | None = None  # or the compaction
+    replaced: set[str] = field(default_factory=set)  # the user's texts that an item's reference stands for
+    limit: SentLimit | None = None
     options: RunOptions = field(default_factory=RunOptions)
     must_call: bool = False
     one_call: bool = False
@@ -49,6 +59,8 @@ class Ask:
     user: str | None = None
     is_streamed: bool = False
     is_background: bool = False
+    is_stored: bool = True
+    ignored: dict[str, str] = field(default_factory=dict)  # the fields that have no effect, each with the reason
     echo: JsonObject | None = None  # what a response says of its request, beyond the defaults
 
     def add(self, item: Item) -> None:
@@ -58,6 +70,15 @@ class Ask:
             self.items[-1] = Item("assistant", text, calls=last.calls + item.calls)
         else:
             self.items.append(item)
+
+    def limit_output(self, field: str, tokens: int | None) -> None:
+        """Some clients send 0 or -1 for no limit."""
+        if tokens and tokens > 0:
+            self.limit = SentLimit(field, tokens)
+
+    @property
+    def max_output_tokens(self) -> int | None:
+        return self.limit.tokens if self.limit else None
 
     @property
     def instructions(self) -> str | None:
@@ -71,10 +92,11 @@ class Ask:
 class OpenAIBody(Body):
     """The fields that both formats have. A null is the same as leaving a field out."""
 
-    # The agent's definition decides these, or they are hints that change no answer.
-    tolerated: ClassVar[frozenset[str]] = frozenset(
-        {"top_k", "min_p", "repetition_penalty", "seed", "prompt_cache_options", "prompt_cache_retention"}
-    )
+    # Many clients always send these, and many models refuse them. They are accepted, and named as ignored.
+    without_effect: ClassVar[set[str]] = {
+        *("temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty"),
+        *("seed", "service_tier", "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"),
+    }
     # Each is taken only with a value that asks for nothing.
     unsupported: ClassVar[dict[str, tuple[Any, ...]]] = {"top_logprobs": (0,), "moderation": ()}
 
@@ -88,19 +110,25 @@ class OpenAIBody(Body):
     user: str | None = None
     safety_identifier: str | None = None
     prompt_cache_key: str | None = None
-    service_tier: str = "default"
     stream_options: JsonObject = Field(default_factory=dict)
     temperature: float = 1
     top_p: float = 1
     presence_penalty: float = 0
     frequency_penalty: float = 0
+    top_k: Any = None
+    min_p: Any = None
+    repetition_penalty: Any = None
+    seed: Any = None
+    service_tier: Any = None
+    prompt_cache_options: Any = None
+    prompt_cache_retention: Any = None
 
     @model_validator(mode="before")
     @classmethod
     def _drop_what_asks_nothing(cls, body: Any) -> Any:
         if not isinstance(body, dict):
             return body
-        given = {name: value for name, value in body.items() if value is not None and name not in cls.tolerated}
+        given = {name: value for name, value in body.items() if value is not None}
         for name in given.keys() & cls.unsupported.keys():
             if (value := given.pop(name)) not in cls.unsupported[name]:
                 why = f"an agent cannot honour {str(value)[:80]}. Leave this field out."
@@ -110,7 +138,8 @@ class OpenAIBody(Body):
         return given
 
     def new_ask(self, field_name: str) -> Ask:
-        ask = Ask(self.model, field_name, metadata=self.metadata, is_streamed=self.stream)
+        ask = Ask(self.model, field_name, metadata=self.metadata, is_streamed=self.stream, is_stored=self.store)
+        ask.ignored = dict.fromkeys(self.model_fields_set & self.without_effect, AGENT_DECIDES)
         ask.user, ask.one_call = self.safety_identifier or self.user, not self.parallel_tool_calls
         tools = [_tool(tool, f"tools.{index}") for index, tool in enumerate(self.tools)]
         mode, names = _choice(self.tool_choice)
@@ -217,6 +246,8 @@ def add_message(ask: Ask, message: JsonObject, where: str, calls: tuple[SentCall
     text, files = read_content(message.get("content"), f"{where}.content")
     if files and role != "user":
         raise invalid(f"{where}.content", "only a user's message or a tool's result can hold files.")
+    if message.get("name"):
+        ask.ignored[f"{ask.field_name}.name"] = "The model is not told who wrote a message."
     if role in ("user", "assistant"):
         ask.add(Item(role, text, files, calls))
     elif role in ("system", "developer"):

@@ -9,9 +9,7 @@ from .ask import Ask, Item, OpenAIBody, SentCall, add_message, output_schema, re
 
 
 class ChatBody(OpenAIBody):
-    tolerated = OpenAIBody.tolerated | {
-        *("max_tokens", "max_completion_tokens", "logit_bias", "reasoning_effort", "verbosity", "prediction")
-    }
+    without_effect = OpenAIBody.without_effect | {"logit_bias", "reasoning_effort", "verbosity", "prediction"}
     unsupported = OpenAIBody.unsupported | {
         "n": (1,),
         "logprobs": (False,),
@@ -23,9 +21,17 @@ class ChatBody(OpenAIBody):
 
     messages: list[Any] = Field(min_length=1)
     response_format: JsonObject = Field(default_factory=dict)
+    max_tokens: int | None = None
+    max_completion_tokens: int | None = None
+    logit_bias: Any = None
+    reasoning_effort: Any = None
+    verbosity: Any = None
+    prediction: Any = None
 
     def ask(self) -> Ask:
         ask = self.new_ask("messages")
+        ask.limit_output("max_tokens", self.max_tokens)
+        ask.limit_output("max_completion_tokens", self.max_completion_tokens)
         ask.options.output_schema = output_schema(self.response_format, "response_format")
         for index, each in enumerate(self.messages):
             message = typed(each, dict, where := f"messages.{index}")

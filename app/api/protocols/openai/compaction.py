@@ -3,6 +3,7 @@
 from ....core.messages import Thread, Usage
 from ....core.records import JsonObject, new_id, now
 from ...deps import Caller
+from ..sent import as_ignored
 from .answering import chosen_model
 from .ask import Ask
 from .errors import invalid
@@ -12,7 +13,9 @@ from .responses_output import usage_object
 
 
 async def compact(me: Caller, ask: Ask) -> JsonObject:
-    importing = Import(me, await chosen_model(me, ask.model), ask.field_name)
+    if not ask.is_stored:
+        raise invalid("store", "a compacted history must be stored, since the item only names it.")
+    importing = Import(me, await chosen_model(me, ask.model), ask)
     point = await SentHistory(me, ask).starting_point()
     if not (point.thread or point.rest):
         raise invalid(ask.field_name, "there is nothing to compact.")
@@ -38,4 +41,5 @@ async def compact(me: Caller, ask: Ask) -> JsonObject:
         "created_at": int(now().timestamp()),
         "output": [*system, item],
         "usage": usage_object(Usage()),
+        "treadle": {"ignored": as_ignored(ask.ignored)},
     }

@@ -32,6 +32,7 @@ class StartingPoint:
     thread: StoredThread | None = None
     count: int = 0  # the thread's messages up to there
     is_plain: bool = True  # no run has added to them
+    is_stored: bool = True  # the thread is kept
     run: StoredRun | None = None  # that paused there
     told: Retelling | None = None  # of that pause
     is_current: bool = False  # the run still stands at it
@@ -99,7 +100,8 @@ class SentHistory:
                     if not (details.is_plain or details.context == self.context):
                         continue
                     if thread := await threads.by_uid(db, (await runs.get(db, owner, exchange.run_id)).thread_uid):
-                        return StartingPoint(ask.items[end:], thread, details.imported_count, details.is_plain)
+                        count = details.imported_count
+                        return StartingPoint(ask.items[end:], thread, count, details.is_plain, details.is_stored)
         if ask.previous_id is not None:
             return await self._after_previous(ask.previous_id)
         return await self._after_compaction(ask.compacted) if ask.compacted is not None else StartingPoint(ask.items)
@@ -131,7 +133,12 @@ class SentHistory:
         log = await told.recall()
         if not told.run:
             raise Conflict("previous_response_id: that response has not ended yet.", code="response_in_progress")
-        return await self._after(told, log[-1].position, self.ask.items)
+        point = await self._after(told, log[-1].position, self.ask.items)
+        if self.ask.replaced and point.thread:
+            held = await self.me.runtime.threads.between(point.thread, 1, point.count)
+            if self.ask.replaced - {message.content for message in held}:
+                self.ask.ignored["input"] = "A message before an item_reference is not in that item's conversation."
+        return point
 
     async def _after_compaction(self, token: str) -> StartingPoint:
         thread_id, _, count = token.partition(":")
@@ -149,7 +156,7 @@ class SentHistory:
         if not thread:
             raise NotFound.of("thread", stored.run.thread_id)
         progress = stored.state.progress
-        point = StartingPoint(rest, thread, progress.last_sequence, is_plain=False)
+        point = StartingPoint(rest, thread, progress.last_sequence, is_plain=False, is_stored=told.details.is_stored)
         if not told.run.pause:
             point.count = await self._before_next_question(thread, point.count)
             return point

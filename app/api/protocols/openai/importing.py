@@ -12,7 +12,7 @@ from ....service.sizes import check_text
 from ....store.threads import UNLISTED
 from ...bodies import UserMessage
 from ...deps import Caller
-from .ask import Item
+from .ask import Ask, Item
 from .errors import invalid
 from .history import StartingPoint
 
@@ -24,7 +24,7 @@ THREAD_METADATA = {UNLISTED: "openai"}
 class Import:
     me: Caller
     agent: Runnable
-    field_name: str
+    ask: Ask
 
     async def message(self, item: Item) -> Message:
         """With the text and files of an item, within the limits."""
@@ -32,11 +32,11 @@ class Import:
             files = [file.attachment() for file in item.files]
             return await UserMessage(content=item.text, attachments=files).build(self.me)
         except (InvalidRequest, TooLarge, NotFound) as error:
-            raise type(error)(f"{self.field_name}: {error.detail}", code=error.code) from None
+            raise type(error)(f"{self.ask.field_name}: {error.detail}", code=error.code) from None
 
     def unknown_call(self, item: Item) -> InvalidRequest:
         why = f"no call {item.call_id[:80]!r} waits for a result at that point."
-        return invalid(self.field_name, why, "unknown_tool_call")
+        return invalid(self.ask.field_name, why, "unknown_tool_call")
 
     @asynccontextmanager
     async def messages(
@@ -44,7 +44,7 @@ class Import:
     ) -> AsyncIterator[list[Message]]:
         """What the items add at that point, guarded and with their files stored. A question may follow them."""
         if len(items) > MAX_ITEMS:
-            raise TooLarge(f"{self.field_name}: at most {MAX_ITEMS} messages can be new. Send only the end.")
+            raise TooLarge(f"{self.ask.field_name}: at most {MAX_ITEMS} messages can be new. Send only the end.")
         own = [call for call in point.pending if call.kind == "client_tool"]
         waiting = {call.tool_call_id: ToolCall(id=call.tool_call_id, name=call.tool_name) for call in own}
         made: list[Message] = []
@@ -57,7 +57,7 @@ class Import:
             made += _without_results(waiting)
             if item.role == "assistant":
                 waiting = {call.id: _tool_call(call.name, call.arguments) for call in item.calls}
-                check_text(self.me.runtime.settings, self.field_name, item.text + "".join(map("".join, item.calls)))
+                check_text(self.me.runtime.settings, self.ask.field_name, item.text + "".join(map("".join, item.calls)))
                 if item.text or waiting:
                     made.append(Message(role="assistant", content=item.text, tool_calls=list(waiting.values())))
                 continue
@@ -69,7 +69,7 @@ class Import:
             yield ready
 
     async def _result(self, call: ToolCall, item: Item) -> Message:
-        check_text(self.me.runtime.settings, self.field_name, item.text)
+        check_text(self.me.runtime.settings, self.ask.field_name, item.text)
         result = Message.answering(call, item.text, outcome="succeeded")
         if item.files:
             sent = await self.message(item)
@@ -86,9 +86,13 @@ class Import:
             ]
         except (InvalidRequest, TooLarge) as error:
             # Clients keep a message that was refused. It must not bar those after it.
-            if error.code == "empty_message" or (is_unanswered and error.code != "remote_file"):
+            if error.code == "empty_message":
                 return []
-            raise
+            if not is_unanswered or error.code == "remote_file":
+                raise
+            why = error.detail.removeprefix(f"{self.ask.field_name}: ")
+            self.ask.ignored[self.ask.field_name] = f"A message was left out. {why}"
+            return []
 
 
 def _tool_call(name: str, arguments: str) -> ToolCall:

@@ -5,7 +5,18 @@ from typing import Any, Literal
 from pydantic import Field
 
 from ....core.records import JsonObject
-from .ask import Ask, Item, OpenAIBody, add_message, output_schema, read_call, read_content, typed, unwrapped
+from .ask import (
+    AGENT_DECIDES,
+    Ask,
+    Item,
+    OpenAIBody,
+    add_message,
+    output_schema,
+    read_call,
+    read_content,
+    typed,
+    unwrapped,
+)
 from .errors import invalid
 
 EVENTS = "treadle:events"
@@ -19,7 +30,7 @@ ECHOED = {
 
 
 class ResponsesBody(OpenAIBody):
-    tolerated = OpenAIBody.tolerated | {"reasoning", "context_management"}
+    without_effect = OpenAIBody.without_effect | {"reasoning", "context_management", "truncation"}
     unsupported = OpenAIBody.unsupported | dict.fromkeys(["conversation", "prompt"], ())
 
     input: list[Any] | str = Field(default_factory=list)
@@ -31,6 +42,8 @@ class ResponsesBody(OpenAIBody):
     truncation: Literal["auto", "disabled"] = "disabled"
     max_output_tokens: int | None = None
     max_tool_calls: int | None = Field(default=None, ge=0)
+    reasoning: Any = None
+    context_management: Any = None
 
     def ask(self) -> Ask:
         if self.background and not self.store:
@@ -41,6 +54,11 @@ class ResponsesBody(OpenAIBody):
         ask.previous_id, ask.is_background = self.previous_response_id, self.background
         ask.options.output_schema = output_schema(self.text.get("format") or {}, "text.format")
         ask.options.tool_call_limit = self.max_tool_calls
+        ask.limit_output("max_output_tokens", self.max_output_tokens)
+        if self.text.get("verbosity"):
+            ask.ignored["text.verbosity"] = AGENT_DECIDES
+        if set(self.include) - {EVENTS}:
+            ask.ignored["include"] = f"Only {EVENTS} adds anything."
         ask.system += filter(None, [self.instructions])
         items = [{"role": "user", "content": self.input}] if isinstance(self.input, str) else self.input
         for index, each in enumerate(items):
@@ -82,6 +100,7 @@ def _add_item(ask: Ask, item: JsonObject, where: str) -> None:
             pass  # the thread has its own
         case "item_reference":  # it stands for its response, and so for all that came before
             response = typed(item.get("id"), str, f"{where}.id").partition("_")[2].rpartition("_")[0]
+            ask.replaced |= {each.text for each in ask.items if each.role == "user"}
             ask.previous_id, ask.compacted, ask.items = f"resp_{response}", None, []
         case "compaction":
             ask.compacted = typed(item.get("encrypted_content"), str, f"{where}.encrypted_content")

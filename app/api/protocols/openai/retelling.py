@@ -17,6 +17,7 @@ from ....core.runs import PendingCall, Run
 from ....store import exchanges
 from ...deps import Caller
 from ..addresses import own_address, url_of
+from ..sent import as_ignored
 from ..streams import CHUNKS, Kind
 from ..tasks import started_task
 from .answer import Answer
@@ -61,6 +62,7 @@ class Retelling:
         self.events: list[JsonObject] = []
         self.tasks: list[JsonObject] = []
         self.files: list[JsonObject] = []
+        self.ignored = dict(answer.details.ignored)
         self.run: Run | None = None  # as it paused or ended
         self.ending: Entry | None = None
         self.error: TreadleError | None = None
@@ -125,6 +127,7 @@ class Retelling:
             "files": self.files,
             "tasks": self.tasks,
             "events": self.events,
+            "ignored": as_ignored(self.ignored),
         }
 
     def _url(self, path: str) -> str:
@@ -151,7 +154,7 @@ class Retelling:
             self.error = Unavailable(detail, code="stream_interrupted", retry_after=1, run_id=self.answer.run_id)
         if self.error and self.error.code in ("stream_interrupted", "answer_retracted"):
             async with self.me.runtime.database.transaction() as db:
-                await exchanges.set_owed(db, self.answer.run_id, self.answer.position, True)
+                await exchanges.owe(db, self.answer.run_id, self.answer.position)
 
     async def wait(self) -> None:
         async for _ in self.follow():
@@ -200,6 +203,9 @@ class Retelling:
         if message.role != "assistant":
             return
         self._sources = message.sources
+        limit, usage = self.details.limit, message.metrics and message.metrics.usage
+        if limit and usage and usage.completion_tokens > limit.tokens:
+            self.ignored[limit.field] = "The agent needed more for one of its replies."
         if self.details.pace == "end":
             return
         if message.content and not self._draft:

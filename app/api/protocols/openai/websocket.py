@@ -8,12 +8,13 @@ from typing import Any
 
 from fastapi import WebSocket, WebSocketDisconnect
 from starlette.types import Message
+from starlette.websockets import WebSocketState
 
 from ....core.encoding import from_json, to_json, to_json_text
 from ....core.errors import InvalidRequest, TooLarge, TreadleError
 from ....core.records import JsonObject, new_id
 from ...json_body import HISTORY_FACTOR, has_more_values
-from .answer import CONTINUABLE
+from .answer import CONTINUABLE, UNHEARD
 from .errors import error_object
 
 MAX_WAITING = 8  # messages, behind the one that is being answered
@@ -28,34 +29,34 @@ async def serve(socket: WebSocket) -> None:
         await socket.close()  # which refuses the handshake
         return
     await socket.accept()
-    waiting: asyncio.Queue[str | bytes] = asyncio.Queue(MAX_WAITING)
-
-    async def listen() -> None:
-        while (message := await socket.receive())["type"] == "websocket.receive":
-            await waiting.put(message.get("text") or message.get("bytes") or "")
-        answering.cancel()  # the run goes on
-
-    async def answer() -> None:
-        with suppress(WebSocketDisconnect):
-            while True:
-                await connection.handle(await waiting.get())
-        listening.cancel()
-
     async with asyncio.TaskGroup() as tasks:
-        listening, answering = tasks.create_task(listen()), tasks.create_task(answer())
+        tasks.create_task(connection.listen())
+        tasks.create_task(connection.answer())
 
 
 class _Connection:
-    """Answers one message at a time."""
+    """Answers one message at a time. As with any request, closing the connection stops nothing that has arrived."""
 
     def __init__(self, socket: WebSocket) -> None:
         self._socket = socket
+        self._waiting: asyncio.Queue[str | bytes | None] = asyncio.Queue(MAX_WAITING)  # `None` comes last
+        self._closed = asyncio.Event()
         self._continuable: deque[str] = deque(maxlen=MAX_REMEMBERED)
         self._settings: JsonObject = {}  # of the last response
         self._last: JsonObject = {}
-        self._steering: list[Any] = []  # input that waits for the results of the last response's calls
+        self._steerable: deque[str] = deque(maxlen=MAX_REMEMBERED)  # the last that was created, and its successors
 
-    async def handle(self, data: str | bytes) -> None:
+    async def listen(self) -> None:
+        while (message := await self._socket.receive())["type"] == "websocket.receive":
+            await self._waiting.put(message.get("text") or message.get("bytes") or "")
+        self._closed.set()
+        await self._waiting.put(None)
+
+    async def answer(self) -> None:
+        while (data := await self._waiting.get()) is not None:
+            await self._handle(data)
+
+    async def _handle(self, data: str | bytes) -> None:
         try:
             event = await self._parse(data.encode() if isinstance(data, str) else data)
             match event.pop("type", None):
@@ -80,56 +81,62 @@ class _Connection:
         raise InvalidRequest("A message must be a JSON object.", code="invalid_json")
 
     async def _create(self, body: JsonObject) -> None:
-        previous = body.get("previous_response_id")
-        is_steered = bool(self._steering) and previous == self._last.get("id")
-        if is_steered:
-            body["input"] = [*_items(body.get("input")), *self._steering]
+        self._steerable.clear()
         if refusal := await self.request("POST", "responses", to_json(body | {"stream": True}), self._pass_on):
-            if previous in self._continuable:  # as the standard has it, a chain ends where a request fails
+            # As the standard has it, a chain ends where a request fails.
+            if (previous := body.get("previous_response_id")) in self._continuable:
                 self._continuable.remove(str(previous))
             await self._send("error", **refusal)
-            return
         self._settings = {name: value for name, value in body.items() if name != "input"}
-        if is_steered:
-            self._steering = []
 
     async def _steer(self, event: JsonObject) -> None:
-        """The response has ended by now, so the input starts the next one, with the same settings."""
+        """The response has ended by now, so the input starts the next one, with the same settings.
+
+        It is accepted only once that has stored it. Nothing is kept for later, where it could be lost.
+        """
         steer = {"previous_response_id": event.get("previous_response_id")}
-        fault = None
-        if event.keys() != {"previous_response_id", "input"} or not _items(event["input"]):
-            fault = "invalid_input", "A steering message has `previous_response_id` and `input`, and nothing else."
-        elif not self._last or event["previous_response_id"] != self._last["id"]:
-            fault = "response_not_found", "Only this connection's latest response can be steered."
-        elif len(self._steering) >= MAX_REMEMBERED:
-            fault = "too_many_pending_steers", "Send the results of the calls first."
+        is_accepted = False
+
+        async def accept_and_pass_on(frame: bytes) -> None:
+            nonlocal is_accepted
+            if not is_accepted:
+                is_accepted = True
+                await self._send("response.steer.accepted", steer=steer | {"id": new_id("steer")})
+            await self._pass_on(frame)
+
+        if not (fault := self._fault_in(event)):
+            body = self._settings | event | {"previous_response_id": self._last["id"], "stream": True}
+            if refusal := await self.request("POST", "responses", to_json(body), accept_and_pass_on):
+                fault = "successor_creation_failed", refusal["error"]["message"]
         if fault:
             failed = steer | {"input": event.get("input")}
             await self._send("response.steer.failed", steer=failed, error=error_object(400, *fault))
-            return
-        await self._send("response.steer.accepted", steer=(steer := steer | {"id": new_id("steer")}))
-        required = [
-            {"type": "function_call_output", "call_id": item["call_id"], "name": item["name"]}
-            for item in self._last["output"]
-            if item["type"] == "function_call"
-        ]
-        if required:
-            self._steering += _items(event["input"])
-            reason = "waiting_for_required_input"
-            await self._send("response.steer.pending", steer=steer, reason=reason, required_input=required)
-        else:
-            await self._create(self._settings | event)
+
+    def _fault_in(self, steer: JsonObject) -> tuple[str, str] | None:
+        if steer.keys() != {"previous_response_id", "input"} or not steer["input"]:
+            return "invalid_input", "A steering message has `previous_response_id` and `input`, and nothing else."
+        if steer["previous_response_id"] not in self._steerable:
+            return "response_not_found", "Only this connection's latest response can be steered."
+        if (pause := self._last["treadle"]["pause"]) and pause["pending"]:
+            return "response_not_active", "The response waits for an answer. Send this input with that."
+        return None
 
     async def _send(self, kind: str, **fields: Any) -> None:
-        await self._socket.send_text(to_json_text({"type": kind, "sequence_number": 0, **fields}))
+        await self._write(to_json_text({"type": kind, "sequence_number": 0, **fields}))
 
     async def _pass_on(self, frame: bytes) -> None:
         kind, _, data = frame.removeprefix(b"event: ").partition(b"\ndata: ")
         if kind in _ENDINGS:
             self._last = from_json(data)["response"]
             self._continuable.append(self._last["id"])
+            self._steerable.append(self._last["id"])
         if data:
-            await self._socket.send_text(data.decode())
+            await self._write(data.decode())
+
+    async def _write(self, text: str) -> None:
+        if not self._closed.is_set() and self._socket.application_state == WebSocketState.CONNECTED:
+            with suppress(WebSocketDisconnect):  # `listen` hears of it too
+                await self._socket.send_text(text)
 
     async def request(
         self, method: str, path: str, body: bytes = b"", on_frame: Callable[[bytes], Awaitable[None]] | None = None
@@ -145,9 +152,17 @@ class _Connection:
             "query_string": b"",
             "headers": [*headers, (b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))],
             CONTINUABLE: self._continuable,
+            UNHEARD: self._closed.is_set(),
         }
-        incoming: asyncio.Queue[Message] = asyncio.Queue()
-        incoming.put_nowait({"type": "http.request", "body": body})
+        unread = [body]
+
+        async def receive() -> Message:
+            if unread:
+                return {"type": "http.request", "body": unread.pop()}
+            await self._closed.wait()
+            if self._waiting.qsize() > 1:  # more than the closing `None`, so a message needs this answer to end
+                await asyncio.Future()
+            return {"type": "http.disconnect"}
 
         async def send(message: Message) -> None:
             nonlocal status
@@ -155,15 +170,8 @@ class _Connection:
             received.extend(message.get("body", b""))
             if on_frame and status == 200:
                 *frames, received[:] = bytes(received).split(b"\n\n")
-                with suppress(WebSocketDisconnect):  # the listener hears of it too
-                    for frame in frames:
-                        await on_frame(frame)
+                for frame in frames:
+                    await on_frame(frame)
 
-        await self._socket.app(scope, incoming.get, send)
+        await self._socket.app(scope, receive, send)
         return None if status == 200 else {"status": status, **from_json(bytes(received))}
-
-
-def _items(given: object) -> list[Any]:
-    if isinstance(given, list):
-        return given
-    return [{"role": "user", "content": given}] if given else []
