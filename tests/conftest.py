@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.databases import mariadb_server, migrate, mysql_server, postgres_server
+from tests.support.mock_provider import MockProvider
 from tests.support.s3 import seaweed
 from tests.support.service import serving
 from tests.support.tiers import DATABASES, slow_among
@@ -86,6 +87,14 @@ def mysql():
 def s3():
     with seaweed() as server:
         yield server
+
+
+@pytest.fixture
+def mock():
+    """A provider on loopback, which must refuse none of the test's requests."""
+    with MockProvider() as mock:
+        yield mock
+    assert not mock.rejections
 
 
 @pytest.fixture(scope="session")

@@ -6,12 +6,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
-import pytest
 from pydantic import BaseModel
 
 from tests.agent.drivers import outcomes
 from tests.security.people import KEY, acting_as
-from tests.support.mock_provider import FORMATS, MockProvider
+from tests.support.mock_provider import FORMATS
 from tests.support.servers import wait_until
 from tests.support.service import refused
 from tests.tools.test_mcp import child
@@ -21,13 +20,6 @@ from treadle.testing import ScriptedModel, call
 
 class Order(BaseModel):
     due: date
-
-
-@pytest.fixture
-def mock():
-    with MockProvider() as mock:
-        yield mock
-        assert not mock.rejections
 
 
 def test_odd_results_files_and_cut_arguments_spoil_no_thread(serve, database_url, mock):

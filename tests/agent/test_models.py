@@ -3,19 +3,12 @@ import logging
 import pytest
 
 from tests.agent.drivers import Refused, chunks, of_type, outcomes
-from tests.support.mock_provider import FORMATS, KEY, Cut, Fail, MockProvider
+from tests.support.mock_provider import FORMATS, KEY, Cut, Fail
 from treadle import Agent, Capabilities, ModelError, Reply, tool
 from treadle.providers import CustomModel
 from treadle.testing import ScriptedModel, call
 
 ping = tool(lambda: "pong", name="net.ping")
-
-
-@pytest.fixture
-def mock():
-    with MockProvider() as mock:
-        yield mock
-    assert not mock.rejections
 
 
 def test_the_system_prompt_is_made_of_the_agents_texts(use):

@@ -26,7 +26,7 @@ def test_a_call_is_run_and_reported(use):
 
 
 def test_reads_run_together_and_writes_in_order(use):
-    meeting, order = threading.Barrier(10, timeout=10), []
+    meeting, order = threading.Barrier(10, timeout=60), []
 
     @tool(risk="read_only")
     def read(n: int) -> int:

@@ -151,19 +151,20 @@ def test_an_upload_over_the_limit_is_refused_before_its_end(api, chunked):
 
 
 def test_links_open_one_file_for_a_while_and_are_fresh_each_time(serve):
-    api = serve(Agent(model=ScriptedModel()), api_keys=["k" * 32], link_seconds=2)
+    api, hasty = (serve(Agent(model=ScriptedModel()), api_keys=["k" * 32], link_seconds=life) for life in (600, 1))
     ann, bob = ({"Authorization": f"Bearer {'k' * 32}", "X-User-Id": name} for name in ("ann", "bob"))
     mine, other = upload(api, b"mine", headers=ann), upload(api, b"other", headers=ann)
     ok(api.post("/threads", json={"id": "t", "messages": [about(mine)]}, headers=ann), 201)
 
-    def link():
-        return ok(api.get("/threads/t/messages", headers=ann))["data"][0]["attachments"][0]["url"]
+    def link(replica=api):
+        return ok(replica.get("/threads/t/messages", headers=ann))["data"][0]["attachments"][0]["url"]
 
-    refused(api.get((first := link()).replace(mine["id"], other["id"])), 401, "link_invalid")
+    refused(api.get(link().replace(mine["id"], other["id"])), 401, "link_invalid")
     for method, tail in [*itertools.product(["GET"], ["", "/content", "/text", "/preview"]), ("DELETE", "")]:
         refused(api.request(method, f"/attachments/{other['id']}{tail}", headers=bob), 404, "attachment_not_found")
     refused(api.post_run(about(other), headers=bob), 404, "attachment_not_found")
-    wait_until(lambda: time.sleep(0.2) or api.get(first).status_code == 401, "the link to expire")
+    brief = link(hasty)
+    wait_until(lambda: time.sleep(0.2) or api.get(brief).status_code == 401, "the link to expire")
     assert api.get(link()).content == b"mine"
 
 

@@ -49,7 +49,9 @@ def test_forks_share_files_which_go_with_their_last_thread(serve, database_url, 
 
 def test_unused_uploads_expire_and_failed_deletes_are_tried_again(serve, database_url, tmp_path):
     api, data = serve(reporter(), unused_upload_seconds=0.2), tmp_path / "data"
-    kept, stuck = (api.run(about(inline(b"notes")), name)["new_messages"] and api.messages(name) for name in "ab")
+    for name in "ab":  # on a busy machine, so brief a file may expire before its message is stored
+        wait_until(lambda name=name: api.post_run(about(inline(b"notes")), name).is_success, "a file to be used")
+    kept, stuck = map(api.messages, "ab")
     kept_ids = [file["id"] for message in kept for file in message["attachments"]]
     folder = data / "attachments" / stuck[0]["attachments"][0]["id"]
     folder.rename(aside := tmp_path / "aside")

@@ -73,6 +73,8 @@ def test_a_pdf_and_a_spreadsheet_can_be_read_with_the_text_that_the_model_got(co
 
 
 def test_only_a_pdfs_own_pages_are_drawn(client):
+    file = ok(client.post("/attachments", files={"file": pdf(writing("Only page"))}), 201)
+    assert client.get(f"/attachments/{file['id']}/preview", params={"page": 1}).content.startswith(b"\xff\xd8")
     for data, page in [(pdf(writing("Only page")), 2), (b"plain text", 1)]:
         file = ok(client.post("/attachments", files={"file": data}), 201)
         refused(client.get(f"/attachments/{file['id']}/preview", params={"page": page}), 404, "preview_not_found")

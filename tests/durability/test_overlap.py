@@ -1,29 +1,24 @@
 """This release beside the next one, which is played by changing the database as a release may: by adding."""
 
-import asyncio
 import json
 
 from sqlalchemy import text
 
 from tests.durability.scene import approval
+from tests.support.databases import on_database
 from tests.support.service import ok
-from treadle import Settings
-from treadle.store.migrate import known_revisions, open_database
+from treadle.store.migrate import known_revisions
 from treadle.store.schema import VERSION_TABLE
 
 NEW = {"from_the_next_release": {"kept": True}}
 
 
-def on_database(url, act):
-    async def run():
-        database = await open_database(Settings(database_url=url, _env_file=None))
-        try:
-            async with database.driver.migrating() as connection:
-                return await connection.run_sync(act)
-        finally:
-            await database.driver.close()
+def with_connection(url, act):
+    async def run(database):
+        async with database.driver.migrating() as connection:
+            return await connection.run_sync(act)
 
-    return asyncio.run(run())
+    return on_database(url, run)
 
 
 def with_new_fields(stored):
@@ -52,20 +47,20 @@ def add_to_the_schema(connection):
 def test_fields_that_a_newer_release_stored_are_read_and_kept(database_url, replica, scene):
     api, case = replica(database_url), scene()
     run = api.run(*case.say("approve"))["run"]
-    on_database(database_url, add_fields)
+    with_connection(database_url, add_fields)
 
     assert ok(api.get(f"/runs/{run['id']}"))["status"] == "paused"
     assert ok(api.decide(run["id"], *map(approval, run["pause"]["pending"])))["content"] == "Did approve."
     assert api.run("hello", case.thread)["content"] == "Did hello."
     assert api.messages(case.thread)[0].items() >= NEW.items()
     read = text("SELECT state FROM treadle_runs WHERE id = :id")
-    assert "from_the_next_release" in on_database(database_url, lambda db: db.scalar(read, {"id": run["id"]}))
+    assert "from_the_next_release" in with_connection(database_url, lambda db: db.scalar(read, {"id": run["id"]}))
 
 
 def test_this_release_runs_on_and_starts_again_under_the_next_schema(database_url, replica, scene):
     running, case = replica(database_url), scene()
     run = running.run(*case.say("approve"))["run"]
-    on_database(database_url, add_to_the_schema)
+    with_connection(database_url, add_to_the_schema)
 
     assert running.run("hello")["success"]
     restarted = replica(database_url)
@@ -79,7 +74,7 @@ def test_a_new_kind_of_event_is_passed_on_and_breaks_no_result(database_url, rep
     event = json.dumps({"type": "invented", "run_id": run["id"], "data": {}}, separators=(",", ":"))
     row = {"run": run["id"], "position": 2**40, "line": f"{2**40} {event}"}  # after all the others
     insert = text("INSERT INTO treadle_events (run_id, last_position, lasting) VALUES (:run, :position, :line)")
-    on_database(database_url, lambda db: db.execute(insert, row))
+    with_connection(database_url, lambda db: db.execute(insert, row))
 
     api = replica(database_url)
     assert api.events(run["id"])[-1].type == "invented"

@@ -1,12 +1,10 @@
 """What a database holds, read past the service."""
 
-import asyncio
 from collections import Counter
 
 from sqlalchemy import select
 
-from treadle import Settings
-from treadle.store.migrate import open_database
+from tests.support.databases import on_database
 from treadle.store.packing import unpack
 from treadle.store.tables import metadata
 
@@ -14,19 +12,15 @@ from treadle.store.tables import metadata
 def rows(url):
     """Every table's rows, by its name without the prefix. The search index, which is made from them, is left out."""
 
-    async def read():
-        database = await open_database(Settings(database_url=url, _env_file=None))
-        try:
-            async with database.read() as db:
-                return {
-                    name[len("treadle_") :]: await db.all(select(each))
-                    for name, each in metadata.tables.items()
-                    if "_search_" not in name
-                }
-        finally:
-            await database.driver.close()
+    async def read(database):
+        async with database.read() as db:
+            return {
+                name.removeprefix("treadle_"): await db.all(select(each))
+                for name, each in metadata.tables.items()
+                if "_search_" not in name
+            }
 
-    return asyncio.run(read())
+    return on_database(url, read)
 
 
 def sizes(url):

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.growth.turns import ask_and_regenerate
 from tests.support.service import ok, types
 from treadle import Agent, tool
 from treadle.testing import ScriptedModel, call
@@ -83,10 +84,7 @@ def test_a_thread_is_read_as_quickly_after_many_regenerations(serve, url, work, 
     api, thread = serve(Agent(model=ScriptedModel.answering(lambda _: "So it went on.")), database_url=url), "chat"
     costs = []
     for turn in range(1, 41):
-        answer = api.run("And then?", thread)["new_messages"][0]["id"]
-        if by_fork:
-            thread = ok(api.post(f"/threads/{thread}/fork", json={"before_message_id": answer}), 201)["id"]
-        api.run(None, thread, replace_from=None if by_fork else answer)
+        thread = ask_and_regenerate(api, thread, by_fork)
         if turn in (10, 40):
             work.reset()
             assert len(ok(api.get(f"/threads/{thread}/messages", params={"limit": 10, "order": "desc"}))["data"]) == 10

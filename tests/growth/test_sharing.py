@@ -6,6 +6,7 @@ from itertools import count
 
 import pytest
 
+from tests.growth.turns import ask_and_regenerate
 from tests.support.service import ok, refused
 from tests.transfer.commands import treadle
 from treadle import Agent, Settings
@@ -142,10 +143,7 @@ def test_any_edits_forks_switches_and_deletes(serve, database_url, tmp_path, see
 def test_regenerating_every_turn_stores_the_same_for_each(serve, tmp_path, by_fork):
     api, thread, stored = serve(numbering(), database_url=(url := f"sqlite:///{tmp_path / 'turns.db'}")), "chat", []
     for turn in range(1, 41):
-        answer = api.run("And then?", thread)["new_messages"][0]["id"]
-        if by_fork:
-            thread = ok(api.post(f"/threads/{thread}/fork", json={"before_message_id": answer}), 201)["id"]
-        api.run(None, thread, replace_from=None if by_fork else answer)
+        thread = ask_and_regenerate(api, thread, by_fork)
         if turn in (4, 40):
             stored.append(sizes(url).total() / turn)
     assert stored[1] < 1.05 * stored[0]

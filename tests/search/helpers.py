@@ -1,17 +1,15 @@
 """Callers, a look into the database, and an embedding model."""
 
-import asyncio
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from fastapi import FastAPI, HTTPException
 from sqlalchemy import select
 
 from tests.security.people import KEY, bearer
+from tests.support.databases import on_database
 from tests.support.service import Client, ok, serving
-from treadle import Agent, Settings
-from treadle.store.migrate import open_database
+from treadle import Agent
 from treadle.store.tables import metadata
 from treadle.testing import ScriptedModel
 
@@ -49,16 +47,11 @@ def passages(api, q):
 
 
 def rows(url, table):
-    async def read():
-        database = await open_database(Settings(database_url=url, _env_file=None))
-        try:
-            async with database.read() as db:
-                return await db.all(select(metadata.tables[f"treadle_{table}"]))
-        finally:
-            await database.driver.close()
+    async def read(database):
+        async with database.read() as db:
+            return await db.all(select(metadata.tables[f"treadle_{table}"]))
 
-    with ThreadPoolExecutor() as pool:
-        return pool.submit(asyncio.run, read()).result()
+    return on_database(url, read)
 
 
 class Thesaurus:

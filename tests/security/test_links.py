@@ -27,16 +27,17 @@ def test_a_link_opens_one_object_for_reading(api):
 
 
 def test_a_link_expires_and_cannot_renew_itself(serve):
-    api = serve(desk(), api_keys=KEY, link_seconds=2)
+    api, hasty = serve(desk(), api_keys=KEY), serve(desk(), api_keys=KEY, link_seconds=1)
     link = (run := api.run("Hi", headers=bearer(KEY))["run"])["events_url"]
 
-    def fresh():
-        return ok(api.get(f"/runs/{run['id']}", headers=bearer(KEY)))["events_url"]
+    def fresh(replica=api):
+        return ok(replica.get(f"/runs/{run['id']}", headers=bearer(KEY)))["events_url"]
 
     wait_until(lambda: fresh() != link, "a later link")
     assert next(read_events(api.get(link))).data["run"]["events_url"] == link
-    wait_until(lambda: api.get(link).status_code == 401, "the link to expire")
-    refused(api.get(link), 401, "link_expired")
+    brief = fresh(hasty)
+    wait_until(lambda: api.get(brief).status_code == 401, "the link to expire")
+    refused(api.get(brief), 401, "link_expired")
     assert api.get(fresh()).status_code == 200
 
 

@@ -64,7 +64,7 @@ def test_clocks_may_differ_a_little_and_a_remembered_token_still_expires(api):
     ok(whoami(api, token(iat=time.time() + 5, nbf=time.time() + 5)), 201)
     refused(whoami(api, token(exp=time.time() - 60)), 401, "token_expired")
     ok(whoami(api, nearly := token(exp=int(time.time()) - 7)), 201)
-    wait_until(lambda: api.get("/agents", headers=bearer(nearly)).status_code == 401, "expiry", 10)
+    wait_until(lambda: api.get("/agents", headers=bearer(nearly)).status_code == 401, "expiry")
 
 
 class Issuer(ThreadingHTTPServer):

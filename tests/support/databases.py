@@ -23,33 +23,35 @@ def _run(*command, **options):
     return done.stdout.strip()
 
 
-def _in_transaction(url, act):
+def on_database(url, act):
+    """The result of `await act(database)`, past the service. Opening the database migrates it."""
+
     async def run():
         database = await open_database(Settings(database_url=url, _env_file=None))
         try:
-            async with database.transaction() as db:
-                await act(db)
+            return await act(database)
         finally:
             await database.driver.close()
 
     with ThreadPoolExecutor() as pool:  # the caller may be an async test
-        pool.submit(asyncio.run, run()).result()
+        return pool.submit(asyncio.run, run()).result()
 
 
 def migrate(url):
-    _in_transaction(url, leases.living)  # opening it is what migrates it
+    assert on_database(url, lambda database: database.is_reachable())
     return url
 
 
 def end_leases(url, agent):
     """Of the replicas that serve this agent, as if they had been silent for that long."""
 
-    async def end(db):
-        for worker in await leases.living(db):
-            if agent in json.loads(worker.agents):
-                await leases.leave(db, worker.id)
+    async def end(database):
+        async with database.transaction() as db:
+            for worker in await leases.living(db):
+                if agent in json.loads(worker.agents):
+                    await leases.leave(db, worker.id)
 
-    _in_transaction(url, end)
+    on_database(url, end)
 
 
 class Postgres:
