@@ -28,6 +28,7 @@ class Access:
     def __init__(self, settings: Settings, hook: Authenticate | None) -> None:
         self._keys, self._hook = [key.encode() for key in settings.api_keys], hook
         self._origins = settings.cors_origins
+        self._users_have_roles = bool(hook or settings.jwt_roles_claim)
         self._tokens = None
         if settings.jwt_secret or settings.jwks_url:
             from .tokens import Tokens
@@ -56,6 +57,10 @@ class Access:
         if self._tokens and _is_jwt(token):
             return await self._tokens.principal(token), False
         raise Unauthorized("That is not a key or token of this service.")
+
+    def tells_roles(self, request: Request, is_trusted: bool) -> bool:
+        """Whether a principal with no roles is known to have none. A backend may simply have left them out."""
+        return "x-roles" in request.headers if is_trusted else self._users_have_roles
 
     def _refuse_forgery(self, request: Request) -> None:
         """The hook may have gone by a cookie, which a browser sends whichever site's page made the request."""

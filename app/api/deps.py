@@ -115,6 +115,8 @@ class GuardedRoute(APIRoute):
             else:
                 principal, is_trusted = await service.access.identify(request)
                 grant = Grant(principal.owner)
+                if principal.id:
+                    service.runtime.on_caller(principal, service.access.tells_roles(request, is_trusted))
             request.scope["treadle.caller"] = principal, is_trusted, grant
             request.scope["treadle.owner"] = principal.owner
             if is_for_operators and not _is_operator(principal, is_trusted):

@@ -1,7 +1,7 @@
 """The service's parts, put together, started and stopped."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,6 +13,7 @@ from ..agent.runnable import Runnable
 from ..agent.services import Services
 from ..core.clock import clock
 from ..core.errors import Unavailable
+from ..core.identity import Principal
 from ..core.prices import Price
 from ..durable.claims import ClaimLoop
 from ..durable.feed import Feed
@@ -66,6 +67,8 @@ class Runtime:
         self.files = Files(settings, database, self.quotas)
         self.signal_links = SignalLinks(settings, link_secret)
         self.features: list[Feature] = []
+        # Given each named user who makes a request, and whether that tells their roles. A feature sets it.
+        self.on_caller: Callable[[Principal, bool], None] = lambda _principal, _tells_roles: None
         self.services = Services(
             database,
             self.default_model,

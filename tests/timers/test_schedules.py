@@ -8,7 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.security.people import KEY, acting_as, bearer
+from tests.search.helpers import rows
+from tests.security.people import KEY, acting_as, bearer, token
+from tests.security.people import SECRET as JWT_SECRET
 from tests.support.receiver import SECRET
 from tests.support.servers import wait_until
 from tests.support.service import Client, Replica, ok, refused
@@ -171,6 +173,31 @@ def test_it_runs_as_its_creator_through_the_same_checks(deploy, sqlite_url):
             schedule = occur(ann, schedule)
             assert schedule["error"]["code"] == code
         assert [run["input"] for run in runs(ann, schedule)] == ["Brief [name]!"]
+
+
+def test_it_has_the_roles_and_claims_that_its_user_last_showed(deploy, database_url, skip):
+    seen = []
+    agent = echo(instructions=lambda ctx: seen.append(ctx.principal))
+    api = deploy(
+        database_url, [agent], settings={"api_keys": [KEY], "jwt_secret": JWT_SECRET, "jwt_roles_claim": "roles"}
+    )
+
+    def show(headers):
+        before = rows(database_url, "schedules")[0].body
+        ok(api.get("/threads", headers=headers))
+        wait_until(
+            lambda: skip(seconds=1) or rows(database_url, "schedules")[0].body != before, "the schedule to change"
+        )
+
+    manager, clerk = (bearer(token(sub="ann", roles=[role], desk=role)) for role in ("manager", "clerk"))
+    schedule = ok(api.post("/schedules", json=DAILY, headers=manager), 201)
+    api.headers = bearer(KEY) | {"X-User-Id": "ann"}  # which says nothing of her roles
+    schedule = occur(api, schedule)
+    for headers in clerk, {"X-Roles": ""}:
+        show(headers)
+        schedule = occur(api, schedule)
+    expected = [(("manager",), "manager"), (("clerk",), "clerk"), ((), "clerk")]
+    assert [(each.roles, each.claims["desk"]) for each in seen] == expected
 
 
 def test_limits_for_each_user(deploy, database_url, skip):

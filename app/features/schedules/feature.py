@@ -12,6 +12,7 @@ from ...core.pages import Page, cursor_after, read_id_cursor
 from ...core.records import JsonObject, now
 from ...core.runs import Run, RunState
 from ...durable.execution import Execution
+from ...durable.periodic import PeriodicTask
 from ...service.feature import Feature
 from ...service.runtime import Runtime
 from ...store import idempotency, leases, threads, usage
@@ -21,6 +22,7 @@ from ...store.writes import Effect
 from . import checks, declared, store, timer
 from .follow_ups import FollowUps
 from .model import JOB_PREFIX, Schedule, StoredSchedule
+from .rights import Rights
 
 
 class Schedules(Feature):
@@ -30,6 +32,9 @@ class Schedules(Feature):
         self._declared = declared.checked(runtime, in_code)
         self._jobs = {*(JOB_PREFIX + name for name in runtime.agents), *(each.job for each in self._declared)}
         self.programs = [timer.Timer(name, runtime) for name in self._jobs]
+        if runtime.is_server:
+            rights = Rights(runtime.database)
+            runtime.on_caller, self.periodic = rights.note, [PeriodicTask(rights.update)]
 
     # Its part in the service
 

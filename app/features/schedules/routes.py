@@ -52,7 +52,7 @@ class ScheduleChanges(_ScheduleFields):
 
 @router.post("/schedules", status_code=201, responses=documented(Conflict, TooMany))
 async def create_schedule(body: NewSchedule, me: Me, key: Key = None) -> Schedule:
-    """Its runs are yours, with the roles and claims that you have now."""
+    """Its runs are yours, with the roles and claims of your latest request."""
     asked_at = clock.now()
     agent = await choose_agent(me.runtime, me.principal, body.agent)
     schedule = Schedule(**dict(body) | {"agent": agent.name})

@@ -13,7 +13,7 @@ from ...core.runs import UNFINISHED, Run
 from ...durable.jobs import enqueue
 from ...store import runs, schema, threads
 from ...store.database import Row, Session
-from ...store.sql import Statement, in_tenant, micros, moment, tenant_range, upsert
+from ...store.sql import Statement, in_tenant, micros, moment, one_of, tenant_range, upsert
 from . import timing
 from .model import StoredSchedule
 from .tables import schedule_runs, schedules
@@ -28,8 +28,8 @@ _DELETE = schedules.delete().where(_BY_ID)
 _IN_THREAD = select(schedules).where(_OF_THREAD).order_by(schedules.c.id)
 _LOCK_IN_THREAD = _IN_THREAD.with_for_update()
 _DECLARED = select(schedules).where(schedules.c.declared == true())
-_COUNT = select(func.count()).select_from(schedules)
-_COUNT = _COUNT.where(_OWNED, schedules.c.status != "finished", ~schedules.c.declared)
+_IS_USERS_AND_UNFINISHED = ~schedules.c.declared & (schedules.c.status != "finished")
+_COUNT = select(func.count()).select_from(schedules).where(_OWNED, _IS_USERS_AND_UNFINISHED)
 
 _ITS_RUNS = schedule_runs.c.schedule_id == bindparam("schedule_id")
 _LINK, _UNLINK = schedule_runs.insert(), schedule_runs.delete().where(_ITS_RUNS)
@@ -121,6 +121,15 @@ async def in_thread(db: Session, thread_uid: str, *, lock: bool = False) -> list
 
 async def declared(db: Session) -> list[StoredSchedule]:
     return list(map(_load, await db.all(_DECLARED)))
+
+
+def _unfinished_of(dialect: str) -> ClauseElement:
+    return select(schedules).where(one_of(dialect, schedules.c.owner, "owners"), _IS_USERS_AND_UNFINISHED)
+
+
+async def unfinished_of(db: Session, owners: list[str]) -> list[StoredSchedule]:
+    """Without those that are declared in code."""
+    return list(map(_load, await db.all(_unfinished_of, owners=owners)))
 
 
 async def count_unfinished(db: Session, owner: str) -> int:
