@@ -25,6 +25,7 @@ from ..store import schema
 from ..store.drivers import driver_for
 from ..store.drivers.sqlite import BUSY_SECONDS, make_private_folder
 from ..store.migrate import known_revisions
+from .data import require_database
 from .output import count, naming_failures, say, whole_or_absent
 
 DATABASE, FILES = "treadle.db", "attachments"
@@ -50,8 +51,7 @@ NATIVE_COMMANDS = {
 def backup(path: Annotated[Path, typer.Argument(help="The archive to write.")]) -> None:
     """Copy the database and the files into one archive. The service may be running."""
     database, files = _local_stores("backup", path)
-    if not database.exists():
-        raise ConfigurationError(f"There is no database {database}. Set TREADLE_DATA_DIR or TREADLE_DATABASE_URL.")
+    require_database(Settings())
     if path.is_file() and path.stat().st_size and not is_zipfile(path):
         raise ConfigurationError(f"{path} exists and is not a backup. Choose another name.")
     with (

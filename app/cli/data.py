@@ -35,8 +35,9 @@ def export(
     driver = require_database(settings := Settings())
 
     async def write(out: IO[bytes]) -> Exporter:
-        async with _stores(settings) as (database, files):
-            await (exporter := Exporter(database, files, out, user or (), thread or (), tenant or ())).run()
+        async with opened(settings) as database:
+            exporter = Exporter(database, _files(settings, database), out, user or (), thread or (), tenant or ())
+            await exporter.run()
         return exporter
 
     with naming_failures(file), whole_or_absent(file) as out:
@@ -54,8 +55,8 @@ def import_(file: Annotated[Path, typer.Argument(help="An export, or - for stand
     settings = Settings()
 
     async def read(source: io.BufferedReader) -> None:
-        async with _stores(settings) as (database, files):
-            done = Importer(settings, database, files, Lines(source))
+        async with opened(settings) as database:
+            done = Importer(settings, database, _files(settings, database), Lines(source))
             try:
                 await done.run()
             finally:
@@ -76,7 +77,7 @@ def migrate() -> None:
     """Bring the database's schema up to date."""
 
     async def run() -> str:
-        async with _stores(Settings()) as (database, _):
+        async with opened(Settings()) as database:
             return database.driver.label
 
     say(f"The database at {asyncio.run(run())} is up to date, at schema {known_revisions()[-1]}.")
@@ -91,10 +92,14 @@ def require_database(settings: Settings) -> Driver:
 
 
 @asynccontextmanager
-async def _stores(settings: Settings) -> AsyncIterator[tuple[Database, Files]]:
-    """With no worker, so that no run is taken up."""
+async def opened(settings: Settings) -> AsyncIterator[Database]:
+    """The database, migrated. No worker is started, so no run is taken up."""
     database = await open_database(settings)
     try:
-        yield database, Files(settings, database, Quotas(settings, database, by_default=False))
+        yield database
     finally:
         await database.driver.close()
+
+
+def _files(settings: Settings, database: Database) -> Files:
+    return Files(settings, database, Quotas(settings, database, by_default=False))

@@ -12,8 +12,7 @@ from ..service.moving import move_user
 from ..service.runtime import Runtime, Setup
 from ..settings import Settings
 from ..store import owners
-from ..store.migrate import open_database
-from .data import require_database
+from .data import opened, require_database
 from .output import count, say
 
 
@@ -35,11 +34,8 @@ def move_to_tenant(
 
 async def _move(settings: Settings, named: list[str] | None, source: str | None, target: str) -> int:
     """Returns how many are left where they were."""
-    database = await open_database(settings)
-    try:
-        runtime = Runtime(
-            settings, database, Setup(features=FEATURES), link_secret=""
-        )  # never started, so it takes up no run
+    async with opened(settings) as database:
+        runtime = Runtime(settings, database, Setup(features=FEATURES), link_secret="")  # it is never started
         async with database.read() as db:
             known = {user_id for owner in await owners.of_tenant(db, source) if (user_id := user_of(owner))}
         moved = threads = left = 0
@@ -55,5 +51,3 @@ async def _move(settings: Settings, named: list[str] | None, source: str | None,
                 left += 1
         say(f"Moved {count(moved, 'user')}, with {count(threads, 'thread')}, into tenant {target!r}.")
         return left
-    finally:
-        await database.driver.close()
