@@ -11,6 +11,7 @@ from ..attachments import open_blobs
 from ..core.errors import ConfigurationError, ModelError, TreadleError
 from ..core.messages import Message
 from ..core.models import Deltas, Model, ModelRequest
+from ..features.search import resolve_embedder
 from ..providers import default_model_name, resolve_model
 from ..providers.remote import RemoteModel
 from ..settings import Settings
@@ -25,6 +26,7 @@ MODEL_FIXES = {
     "provider_auth": "Check the provider's key, in the environment or in .env.",
     "provider_unavailable": "Check the provider's address, and that this machine can reach it.",
 }
+EMBEDDING_FIX = "Check TREADLE_EMBEDDING_MODEL, and its provider's key and address."
 OTHER_MODEL_FIX = "Check the model's name and options, and your account with the provider."
 
 
@@ -45,6 +47,8 @@ async def _check_service(service: Service) -> bool:
         m for agent in team for m in (agent.model_for(None, default), *agent.named_models()) if m
     ):
         passed.append(await _report(f"Model {model.name}", _try_model(model)))
+    if name := settings.embedding_model:
+        passed.append(await _report(f"Embedding model {name}", _try_embedding_model(name)))
     return all(passed)
 
 
@@ -95,5 +99,15 @@ async def _try_model(model: Model) -> str:
             raise ConfigurationError(f"No answer in {MODEL_SECONDS} s. {MODEL_FIXES['provider_unavailable']}") from None
         except ModelError as error:
             fix = MODEL_FIXES.get(error.code, OTHER_MODEL_FIX)
-            raise ConfigurationError(f"{error.detail.rstrip('.')}. {fix}") from error
+            cause = error.detail.removeprefix(f"{model.name}: ").rstrip(".")
+            raise ConfigurationError(f"{cause}. {fix}") from error
     return "it answers"
+
+
+async def _try_embedding_model(name: str) -> str:
+    embedder = resolve_embedder(name)
+    try:
+        (vector,) = await embedder.embed(["Hello."])
+    except TreadleError as error:
+        raise ConfigurationError(f"{error.detail.rstrip('.')}. {EMBEDDING_FIX}") from error
+    return f"it gives vectors of {len(vector)} numbers"

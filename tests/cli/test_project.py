@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.search.helpers import thesaurus_server
 from tests.support.mock_provider import MockProvider
 from tests.support.servers import free_port
 from tests.transfer.commands import treadle
@@ -55,6 +56,18 @@ def test_check_names_every_fault_with_its_fix(tmp_path):
     fixes = "TREADLE_DATABASE_URL", "TREADLE_DATA_DIR", "GROQ_API_KEY", "address"
     assert code == 1 and "hunter2" not in said
     assert all(fix in line for fix, line in zip(fixes, failures, strict=True)), said
+
+
+def test_check_tries_the_embedding_model(tmp_path):
+    (tmp_path / "agents.py").write_text("from treadle import Agent, testing\na = Agent(model=testing.ScriptedModel())")
+    with thesaurus_server() as model:
+        environment = {"TREADLE_EMBEDDING_MODEL": "openai:any", "OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "any"}
+        code, said = check(tmp_path, **environment)
+        assert code == 0 and "ok      Embedding model openai:any: it gives vectors of 4 numbers" in said, said
+        assert "Unclosed" not in said
+        model.is_down = True
+        code, said = check(tmp_path, **environment)
+        assert code == 1 and "answered 503. Check TREADLE_EMBEDDING_MODEL" in said, said
 
 
 def test_check_tries_a_database_without_migrating_it(empty_database_url, tmp_path):

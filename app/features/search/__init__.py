@@ -5,6 +5,7 @@ from ...service.runtime import Runtime
 from ...store import unindexed
 from ...store.database import Session
 from .collection import Collection
+from .embeddings import resolve_embedder
 from .engine import MAX_QUERY_CHARS, QUERY_SCHEMA, Engine, Hit
 from .guarding import guarded
 from .index import Entry, Origin, add, remove
@@ -25,6 +26,7 @@ __all__ = [
     "add",
     "guarded",
     "remove",
+    "resolve_embedder",
     "searchable",
 ]
 
