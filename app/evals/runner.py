@@ -15,6 +15,7 @@ from ..core.models import Model
 from ..embedded import loops
 from ..features import FEATURES
 from ..features.evals import Case, Trial
+from ..service.agents import leads_among
 from ..service.runtime import Runtime, Setup, prepare
 from ..settings import Settings
 from .files import load_cases
@@ -57,11 +58,13 @@ async def evaluate(
     settings, setup = _setup_of(agents)
     paired = [(case, _agent_for(case, setup)) for case in _as_cases(cases)]
     async with sandbox(settings, replace(setup, deps=deps)) as runtime:
-        trials = _Trials(runtime, judge_with(judge), scorers, asyncio.Semaphore(concurrency), timeout, on_attempt)
-        for agent in {agent for _, agent in paired} | {trials.judge for case, _ in paired if case.expect.judge}:
+        evaluation = _Evaluation(
+            runtime, judge_with(judge), scorers, asyncio.Semaphore(concurrency), timeout, on_attempt
+        )
+        for agent in {agent for _, agent in paired} | {evaluation.judge for case, _ in paired if case.expect.judge}:
             await prepare(runtime, agent)
         async with asyncio.TaskGroup() as group:
-            tasks = [[group.create_task(trials.attempt(*pair)) for _ in range(repeat)] for pair in paired]
+            tasks = [[group.create_task(evaluation.attempt(*pair)) for _ in range(repeat)] for pair in paired]
     reports = (
         CaseReport(name=case.name, attempts=[task.result() for task in its])
         for (case, _), its in zip(paired, tasks, strict=True)
@@ -75,16 +78,16 @@ def evaluate_sync(agents: Subject, cases: Cases, **options: Any) -> Report:
 
 
 @dataclass
-class _Trials:
+class _Evaluation:
     runtime: Runtime
     judge: AgentSpec
     scorers: Sequence[Scorer]
-    turns: asyncio.Semaphore
+    slots: asyncio.Semaphore
     timeout: float
     on_attempt: Callable[[Case, Attempt], object] | None
 
     async def attempt(self, case: Case, agent: AgentSpec) -> Attempt:
-        async with self.turns:
+        async with self.slots:
             trial, attempt = Trial(case.tool_results), Attempt()
             try:
                 async with asyncio.timeout(self.timeout):
@@ -141,11 +144,12 @@ def _as_cases(given: Cases) -> list[Case]:
 
 def _agent_for(case: Case, setup: Setup) -> AgentSpec:
     known = {each.name: each for runnable in setup.agents.values() for each in runnable.team()} | dict(setup.agents)
-    members = {each.name for runnable in setup.agents.values() for each in runnable.team() if each is not runnable}
-    leads = [name for name in setup.agents if name not in members]
+    leads = [each.name for each in leads_among(setup.agents.values()) if isinstance(each, AgentSpec)]
     agent = known.get(case.agent or (leads[0] if len(leads) == 1 else ""))
     if not agent:
-        raise InvalidRequest(f'Case {case.name!r}: its "agent" must be one of {", ".join(known)}.')
+        names = ", ".join(name for name, each in known.items() if isinstance(each, AgentSpec))
+        cause = f'its "agent" must be one of {names}' if names else "an eval runs agents, and there are only workflows"
+        raise InvalidRequest(f"Case {case.name!r}: {cause}.")
     if not isinstance(agent, AgentSpec):
         raise InvalidRequest(f"Case {case.name!r}: {agent.name!r} is a workflow, whose steps would really run.")
     return agent

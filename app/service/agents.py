@@ -1,5 +1,7 @@
 """Which of the served agents a caller may use. To anyone else, an agent is as if it did not exist."""
 
+from collections.abc import Collection
+
 from ..agent.runnable import Runnable
 from ..core.errors import InvalidRequest, NotFound
 from ..core.identity import Principal
@@ -10,12 +12,16 @@ async def visible_agents(runtime: Runtime, principal: Principal) -> list[Runnabl
     return [agent for agent in runtime.agents.values() if await agent.allows(principal)]
 
 
+def leads_among(agents: Collection[Runnable]) -> list[Runnable]:
+    """Those that are neither another's member nor another's tool."""
+    members = {member for each in agents for member in each.team() if member is not each}
+    tools = {tool for each in agents for agent in each.team() for tool in agent.runner.tools.values()}
+    return [agent for agent in agents if agent not in {*members, *tools}]
+
+
 async def only_agent(runtime: Runtime, principal: Principal) -> Runnable | None:
-    """The one that a request need not name. An agent that only stands as another's member does not count."""
-    visible = await visible_agents(runtime, principal)
-    members = {member for each in visible for member in each.team() if member is not each}
-    tools = {tool for each in visible for agent in each.team() for tool in agent.runner.tools.values()}
-    leads = [agent for agent in visible if agent not in {*members, *tools}]
+    """The one that a request need not name."""
+    leads = leads_among(await visible_agents(runtime, principal))
     return leads[0] if len(leads) == 1 else None
 
 

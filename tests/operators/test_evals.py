@@ -297,3 +297,13 @@ async def test_nothing_is_written_through_workflows_tasks_memory_or_mcp(tmp_path
     assert (effects, arrivals(tmp_path, "erase")) == ([], 0)
     with pytest.raises(InvalidRequest, match="workflow"):
         await evaluate(ship, [{"input": {}}])
+
+
+async def test_a_case_need_not_name_the_only_agent_beside_a_workflow():
+    @workflow
+    async def lend(ctx: WorkflowContext) -> None:
+        effects.append("lend")
+
+    agent = Agent(model=calling(call("lend")), tools=[lend])
+    (await evaluate([lend, agent], [{"input": "Hi", "expect": {"tools": ["lend"]}}])).check()
+    assert not effects
