@@ -62,10 +62,16 @@ class Printer:
             case "tool_progress":
                 done = f"{event.data.progress:g}" + (f"/{event.data.total:g}" if event.data.total else "")
                 return f".. {event.data.tool_name} {done} {event.data.message or ''}".rstrip()
+            case "tool_result" if event.data.result is None:  # as when the agent hides its results
+                return f"<- {event.data.tool_name}"
             case "tool_result":
                 return f"<- {event.data.tool_name} {self._brief(event.data.result)}"
+            case "tool_error" if event.data.error is None:
+                return f"<- {event.data.tool_name} failed"
             case "tool_error":
                 return f"<- {event.data.tool_name} failed: {self._brief(event.data.error)}"
+            case "message_created" if event.data.message and event.data.message.role == "task":
+                return f"<- {event.data.message.name} has ended: {self._brief(event.data.message.content)}"
             case "message_discarded":
                 return "(That reply was cut off, and is dropped.)"
             case "execution_error":

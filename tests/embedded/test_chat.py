@@ -1,6 +1,14 @@
+import os
 import signal
 import subprocess
 import sys
+from subprocess import PIPE
+
+from tests.support.mock_provider import MockProvider
+from treadle import Reply
+from treadle.testing import call
+
+CHAT = [sys.executable, "-B", "-m", "treadle", "chat"]
 
 AGENTS = """
 import asyncio
@@ -25,8 +33,7 @@ agent = Agent(model=ScriptedModel.answering(answer), tools=[erase, hang])
 
 def test_a_chat_streams_asks_for_approval_and_is_interrupted(tmp_path):
     (tmp_path / "agents.py").write_text(AGENTS)
-    command = [sys.executable, "-B", "-m", "treadle", "chat", "agents.py"]
-    with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as chat:
+    with subprocess.Popen([*CHAT, "agents.py"], cwd=tmp_path, stdin=PIPE, stdout=PIPE, text=True) as chat:
         print("erase", "y", "erase", "too risky", "hang", sep="\n", file=chat.stdin, flush=True)
         shown = ""
         while "-> hang" not in shown and (line := chat.stdout.readline()):
@@ -40,3 +47,45 @@ def test_a_chat_streams_asks_for_approval_and_is_interrupted(tmp_path):
         assert expected in shown
     assert not {"\x1b", "\x9b"} & set(shown)
     assert (chat.returncode, [path.name for path in tmp_path.iterdir()]) == (0, ["agents.py"])
+
+
+TASKS = """
+from treadle import Agent, WorkflowContext, workflow
+from treadle.testing import ScriptedModel, call
+
+@workflow(background=True)
+async def order(ctx: WorkflowContext) -> str:
+    return f"Ordered {await ctx.ask('count', 'How many?', schema=int) + 1}"
+
+def answer(request):
+    last = request.messages[-1]
+    return call("order") if last.content == "order" else "Begun" if last.role == "tool" else f"Heard {last.content}"
+
+agent = Agent(model=ScriptedModel.answering(answer), tools=[order])
+"""
+
+
+def test_a_chat_asks_a_tasks_question_again_after_a_bad_answer_and_shows_its_result(tmp_path):
+    (tmp_path / "agents.py").write_text(TASKS)
+    answers, shown = ["many", "41"], ""
+    with subprocess.Popen([*CHAT, "agents.py"], cwd=tmp_path, stdin=PIPE, stdout=PIPE, text=True) as chat:
+        print("order", file=chat.stdin, flush=True)
+        while "Heard" not in shown and (line := chat.stdout.readline()):
+            shown += line
+            if "How many?" in line:
+                print(answers.pop(0), file=chat.stdin, flush=True)
+            elif "Press Enter" in line:
+                print(file=chat.stdin, flush=True)
+        chat.stdin.close()
+        shown += chat.stdout.read()
+
+    assert "does not fit count" in shown and 'order has ended: "Ordered 42"' in shown
+    assert (shown.count("Begun"), shown.count("Heard"), chat.returncode) == (1, 1, 0)
+
+
+def test_the_built_in_assistant_says_that_a_reminder_needs_a_server(tmp_path):
+    with MockProvider(Reply(tool_calls=[call("agent_schedule", message="Stretch.", in_seconds=30)])) as mock:
+        done = subprocess.run(
+            CHAT, cwd=tmp_path, env=os.environ | mock.env, input="Remind me.\n", capture_output=True, text=True
+        )
+    assert "A reminder needs a server" in done.stdout and len(mock.requests) == 1, done
