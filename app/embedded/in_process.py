@@ -72,6 +72,12 @@ class InProcess(Runnable):
         """Until a run ends or pauses. If the program that started it has gone, this one carries it on."""
         return await (await self._caller.attach(run, user_id, overrides)).finish()
 
+    async def wait_until_idle(
+        self, run: AnyRun, *, user_id: str | None = None, **overrides: Unpack[Overrides]
+    ) -> AgentResult:
+        """`wait`, which also returns once the run waits for a time, a signal or someone with a role."""
+        return await (await self._caller.attach(run, user_id, overrides)).reach_idle()
+
     async def wait_for_tasks(self, result: AgentResult) -> Thread:
         """Until the thread's background tasks have ended or paused, and the agent has answered their results."""
         return await self._caller.wait_for_tasks(result)

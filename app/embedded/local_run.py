@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..agent.runnable import Runnable
+from ..core.clock import clock
 from ..core.conversation import AgentResult
 from ..core.errors import StructuredOutputError, TreadleError
 from ..core.events import ExecutionEvent
-from ..core.runs import Run
-from .host import Host
+from ..core.runs import ACTIVE, SUSPENDED, Run
+from ..store.runs import StoredRun
+from ..store.sql import micros
+from .host import POLL_SECONDS, Host
 from .mirror import Mirror
 from .storage import Begun, Storage
 
@@ -28,6 +31,7 @@ class LocalRun:
     deps: Any
     run_id: str = ""
     owns_run: bool = True  # a caller that only looks on does not cancel it by leaving
+    _is_left_waiting: bool = False
 
     async def __aenter__(self) -> int:
         beginning = asyncio.ensure_future(self._begin())
@@ -54,13 +58,21 @@ class LocalRun:
                     await self.host.cancel(self.mirror.owner, self.run_id)
                 await self.mirror.pull()
         finally:
-            self.host.unfollow(self.run_id, keep_going=bool(failure) and not self.owns_run)
+            self.host.unfollow(self.run_id, keep_going=self._is_left_waiting or (bool(failure) and not self.owns_run))
             if self.mirror.thread.active_run_id != self.run_id:
                 self.storage.unfinished.pop(self.run_id, None)
 
     async def finish(self) -> AgentResult:
         async with self:
             await self.host.runtime.runs.wait(self.run_id)
+        return await self.outcome()
+
+    async def reach_idle(self) -> AgentResult:
+        runs, owner = self.host.runtime.runs, self.mirror.owner
+        async with self:
+            while _can_go_on(stored := await runs.get(owner, self.run_id)):
+                await asyncio.sleep(POLL_SECONDS)
+            self._is_left_waiting = stored.run.status == "waiting"
         return await self.outcome()
 
     async def watch(self, show: Callable[[ExecutionEvent], None]) -> None:
@@ -89,6 +101,12 @@ class LocalRun:
             execution=told.execution,
             run=run,
         )
+
+
+def _can_go_on(stored: StoredRun) -> bool:
+    """A run that is due, or has been sent what it waits for, keeps its status until a worker takes it up."""
+    is_due = stored.wake_at is not None and stored.wake_at <= micros(clock.now())
+    return stored.run.status in ACTIVE or (stored.run.status in SUSPENDED and is_due)
 
 
 async def events_of(make: Callable[[], Awaitable[LocalRun]]) -> AsyncGenerator[ExecutionEvent, None]:

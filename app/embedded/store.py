@@ -59,10 +59,8 @@ class ThreadStore:
         if limit < 1 or offset < 0:
             raise InvalidRequest("limit is at least 1, and offset at least 0.")
         threads, owner = (await self._runtime()).threads, values.as_owner(user_id, tenant)
-        wanted = (
-            values.as_json(self.storage.settings, "title", title),
-            values.as_metadata(self.storage.settings, metadata),
-        )
+        settings = self.storage.settings
+        wanted = values.as_json(settings, "title", title), values.as_metadata(settings, metadata)
         page = await threads.recent(owner, offset + limit, None, *wanted)
         return [
             thread for each in page.data[offset:] if (thread := await self.get(each.id, user_id=user_id, tenant=tenant))

@@ -17,10 +17,18 @@ Function = Callable[..., Awaitable[Any]]
 class Workflow(InProcess, WorkflowSpec):
     """Serve it, give it to an agent as a tool, or run it here on a dict of its arguments."""
 
-    async def signal(self, run: AnyRun, name: str, data: Any = None, *, user_id: str | None = None) -> None:
+    async def signal(
+        self,
+        run: AnyRun,
+        name: str,
+        data: Any = None,
+        *,
+        user_id: str | None = None,
+        principal: Principal | None = None,
+    ) -> None:
         """Give data to the run's `ctx.wait_for(name)`."""
         runtime = (await self._caller.storage.host()).runtime
-        owner, run_id = self._caller.identify(run, user_id, None)
+        owner, run_id = self._caller.identify(run, user_id, principal)
         await runtime.feature(Signals).send(owner, run_id, name, values.as_json(runtime.settings, "data", data))
 
 
