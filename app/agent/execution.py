@@ -51,7 +51,6 @@ class AgentExecution(Execution):
     ) -> None:
         super().__init__(scope, checkpoint, parent)
         self.agent, self.services = agent, services
-        self.draft = Draft(self, agent.stream_chunk_size)
         self.tools: Mapping[str, BaseTool] = {}  # of this step
         self.all_tools: Collection[str] = ()  # before the run's options and middleware have narrowed them
         self.knows_all_tools = True  # false while a source of tools is silent
@@ -61,7 +60,16 @@ class AgentExecution(Execution):
         self.cut_short: StopReason | None = None  # the limit that the answer under way has met
         self._answered: set[str] = set()  # in this process
 
+    def drop_references(self) -> None:
+        self.pipeline, self.tools = Pipeline(()), {}
+        for cached in "ctx", "draft":
+            vars(self).pop(cached, None)
+
     # Reading
+
+    @cached_property
+    def draft(self) -> Draft:
+        return Draft(self, self.agent.stream_chunk_size)
 
     @cached_property
     def ctx(self) -> RunContext:
@@ -118,7 +126,8 @@ class AgentExecution(Execution):
 
     def add_reply(self, reply: Reply, *, follow_up: str | None = None, is_complete: bool = True) -> Message:
         """Turn the step's draft into a message."""
-        draft, self.draft = self.draft, Draft(self, self.agent.stream_chunk_size)
+        draft = self.draft
+        del self.draft
         draft.show(reply.reasoning, reply.text)
         message = Message(
             id=draft.message_id,

@@ -21,7 +21,7 @@ from ..core.results import AgentResult
 from ..core.runs import Run
 
 SIGNATURE = "sig"  # the name that OpenTelemetry keeps out of traces
-_CARRY_A_RUN = ("execution_start", "execution_paused", "execution_waiting", "execution_complete")
+_CARRY_A_RUN = {"execution_start", "execution_paused", "execution_waiting", "execution_complete"}
 
 
 def link_subject(path_params: Mapping[str, str]) -> str:
@@ -111,10 +111,10 @@ class Links:
 
     def entry(self, entry: Entry) -> bytes:
         """An event's JSON."""
-        has_files = entry.type == "message_created" and b'"attachments":[{' in entry.json
-        lacks_author = entry.type == "message_created" and b'"author":{' not in entry.json
-        if not (has_files or lacks_author or entry.type in _CARRY_A_RUN):
-            return entry.json
+        _, kind, json = entry
+        is_incomplete = kind == "message_created" and (b'"attachments":[{' in json or b'"author":{' not in json)
+        if not (is_incomplete or kind in _CARRY_A_RUN):
+            return json
         return _linked(self, entry, int(time.time()))
 
 

@@ -1,7 +1,7 @@
 """Server-sent events."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -57,7 +57,8 @@ def frame_head(event_id: str, kind: str) -> bytes:
 
 
 def _head(entry: Entry) -> bytes:
-    return b"id: %d.%d\nevent: %b\ndata: " % (*divmod(entry.position, EPOCH), entry.type.encode())
+    position, kind, _ = entry
+    return b"id: %d.%d\nevent: %b\ndata: " % (position // EPOCH, position % EPOCH, kind.encode())
 
 
 def _texts(entries: list[Entry], links: Links, head: Callable[[Entry], bytes]) -> Iterator[bytes]:
@@ -88,12 +89,14 @@ class _EventStream(EventSourceResponse):
         self._pinging = asyncio.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await asyncio.sleep(0)  # a new run calls its model first, and its opening events then share one write
+        self._send = send
         self._buffers: SendBuffers = scope["app"].state.send_buffers
         throttle: ReaderThrottle = scope["app"].state.throttle
         # The deadline passes when the client has stopped reading, which is no error of ours.
         with suppress(TimeoutError), throttle.reading(self._subject) as self._delay:
             async with asyncio.timeout(None) as self._deadline:
-                pings = asyncio.create_task(self._send_pings(send))
+                pings = asyncio.create_task(self._send_pings())
                 try:
                     await super().__call__(scope, receive, send)
                 finally:
@@ -107,7 +110,7 @@ class _EventStream(EventSourceResponse):
         if not self._deadline.expired():
             self._deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
-    async def _send_pings(self, send: Send) -> None:
+    async def _send_pings(self) -> None:
         """Each ping moves the deadline on. If the client does not read, the ping blocks and the deadline passes.
 
         That is far cheaper than a timeout on every write.
@@ -117,13 +120,15 @@ class _EventStream(EventSourceResponse):
                 await asyncio.sleep(PING_SECONDS)
                 self._disconnect_in(SEND_SECONDS)
                 async with self._pinging:
-                    body = b"" if self._is_inside_event else PING
-                    await send({"type": "http.response.body", "body": body, "more_body": True})
+                    await self._write(b"" if self._is_inside_event else PING)
+
+    def _write(self, body: bytes) -> Awaitable[None]:
+        return self._send({"type": "http.response.body", "body": body, "more_body": True})
 
     async def _writes(self, frames: AsyncIterator[bytes | Bulk]) -> AsyncGenerator[bytes]:
         async for data in frames:
             if isinstance(data, bytes) and len(data) <= WRITE_BYTES:
-                yield _escaped(data)
+                await self._write(_escaped(data))  # the library would open a cancel scope for each token
             else:
                 async with self._pinging:  # a ping that is on its way goes first
                     self._is_inside_event = True

@@ -40,6 +40,7 @@ class Execution(ABC):
         self.own_attachments = [*checkpoint.earlier_files, *(file for each in loaded for file in each.attachments)]
         self._state_in_transcript = scope.thread_state.stored
         self._elapsed_before, self._resumed = self.progress.elapsed_ms, time.monotonic()
+        self._is_executing = self._is_closed = False
         self._early_events: list[tuple[str, object]] = []  # emitted before the run began, so still to be sent
         if sequence := self.progress.content_sequence:
             self.progress.content = next((m.content for m in reversed(self.messages) if m.sequence == sequence), None)
@@ -57,11 +58,14 @@ class Execution(ABC):
     async def notify(self, run: Run) -> None:  # noqa: B027
         """Tell users' code that the run is about to pause or end like this."""
 
+    def drop_references(self) -> None:  # noqa: B027
+        """Let go of whatever refers back to this object. See `close`."""
+
     # Running
 
     async def execute(self) -> Suspend | None:
         """Go on until the run is over or must wait. A failure ends up in `run.error`; only a cancel is raised."""
-        suspension = None
+        suspension, self._is_executing = None, True
         with operations.running(self.run):
             try:
                 try:
@@ -82,7 +86,20 @@ class Execution(ABC):
                 suspension = None
                 if not self.run.error:
                     self.fail(error)
+            finally:
+                self._is_executing = False
         return suspension
+
+    def close(self) -> None:
+        """This process is done with the run. Its memory is freed at once, and not by a rare full collection.
+
+        Code that has ignored its cancel still needs the run as it was, so that one is left to the collector.
+        """
+        if not self._is_executing:
+            self._is_closed = True
+            self.drop_references()
+            while self.children:
+                self.children.popitem()[1].close()
 
     def status_after(self, suspension: Suspend | None) -> RunStatus:
         if suspension:
@@ -114,6 +131,10 @@ class Execution(ABC):
         """Its own id, or if it is hidden that of the run that it works for."""
         return next(each.run.id for each in self.lineage() if not (each.config.hidden and each.parent))
 
+    @property
+    def _is_shown(self) -> bool:
+        return not (self.config.hidden or self._is_closed)
+
     def decision(self, call_id: str) -> StoredDecision | None:
         """The last one. An edit may have made the call wait again, and then still holds."""
         found = None
@@ -131,11 +152,11 @@ class Execution(ABC):
         self.journal.save(self.state, message)
 
     def emit(self, data: Record, quoted: Sequence[Quote] = ()) -> None:
-        if not self.config.hidden:
+        if self._is_shown:
             self.journal.emit(self.run.id, data, quoted)
 
     def chunks(self, kind: ChunkType, message_id: str) -> Callable[[str], None]:
-        return (lambda _text: None) if self.config.hidden else self.journal.chunks(kind, self.run.id, message_id)
+        return self.journal.chunks(kind, self.run.id, message_id) if self._is_shown else lambda _text: None
 
     def begin(self) -> None:
         self.read_inbox()
@@ -290,6 +311,7 @@ class Execution(ABC):
         del self.children[key]
         self.journal.save(state := child.ending(status))
         child.emit(child.last_event(state), child.quotes())
+        child.close()
 
     # Ending
 

@@ -141,6 +141,7 @@ class Worker:
         except Exception:
             log.exception("Run %s goes back to its last stored step.", run.id)
         finally:
+            execution.close()
             del self.journals[run.id]
             self._system_runs.pop(run.id, None)
             self._feed.withdraw(run.id, journal.log)
