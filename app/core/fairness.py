@@ -1,10 +1,30 @@
-"""Sharing a few places among users."""
+"""Taking turns: users at a few places, and long computations with the streams."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 from weakref import WeakValueDictionary
+
+T = TypeVar("T")
+
+SLICE_SECONDS = 0.001
+
+
+async def in_slices(work: Iterable[T]) -> list[T]:
+    """Go through a generator that computes, and give the event loop a turn after each millisecond.
+
+    A thread would be worse. The loop gives up the interpreter at every read and write, and waits 5 ms to get it back.
+    """
+    results, until = [], time.monotonic() + SLICE_SECONDS
+    for result in work:
+        results.append(result)
+        if time.monotonic() > until:
+            await asyncio.sleep(0)
+            until = time.monotonic() + SLICE_SECONDS
+    return results
 
 
 @dataclass

@@ -1,9 +1,7 @@
 """The messages that search has not indexed yet. They are read where their rows are, so a shared one comes once."""
 
-from bisect import bisect
 from collections.abc import Sequence
 from functools import cache
-from itertools import accumulate
 from typing import NamedTuple
 
 from sqlalchemy import ClauseElement, bindparam, select
@@ -55,7 +53,7 @@ async def read(db: Session, owner: str | None, limit: int) -> tuple[list[Unindex
     """Some of one owner's or of anyone's, within `PAGE_BYTES` unless one is larger; and whether more may wait."""
     if not (sizes := await db.all(_waiting(False, owner is not None), owner=owner, limit=limit)):
         return [], False
-    count = max(1, bisect(list(accumulate(row.size for row in sizes)), messages.PAGE_BYTES))
+    count = messages.how_many_fit(sizes)
     rows = await db.all(_waiting(True, owner is not None), owner=owner, limit=count)
     found = [Unindexed(row.transcript, row.sequence, row.id, row.owner, row) for row in rows]
     return found, count < len(sizes) or count == limit

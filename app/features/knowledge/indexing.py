@@ -1,11 +1,12 @@
 """Indexing documents. A document's row says whether that is done, so a crash or an import loses none."""
 
-import asyncio
 from bisect import bisect
+from collections.abc import Iterator
 from itertools import accumulate
 
 from sqlalchemy import ClauseElement, bindparam, select
 
+from ...core.fairness import in_slices
 from ...ranking import split
 from ...store.database import Database, Row, Session
 from ...store.sql import for_each
@@ -44,7 +45,7 @@ async def index_documents(database: Database, only: Collection | None) -> bool:
         count = max(1, bisect(list(accumulate(row.characters for row in waiting)), BATCH_CHARS))
         ids = sorted(row.id for row in waiting[:count])
         rows = await db.all(_whole, **base.values, ids=ids)
-    entries = await asyncio.to_thread(lambda: {(row.id, row.digest): _entries(base, row) for row in rows})
+    entries = {(row.id, row.digest): await in_slices(_entries(base, row)) for row in rows}
     async with database.transaction() as db:
         locked = await db.all(_lock, **base.values, ids=ids)
         # Another replica may have been quicker, or a document replaced meanwhile.
@@ -60,7 +61,7 @@ async def start_over(db: Session, owner: str) -> None:
     await db.run(_UNMARK, of_owner=owner, indexed_to=None)
 
 
-def _entries(base: Collection, row: Row) -> list[Entry]:
+def _entries(base: Collection, row: Row) -> Iterator[Entry]:
     source, title = source_of(base, row.id), Details.model_validate_json(row.details).title
     passages = enumerate(split(row.text, has_pages=row.has_pages))
-    return [Entry(Origin(source, row.id, position, row.updated_at), passage, title) for position, passage in passages]
+    return (Entry(Origin(source, row.id, position, row.updated_at), passage, title) for position, passage in passages)

@@ -1,12 +1,12 @@
 """Adding passages to the index, and taking them out. A collection's row is the lock for both."""
 
-import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import ClauseElement, bindparam, func, select
 
+from ...core.fairness import in_slices
 from ...core.records import new_id
 from ...ranking import Passage, terms
 from ...store.database import Database, Session
@@ -81,7 +81,7 @@ async def add(db: Session, name: str, by_owner: Mapping[str, Sequence[Entry]]) -
     rows, changes = list[dict[str, Any]](), list[dict[str, Any]]()
     for owner in owners:
         collection = Collection(owner, name)
-        own = [_row(collection, *each) for each in enumerate(by_owner[owner], firsts[owner])]
+        own = await in_slices(_row(collection, *each) for each in enumerate(by_owner[owner], firsts[owner]))
         changes += _block_changes(collection, _by_block([(row["number"], row["length"]) for row in own]), ends[owner])
         rows += own
     await db.run_each(_ADD_PASSAGE, rows)
@@ -149,7 +149,7 @@ async def fill_buckets(database: Database, collection: Collection, block: int) -
         end = min(block_end, state.next_number if state else 0)
         covered = collection.values_of_block(block) | {"last": end - 1}
         found = [row.postings for row in await db.all(POSTINGS, **covered)]
-    filled = await asyncio.to_thread(postings.into_buckets, found) if len(found) > FEW_PASSAGES else []
+    filled = await postings.into_buckets(found) if len(found) > FEW_PASSAGES else []
     async with database.transaction() as db:
         now = await db.first(_LOCK, **collection.values)
         # Those passages can only become fewer, so the same count shows that they have not changed.

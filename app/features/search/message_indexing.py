@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ...agent import tool_names
+from ...core.fairness import in_slices
 from ...core.messages import Message
 from ...ranking import Passage, split
 from ...store import unindexed
@@ -30,25 +31,24 @@ async def index_messages(database: Database, only: Collection | None) -> bool:
         batch, has_more = await unindexed.read(db, only.owner if only else None, BATCH)
     if not batch:
         return False
-    entries = await asyncio.to_thread(lambda: list(map(_entries_if_readable, batch)))
+    entries = await in_slices((at, entry) for at, each in enumerate(batch) for entry in _entries_if_readable(each))
     async with database.transaction() as db:
         taken, by_owner = await unindexed.take(db, batch), defaultdict[str, list[Entry]](list)
-        for each, its_entries, is_taken in zip(batch, entries, taken, strict=True):
-            if is_taken and its_entries and each.owner is not None:
-                by_owner[each.owner] += its_entries
+        for at, entry in entries:
+            if taken[at] and (owner := batch[at].owner) is not None:
+                by_owner[owner].append(entry)
         await index.add(db, MESSAGES, by_owner)
     if not any(taken):
         await asyncio.sleep(LOCKED_SECONDS)
     return has_more or not all(taken)
 
 
-def _entries_if_readable(row: Unindexed) -> list[Entry]:
+def _entries_if_readable(row: Unindexed) -> Iterator[Entry]:
     """One damaged row must not hold up everyone's messages."""
     try:
-        return list(_entries(row))
+        yield from _entries(row)
     except (ValueError, OverflowError) as error:
         log.warning("Message %s cannot be read (%s), so no search will find it.", row.id, type(error).__name__)
-        return []
 
 
 def _entries(row: Unindexed) -> Iterator[Entry]:

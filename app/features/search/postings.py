@@ -7,20 +7,27 @@ a search reads one for each of its terms.
 
 import struct
 from collections.abc import Iterable, Mapping
+from itertools import repeat
+
+from ...core.fairness import in_slices
 
 BLOCK, BUCKETS = 2048, 1024
 
 FIELDS = [("term", "<u8"), ("number", "<u4"), ("count", "<u2"), ("length", "<u2")]  # as numpy reads them
 _POSTING = struct.Struct("<QIHH")
+_LOW_BITS, _WHOLE = struct.Struct("<H14x"), struct.Struct("16s")  # of its term, which give its bucket; and its bytes
 
 
 def pack(counts: Mapping[int, int], number: int, length: int) -> bytes:
-    return b"".join([_POSTING.pack(term, number, count, length) for term, count in counts.items()])
+    return b"".join(map(_POSTING.pack, counts, repeat(number), counts.values(), repeat(length)))
 
 
-def into_buckets(passages: Iterable[bytes]) -> list[bytes]:
-    buckets = [list[bytes]() for _ in range(BUCKETS)]
-    for postings in passages:
-        for posting in _POSTING.iter_unpack(postings):
-            buckets[posting[0] % BUCKETS].append(_POSTING.pack(*posting))
-    return [b"".join(bucket) for bucket in buckets]
+async def into_buckets(passages: Iterable[bytes]) -> list[bytes]:
+    buckets = [bytearray() for _ in range(BUCKETS)]
+
+    def sort(postings: bytes) -> None:
+        for (low_bits,), (posting,) in zip(_LOW_BITS.iter_unpack(postings), _WHOLE.iter_unpack(postings), strict=True):
+            buckets[low_bits % BUCKETS] += posting
+
+    await in_slices(map(sort, passages))
+    return list(map(bytes, buckets))
