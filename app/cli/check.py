@@ -107,7 +107,7 @@ async def _try_model(model: Model) -> str:
 async def _try_embedding_model(name: str) -> str:
     embedder = resolve_embedder(name)
     try:
-        (vector,) = await embedder.embed(["Hello."])
+        (vector,), _ = await embedder.embed(["Hello."])
     except TreadleError as error:
         raise ConfigurationError(f"{error.detail.rstrip('.')}. {EMBEDDING_FIX}") from error
     return f"it gives vectors of {len(vector)} numbers"

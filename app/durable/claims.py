@@ -166,6 +166,7 @@ class ClaimLoop:
             *origin,
             windows,
             undecided=stored.undecided,
+            was_lost=leases.was_lost(row),
         )
         program = self._programs.find(row) or self._programs.stand_in
         return await self._worker.load(db, program, claim, thread.thread.state if thread else {}, unread, children)

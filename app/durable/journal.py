@@ -34,6 +34,7 @@ class Claim:
     definition: str = ""
     in_process: bool = False
     undecided: Sequence[PendingCall] = field(default=(), kw_only=True)  # as the run was claimed
+    was_lost: bool = field(default=False, kw_only=True)  # its last worker died with it
     windows: str | None = None  # its thread's; see `threads.set_windows`
 
 

@@ -3,20 +3,29 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Protocol
 
 from ..core.clock import clock
 from ..core.messages import Usage
-from ..core.models import Model
 from ..core.prices import Price
 from .listings import Tariff, look_up
 
 LOOK_UP_SECONDS = 30
 
 
+class Priced(Protocol):
+    """A model of any kind. See `Model.priced_as`."""
+
+    name: str
+
+    @property
+    def priced_as(self) -> tuple[str, str] | None: ...
+
+
 class Pricing:
     """One model's prices. Make it before the call, so that a model's first look-up runs beside that call."""
 
-    def __init__(self, model: Model, *own: Mapping[str, Price]) -> None:
+    def __init__(self, model: Priced, *own: Mapping[str, Price]) -> None:
         """The first of `own` that names the model, with or without its provider, wins over the listed price."""
         names = model.name, model.name.partition(":")[2]
         self._own = next((prices[name] for prices in own if prices for name in names if name in prices), None)

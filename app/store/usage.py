@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 from pydantic import Field
-from sqlalchemy import BigInteger, bindparam, cast, func, select
+from sqlalchemy import BigInteger, bindparam, cast, func, literal_column, select
 
 from ..core.identity import tenant_of
 from ..core.messages import USD_DIGITS, Usage
@@ -14,6 +14,9 @@ from .database import Row, Session
 from .owned import Scope, Total
 from .schema import owners, usage
 from .sql import upsert
+
+EMBEDDINGS = "treadle.embeddings"
+"""In place of an agent's name. These tokens cost far less than a chat's, so the daily limit leaves them out."""
 
 
 class Totals(Record):
@@ -48,7 +51,9 @@ _SINCE = usage.c.owner == bindparam("owner"), usage.c.day >= bindparam("since")
 
 ADD = upsert(usage, add=_COUNTERS)
 _TOKENS_SINCE = select(func.sum(usage.c.total_tokens)).where(usage.c.day >= bindparam("since"))
-_TOTAL = Total(_TOKENS_SINCE, usage.c.owner, tenant=usage.c.tenant)
+_TOTAL = Total(
+    _TOKENS_SINCE.where(usage.c.agent != literal_column(f"'{EMBEDDINGS}'")), usage.c.owner, tenant=usage.c.tenant
+)
 _REPORT = select(*_GROUPS, *SUMS).where(*_SINCE).group_by(*_GROUPS).order_by(*_GROUPS)
 _ADD_OWNER = upsert(owners)
 _LOCK_OWNER = select(owners).where(owners.c.owner == bindparam("owner")).with_for_update()

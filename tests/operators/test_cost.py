@@ -14,6 +14,7 @@ import genai_prices
 import httpx
 import pytest
 
+from tests.durability.scene import replica_in_thread
 from tests.security.people import KEY, bearer
 from tests.support.mock_provider import MockProvider, Raw
 from tests.support.servers import wait_until
@@ -292,7 +293,7 @@ agent = Agent(model=model, prices={"scripted": Price(input=1, output=10)})
 
 
 @pytest.mark.slow
-def test_a_crash_frees_what_was_set_aside(tmp_path):
+def test_a_crash_frees_what_was_set_aside_and_the_call_that_it_cut_short_is_counted(tmp_path):
     (tmp_path / "agents.py").write_text(CRASHING)
     with Replica(tmp_path, "agents.py", TREADLE_USER_DAILY_USD=0.01, CRASH=1) as first:
         with suppress(httpx.TransportError):
@@ -300,4 +301,19 @@ def test_a_crash_frees_what_was_set_aside(tmp_path):
         first.process.wait()
     with Replica(tmp_path, "agents.py", TREADLE_USER_DAILY_USD=0.01) as second:
         (run,) = ok(second.client.get("/admin/runs"))["data"]
-        assert second.client.result(run["id"])["content"] == "Hi."
+        result = second.client.result(run["id"])
+        answered, spent = result["new_messages"][0]["metrics"]["usage"], result["run"]["usage"]
+        assert (result["content"], spent["prompt_tokens"]) == ("Hi.", 2 * answered["prompt_tokens"])
+        assert spent["cost_usd"] == ok(second.client.get("/admin/usage"))["total"]["cost_usd"] > answered["cost_usd"]
+
+
+def test_a_call_that_a_handover_cuts_short_is_counted_once(database_url, tmp_path):
+    async def hang(_request):
+        await asyncio.Event().wait()
+
+    with replica_in_thread(database_url, tmp_path, Agent(model=(stuck := ScriptedModel(hang)))) as api:
+        run = api.start("Four words of text")
+        wait_until(lambda: stuck.requests, "the call")
+    with replica_in_thread(database_url, tmp_path, Agent(model=ScriptedModel("Hi."))) as api:
+        result = api.result(run["id"])
+    assert result["run"]["usage"]["prompt_tokens"] == 5 + 4  # as estimated from 18 characters, and as reported

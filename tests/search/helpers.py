@@ -69,7 +69,8 @@ class Thesaurus:
         self.gate.wait(60)
         topics = self.TOPICS[::-1] if body["model"] == "reversed" else self.TOPICS
         vectors = [[len(topic & set(text.split())) for topic in topics] + [0.1] for text in body["input"]]
-        return {"data": [{"index": index, "embedding": vector} for index, vector in enumerate(vectors)][::-1]}
+        data = [{"index": index, "embedding": vector} for index, vector in enumerate(vectors)][::-1]
+        return {"data": data, "usage": {"prompt_tokens": sum(len(text.split()) for text in body["input"])}}
 
 
 @contextmanager

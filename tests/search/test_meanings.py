@@ -5,12 +5,12 @@ import pytest
 from tests.security.people import KEY
 from tests.support.databases import pgvector_server
 from tests.support.servers import wait_until
-from tests.support.service import ok, serving
-from treadle import ConfigurationError, Settings, create_app
+from tests.support.service import ok, refused, serving
+from treadle import ConfigurationError, Knowledge, Price, Settings, create_app
 from treadle.features import FEATURES
 from treadle.service.runtime import Setup, open_runtime
 
-from .helpers import caller, found, quiet, rows, thread
+from .helpers import add, caller, found, passages, quiet, rows, thread
 
 MODEL = "ollama:thesaurus"
 
@@ -47,6 +47,28 @@ def test_postgres_compares_the_vectors_where_it_has_pgvector(serve, thesaurus):
         with serving(create_app([quiet()], settings=settings)) as api:
             check_search_by_meaning(api, url)
         assert server.sql("SELECT count(embedding) FROM treadle_search_vectors", url.rpartition("/")[2]) == "2"
+
+
+def test_embeddings_are_paid_by_whoever_caused_them_and_stop_at_a_budget(database_url, tmp_path, thesaurus):
+    limits = {"user_daily_usd": 6, "user_daily_tokens": 1}
+    settings = Settings(
+        database_url=database_url, data_dir=tmp_path, api_keys=[KEY], embedding_model=MODEL, _env_file=None, **limits
+    )
+    prices = {"thesaurus": Price(input=10**6, output=0), "scripted": Price(input=0, output=0)}  # a dollar a word
+    with serving(create_app([quiet(knowledge=[Knowledge("handbook")])], settings=settings, prices=prices)) as api:
+        root, ann = caller(api), caller(api, "ann")
+
+        def spent():
+            found = ok(root.get("/admin/usage", params={"group_by": "user", "agent": "treadle.embeddings"}))["data"]
+            return {each["user_id"]: each["cost_usd"] for each in found}
+
+        add(root, "car park")
+        thread(ann, "a", "the dog barks")
+        found(ann, "bark", thread_id=ok(ann.post("/threads", json={}), 201)["id"])  # which indexes, and finds nothing
+        wait_until(lambda: spent() == {None: 2, "ann": 3}, "the passages to be paid for")
+        assert passages(ann, "my automobile") and best(ann, "puppy") == "the dog barks"
+        assert (best(ann, "puppy"), best(ann, "dog"), spent()) == (None, "the dog barks", {None: 2, "ann": 6})
+        refused(ann.post_run("Hi"), 429, "budget_spent")  # and not for her daily tokens
 
 
 def test_a_model_that_is_down_leaves_the_search_by_words(serve, thesaurus):

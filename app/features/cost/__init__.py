@@ -8,6 +8,7 @@ from ...agent.execution import AgentExecution
 from ...agent.middleware import Middleware
 from ...service.feature import Feature
 from .budgets import Budgets
+from .crashes import CountLostCall, was_calling_model
 from .middleware import Budgeted
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ class Cost(Feature):
         runtime.quotas.budgets.append(self._budgets.check)
 
     def inner_middleware(self, execution: AgentExecution) -> Sequence[Middleware]:
+        middleware: list[Middleware] = [CountLostCall(execution)] if was_calling_model(execution) else []
         if self._budgets.of(execution.journal.claim.owner) or has_cost_limit(execution):
-            return [Budgeted(execution, self._budgets)]
-        return ()
+            middleware.append(Budgeted(execution, self._budgets))
+        return middleware

@@ -33,7 +33,7 @@ def collection_of(spec: KnowledgeSpec, principal: Principal) -> Collection:
 class Base:
     def __init__(self, runtime: Runtime, spec: KnowledgeSpec, principal: Principal, folder: Folder | None) -> None:
         self.spec, self.settings, self.folder = spec, runtime.settings, folder
-        self.collection = collection_of(spec, principal)
+        self.collection, self._asker = collection_of(spec, principal), principal.owner
         self._runtime, self._database, self._engine = runtime, runtime.database, runtime.feature(Search).engine
 
     async def read_file(self, file: File) -> Content:
@@ -113,7 +113,7 @@ class Base:
         elif self.folder and not self.folder.is_synced:
             await asyncio.wait([self.folder.sync()], timeout=FIRST_SYNC_SECONDS)
         await self._engine.catch_up(self.collection, partial(index_documents, self._database))
-        hits = await self._engine.search(self.collection, query, limit)
+        hits = await self._engine.search(self.collection, query, limit, asker=self._asker)
         async with self._database.read() as db:
             texts = await self._engine.texts(db, self.collection, hits)
             details = await documents.details(db, self.collection, {hit.label for hit in hits})

@@ -34,7 +34,7 @@ __all__ = [
 class Search(Feature):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
-        self.engine = Engine(runtime.database, runtime.settings.embedding_model, runtime.is_server)
+        self.engine = Engine(runtime)
         self.messages = MessageSearch(runtime.database, self.engine)
         self.periodic = self.engine.periodic
 

@@ -6,12 +6,13 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
+from ...agent.model_call import CHARS_A_TOKEN
 from ...core.encoding import from_json
 from ...core.errors import ConfigurationError, InvalidRequest, Unavailable
 from ...providers.access import Access
-from ...providers.vendors import VENDORS
+from ...providers.vendors import VENDORS, profile_of
 
 Vector = list[float]
 
@@ -21,31 +22,44 @@ _VENDORS = {name: vendor for name, vendor in VENDORS.items() if not vendor.is_cl
 _KNOWN = {"all-minilm-l6-v2": ("Xenova/all-MiniLM-L6-v2", 384)}
 
 
+class Embedded(NamedTuple):
+    vectors: list[Vector]
+    tokens: int = 0  # that a provider charges for
+
+
 class Embedder(ABC):
+    is_paid = False
+    priced_as: tuple[str, str] | None = None
+
     def __init__(self, name: str) -> None:
         self.name, self._model = name, name.partition(":")[2]
 
-    async def embed(self, texts: Sequence[str], *, is_query: bool = False) -> list[Vector]:
+    async def embed(self, texts: Sequence[str], *, is_query: bool = False) -> Embedded:
         """Vectors of length 1. Raises `InvalidRequest` if the model refuses these texts, or else `Unavailable`."""
-        vectors = await self._embed(texts, is_query)
+        vectors, tokens = await self._embed(texts, is_query)
         sizes = [math.hypot(*vector) or 1 for vector in vectors]
         if len(vectors) != len(texts) or len(set(map(len, vectors))) != 1 or not all(map(math.isfinite, sizes)):
             raise Unavailable(f"The embedding model {self.name} did not give one vector for each text.")
-        return [[value / size for value in vector] for vector, size in zip(vectors, sizes, strict=True)]
+        return Embedded([[value / size for value in each] for each, size in zip(vectors, sizes, strict=True)], tokens)
 
     @abstractmethod
-    async def _embed(self, texts: Sequence[str], is_query: bool) -> list[Vector]: ...
+    async def _embed(self, texts: Sequence[str], is_query: bool) -> Embedded: ...
 
 
 class ProviderEmbedder(Embedder):
     """OpenAI's `/embeddings`, which the other vendors offer too."""
 
+    is_paid = True
+
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self._access = Access(name, _VENDORS[name.partition(":")[0].lower()], None, None, {})
+        vendor = _VENDORS[name.partition(":")[0].lower()]
+        self._access = Access(name, vendor, None, None, {})
         self._access.check()
+        if provider := profile_of(vendor.name, self._model).prices:
+            self.priced_as = provider, self._model
 
-    async def _embed(self, texts: Sequence[str], is_query: bool) -> list[Vector]:
+    async def _embed(self, texts: Sequence[str], is_query: bool) -> Embedded:
         import aiohttp
 
         from ...providers.routes import KeyedRoute
@@ -57,8 +71,10 @@ class ProviderEmbedder(Embedder):
                     if answer.status != 200:
                         failure = InvalidRequest if answer.status in (400, 413, 422) else Unavailable
                         raise failure(f"The embedding model {self.name} answered {answer.status}.")
-                    items = from_json(await answer.read())["data"]
-            return [list(map(float, item["embedding"])) for item in sorted(items, key=lambda i: i.get("index", 0))]
+                    found = from_json(await answer.read())
+            items = sorted(found["data"], key=lambda item: item.get("index", 0))
+            tokens = (found.get("usage") or {}).get("prompt_tokens") or sum(map(len, texts)) // CHARS_A_TOKEN + 1
+            return Embedded([list(map(float, item["embedding"])) for item in items], int(tokens))
         except InvalidRequest:  # it is a ValueError too
             raise
         except (aiohttp.ClientError, OSError, ValueError, LookupError, TypeError, AttributeError) as error:
@@ -77,9 +93,9 @@ class LocalEmbedder(Embedder):
         self._loaded: Any = None
         self._loading = threading.Lock()
 
-    async def _embed(self, texts: Sequence[str], is_query: bool) -> list[Vector]:
+    async def _embed(self, texts: Sequence[str], is_query: bool) -> Embedded:
         try:
-            return await asyncio.to_thread(self._compute, texts, is_query)
+            return Embedded(await asyncio.to_thread(self._compute, texts, is_query))
         except Exception as error:
             raise Unavailable(f"The embedding model {self.name} failed: {error}") from error
 

@@ -13,9 +13,11 @@ from sqlalchemy import ClauseElement, bindparam, select
 from ...core.errors import InvalidRequest, Unavailable
 from ...durable.periodic import PeriodicTask
 from ...ranking import query_terms
-from ...store.database import Database, Row, Session
+from ...service.runtime import Runtime
+from ...store.database import Row, Session
 from ...store.sql import for_each
 from . import index
+from .billing import Billing
 from .collection import Collection, in_collection
 from .embeddings import resolve_embedder
 from .meanings import Meanings
@@ -76,21 +78,24 @@ class Hit:
 class Engine:
     """A server indexes in the background. A program that serves nothing indexes when it searches."""
 
-    def __init__(self, database: Database, embedding_model: str | None, is_server: bool) -> None:
-        self._database, self._is_server = database, is_server
-        self._embedding_model = embedding_model
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._database, self._is_server = runtime, runtime.database, runtime.is_server
+        self._embedding_model = runtime.settings.embedding_model
         self._meanings: Meanings | None = None
         self._backlogs: list[Backlog] = []
         self._slow_blocks: set[tuple[Collection, int]] = set()
         self._catching_up = WeakValueDictionary[Collection, asyncio.Lock]()  # two searches would do the same work
         self._indexing = PeriodicTask(self._index, retry_seconds=ROUND_SECONDS)
         self._embedding = PeriodicTask(self._embed, retry_seconds=ROUND_SECONDS)  # apart, since a model can be slow
-        self.periodic = [self._indexing, *([self._embedding] if embedding_model else [])] if is_server else []
+        self.periodic = (
+            [self._indexing, *([self._embedding] if self._embedding_model else [])] if self._is_server else []
+        )
 
     async def start(self) -> None:
         if self._embedding_model:
             embedder = resolve_embedder(self._embedding_model)
-            self._meanings = Meanings(self._database, embedder, await open_vector_store(self._database))
+            store = await open_vector_store(self._database)
+            self._meanings = Meanings(self._database, embedder, store, Billing(self._runtime, embedder))
 
     # Indexing
 
@@ -140,9 +145,9 @@ class Engine:
     # Searching
 
     async def search(
-        self, collection: Collection, query: str, limit: int, within: Mapping[str, int] | None = None
+        self, collection: Collection, query: str, limit: int, within: Mapping[str, int] | None = None, *, asker: str
     ) -> list[Hit]:
-        """The best passages. `within` narrows it to some sources, each up to a position."""
+        """The best passages. `within` narrows it to some sources, each up to a position. `asker` pays."""
         if not query.strip() or len(query) > MAX_QUERY_CHARS:
             raise InvalidRequest(f"A search needs a query of 1 to {MAX_QUERY_CHARS} characters.")
         async with self._database.read() as db:
@@ -155,7 +160,7 @@ class Engine:
         depth = max(limit, FUSED_DEPTH) if self._meanings else limit
         scores = await asyncio.to_thread(_by_words, postings, terms, sizes, among, depth)
         if self._meanings:
-            scores = await self._meanings.fused(scores, collection, sizes, query, among, depth)
+            scores = await self._meanings.fused(scores, collection, sizes, query, among, depth, asker)
         return await self._hits(collection, dict(list(scores.items())[:limit]))
 
     async def _postings(

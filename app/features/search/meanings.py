@@ -8,9 +8,10 @@ from contextlib import suppress
 
 from sqlalchemy import bindparam, or_, select
 
-from ...core.errors import InvalidRequest, Unavailable
+from ...core.errors import InvalidRequest, TooMany, Unavailable
 from ...store.database import Database, Row, Session
 from ...store.sql import SECOND, micros
+from .billing import Billing
 from .collection import Collection, in_block, in_collection
 from .embeddings import Embedder, Vector
 from .tables import collections, passages, vectors
@@ -46,8 +47,8 @@ def _scaled(scores: dict[int, float]) -> dict[int, float]:
 
 
 class Meanings:
-    def __init__(self, database: Database, embedder: Embedder, store: VectorStore) -> None:
-        self._database, self._embedder, self._store = database, embedder, store
+    def __init__(self, database: Database, embedder: Embedder, store: VectorStore, billing: Billing) -> None:
+        self._database, self._embedder, self._store, self._billing = database, embedder, store, billing
         self._name = f"{embedder.name} {store.name}"  # vectors that were made in another way are made again
 
     async def embedded_to(self, db: Session, collection: Collection) -> int:
@@ -65,14 +66,14 @@ class Meanings:
         query: str,
         among: Many[int] | None,
         limit: int,
+        asker: str,
     ) -> dict[int, float]:
         """The mean of the scores by words and by meaning. Unlike a fusion of ranks, it keeps how clear a lead is."""
         if not (embedded_to := self._progress(blocks[0])):
             return by_words
         try:
-            async with asyncio.timeout(QUERY_SECONDS):
-                (vector,) = await self._embedder.embed([query], is_query=True)
-        except (Unavailable, InvalidRequest, TimeoutError) as error:
+            vector = await self._vector_of_query(query, asker)
+        except (Unavailable, InvalidRequest, TooMany, TimeoutError) as error:
             log.warning("A search went by words alone: %s", str(error) or "the embedding model is slow to answer.")
             return by_words
         words, meanings = (
@@ -82,6 +83,15 @@ class Meanings:
         meanings |= {number: score for number, score in words.items() if number >= embedded_to}  # no vector yet
         means = {number: (words.get(number, 0) + meanings.get(number, 0)) / 2 for number in words | meanings}
         return dict(sorted(means.items(), key=lambda each: -each[1]))
+
+    async def _vector_of_query(self, query: str, asker: str) -> Vector:
+        await self._billing.check(asker)
+        async with asyncio.timeout(QUERY_SECONDS):
+            (vector,), tokens = await self._embedder.embed([query], is_query=True)
+        if spent := await self._billing.priced(tokens):
+            async with self._database.transaction() as db:
+                await self._billing.add(db, asker, spent)
+        return vector
 
     async def embed_next(self, only: Collection | None = None) -> bool:
         """A batch for each of a few collections, which take turns. False if there was nothing to do."""
@@ -103,7 +113,10 @@ class Meanings:
             if not await db.run(_CLAIM, **collection.values, seen=state.embed_after, now=micros(), embed_after=until):
                 return False
         try:
+            await self._billing.check(collection.owner)
             await self._embed_batch(collection, state, until)
+        except TooMany:  # the budget is looked at again when the claim runs out
+            return False
         except BaseException as error:
             pause = RETRY_SECONDS * SECOND if isinstance(error, Exception) else 0
             with suppress(Unavailable):
@@ -117,9 +130,13 @@ class Meanings:
         async with self._database.read() as db:
             rows = await db.all(_TEXTS, **collection.values, first=first, last=state.next_number - 1, limit=BATCH)
         end = rows[-1].number + 1 if len(rows) == BATCH else state.next_number
-        made = await self._vectors(rows) if rows else {}
+        made, tokens = await self._vectors(rows) if rows else ({}, 0)
+        spent = await self._billing.priced(tokens)
         async with self._database.transaction() as db:
-            if not (now := await db.first(_LOCK, **collection.values)) or now.embed_after != claim:
+            now = await db.first(_LOCK, **collection.values)
+            if now and spent:  # with no row its owner was erased, and must not be named again
+                await self._billing.add(db, collection.owner, spent)
+            if not now or now.embed_after != claim:
                 return
             if not first:
                 await db.run(_FORGET, **collection.values)
@@ -127,14 +144,16 @@ class Meanings:
             await self._store.add(db, collection, {number: made[number] for number in left & made.keys()})
             await db.run(_UPDATE, **collection.values, embedded_by=self._name, embedded_to=end, embed_after=micros())
 
-    async def _vectors(self, rows: Sequence[Row]) -> dict[int, Vector]:
-        """A passage that the model refuses is left to be found by its words, and holds up no other."""
+    async def _vectors(self, rows: Sequence[Row]) -> tuple[dict[int, Vector], int]:
+        """With their tokens. A passage that the model refuses is found by its words, and holds up no other."""
         try:
-            made = await self._embedder.embed([row.text for row in rows])
+            made, tokens = await self._embedder.embed([row.text for row in rows])
         except InvalidRequest as error:
             if len(rows) > 1:
-                return await self._vectors(rows[: len(rows) // 2]) | await self._vectors(rows[len(rows) // 2 :])
-            await self._embedder.embed(["Hello."])  # raises if it refuses every text, as under a wrong name
+                first, first_tokens = await self._vectors(rows[: len(rows) // 2])
+                rest, rest_tokens = await self._vectors(rows[len(rows) // 2 :])
+                return first | rest, first_tokens + rest_tokens
+            _, tokens = await self._embedder.embed(["Hello."])  # raises if it refuses every text, as under a wrong name
             log.warning("A passage gets no vector: %s", error)
-            return {}
-        return {row.number: vector for row, vector in zip(rows, made, strict=True)}
+            return {}, tokens
+        return {row.number: vector for row, vector in zip(rows, made, strict=True)}, tokens

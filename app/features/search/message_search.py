@@ -45,7 +45,7 @@ class MessageSearch:
             within = await messages.holders(db, only.uid) if only else None
             left_out = await messages.holders(db, outside) if outside else {}
         for depth in DEPTHS:
-            hits = await self._engine.search(collection, query, depth, within)
+            hits = await self._engine.search(collection, query, depth, within, asker=owner)
             ranked = [hit for hit in _in_conversation(hits, query) if hit.position > left_out.get(hit.source, 0)]
             async with self._database.read() as db:
                 shown = [(hit, only) for hit in ranked[:limit]] if only else await _shown(db, ranked, limit)
