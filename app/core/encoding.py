@@ -4,6 +4,8 @@ from typing import Any
 
 import pydantic_core
 
+_CONTAINERS = (dict, list)
+
 
 def to_json(value: Any) -> bytes:
     return pydantic_core.to_json(value, inf_nan_mode="null")
@@ -34,7 +36,7 @@ def nests_deeper(value: Any, limit: int) -> bool:
     level = [value]
     for _ in range(limit + 1):
         containers = [
-            item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)
+            item.values() if isinstance(item, dict) else item for item in level if isinstance(item, _CONTAINERS)
         ]
         if not containers:
             return False

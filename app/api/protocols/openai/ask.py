@@ -1,5 +1,6 @@
 """What a request asks for, in terms that both formats share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
@@ -70,6 +71,16 @@ class Ask:
             self.items[-1] = Item("assistant", text, calls=last.calls + item.calls)
         else:
             self.items.append(item)
+
+    def read(self, history: list[Any], read_one: Callable[["Ask", JsonObject, str], None]) -> None:
+        """A long history is mostly bare text, which is taken without the checks that `read_one` makes."""
+        for index, each in enumerate(history):
+            is_bare = type(each) is dict and len(each) == 2 and type(each.get("content")) is str
+            if is_bare and each.get("role") in ("user", "assistant"):
+                self.add(Item(each["role"], each["content"]))
+            else:
+                where = f"{self.field_name}.{index}"
+                read_one(self, typed(each, dict, where), where)
 
     def limit_output(self, field: str, tokens: int | None) -> None:
         """Some clients send 0 or -1 for no limit."""

@@ -33,15 +33,17 @@ class ChatBody(OpenAIBody):
         ask.limit_output("max_tokens", self.max_tokens)
         ask.limit_output("max_completion_tokens", self.max_completion_tokens)
         ask.options.output_schema = output_schema(self.response_format, "response_format")
-        for index, each in enumerate(self.messages):
-            message = typed(each, dict, where := f"messages.{index}")
-            if message.get("role") == "tool":
-                call_id = typed(message.get("tool_call_id"), str, f"{where}.tool_call_id")
-                ask.add(Item("tool", *read_content(message.get("content"), f"{where}.content"), call_id=call_id))
-            else:
-                calls = message.get("tool_calls")
-                add_message(ask, message, where, _calls(calls, f"{where}.tool_calls") if calls else ())
+        ask.read(self.messages, _add_message)
         return ask
+
+
+def _add_message(ask: Ask, message: JsonObject, where: str) -> None:
+    if message.get("role") == "tool":
+        call_id = typed(message.get("tool_call_id"), str, f"{where}.tool_call_id")
+        ask.add(Item("tool", *read_content(message.get("content"), f"{where}.content"), call_id=call_id))
+    else:
+        calls = message.get("tool_calls")
+        add_message(ask, message, where, _calls(calls, f"{where}.tool_calls") if calls else ())
 
 
 def _calls(calls: object, where: str) -> tuple[SentCall, ...]:

@@ -61,8 +61,7 @@ class ResponsesBody(OpenAIBody):
             ask.ignored["include"] = f"Only {EVENTS} adds anything."
         ask.system += filter(None, [self.instructions])
         items = [{"role": "user", "content": self.input}] if isinstance(self.input, str) else self.input
-        for index, each in enumerate(items):
-            _add_item(ask, typed(each, dict, where := f"input.{index}"), where)
+        ask.read(items, _add_item)
         if ask.previous_id != self.previous_response_id and ask.items and ask.items[0].role == "assistant":
             del ask.items[0]  # the rest of the response that was referred to
         ask.echo = self._echo()
