@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 URL = "http://127.0.0.1:8000"
 TIMEOUT = 60  # seconds of silence; a stream has a ping every 15
-RETRIES = 8  # which take about 40 seconds, enough for a restart
+RETRIES = 8  # which take about 35 seconds, enough for a restart
 _UNLIMITED = httpx2.Limits(max_connections=None, max_keepalive_connections=20)  # each run that is waited for holds one
 
 

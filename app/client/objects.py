@@ -34,6 +34,7 @@ class RunFields(TypedDict, total=False):
     max_iterations: int
     tool_call_limit: int
     max_total_tokens: int
+    max_cost_usd: float
     idempotency_key: str  # for a repeat by another call or process; each call's own retries have one anyway
 
 

@@ -52,9 +52,10 @@ class Requests:
         if body is not None:
             headers["Content-Type"] = b"application/json"
         given = {name: value for name, value in query.items() if value is not None}
+        encoded = [(name.encode(), value) for name, value in headers.items()]
         content = None if body is None else to_json(body)
         return self._http.build_request(
-            method, self._url + path, content=content, files=form, params=given, headers=_encoded(headers)
+            method, self._url + path, content=content, files=form, params=given, headers=encoded
         )
 
     def send(self, request: httpx2.Request, *, waits: bool = False) -> Plan[httpx2.Response]:
@@ -75,10 +76,6 @@ class Requests:
                 break
             yield Sleep(error.retry_after or BACKOFF.after(attempt + 1))
         raise error
-
-
-def _encoded(headers: dict[str, bytes]) -> list[tuple[bytes, bytes]]:
-    return [(name.encode(), value) for name, value in headers.items()]
 
 
 def _error_of(response: httpx2.Response) -> TreadleError:
