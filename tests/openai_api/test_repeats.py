@@ -1,6 +1,7 @@
 """Which of two equal requests is a retry, and which is meant as a new one."""
 
 import asyncio
+import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +14,7 @@ from treadle import Agent, ModelError, tool
 from treadle.core.models import Model, Reply
 from treadle.testing import ScriptedModel, call
 
-from .agents import sdk, user
+from .agents import PICK, assistant, sdk, user
 
 
 class Till:
@@ -70,6 +71,35 @@ def test_an_sdks_retry_of_a_refused_request_does_not_join_an_equal_one(serve):
             ask(api)
         till.go.set()
     assert ask(api, **{"x-stainless-retry-count": "1"}) != first.result()
+
+
+def test_conversations_that_read_alike_never_get_each_others_results(serve):
+    numbers = itertools.count(1)
+
+    @tool
+    async def open_ticket() -> str:
+        """Open a ticket."""
+        return f"ticket {next(numbers)}"
+
+    def reply(request):
+        if (last := request.messages[-1]).content in ("open", "pick"):
+            return call("open_ticket" if last.content == "open" else "pick_date")
+        return "Done." if last.role == "tool" else str([m.content for m in request.messages if m.role == "tool"])
+
+    with sdk(serve(Agent(name="a", model=ScriptedModel.answering(reply), tools=[open_ticket]))) as openai:
+
+        def chat(*messages):
+            tools = [{"type": "function", "function": PICK}]
+            return openai.chat.completions.create(model="a", messages=messages, tools=tools)
+
+        for _ in range(2):
+            chat(user("open"))
+        assert chat(user("open"), assistant("Done."), user("which?")).choices[0].message.content == "[]"
+
+        older, _ = chat(user("pick")), chat(user("pick"))
+        asked = older.choices[0].message
+        result = {"role": "tool", "tool_call_id": asked.tool_calls[0].id, "content": "Monday"}
+        assert chat(user("pick"), asked.to_dict(), result).treadle["run_id"] == older.treadle["run_id"]
 
 
 def test_each_of_several_equal_requests_that_were_cut_gets_its_own_run_again(serve):

@@ -197,6 +197,11 @@ def test_a_client_is_told_of_messages_that_were_not_stored(chat):
     assert chat.ignored(chat.send(*(chat.message(str(number)) for number in range(102)))) == ["messages"]
 
 
+def test_a_client_is_told_that_its_system_message_and_its_own_fields_have_no_effect(chat):
+    events = chat.send(chat.message("Be rude", role="system", id="rule"), chat.message("a"), model="big", search=None)
+    assert chat.ignored(events) == ["messages.rule", "model"]
+
+
 def test_messages_from_the_native_routes_stay(api, chat):
     chat.send(one := chat.message("one"))
     ok(api.post(f"/threads/{chat.thread}/messages", json={"content": "a note"}), 201)

@@ -1,6 +1,6 @@
 """AG-UI's `RunAgentInput`, as far as it is read."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field, StrictBool, ValidationError
 
@@ -111,6 +111,8 @@ class AgUiInput(HistoryBody):
         }
     )
 
+    harmless: ClassVar[set[str]] = {"protocolVersion", "parentRunId"}
+
     thread_id: ThreadId
     run_id: ObjectId = Field(description="A request that is sent again with the same id joins the same run.")
     messages: list[AgUiMessage] = Field(fail_fast=True)
@@ -136,6 +138,7 @@ class AgUiInput(HistoryBody):
             is_answered=bool(self.resume or (spoken and spoken[-1].role != "user")),
             is_whole=not self.unread or len(questions) == READ_QUESTIONS,  # a huge answer may hide a shared one
             has_unread=bool(self.unread),
+            ignored=self.ignored(),
             attempt=self.run_id,
             decisions={decision.tool_call_id: decision for decision in decisions},
             tools=[

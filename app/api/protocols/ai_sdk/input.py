@@ -1,6 +1,6 @@
 """What the AI SDK's `DefaultChatTransport` sends, as far as it is read."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, Field, StrictBool, model_validator
 
@@ -79,6 +79,8 @@ class AiSdkInput(HistoryBody):
         }
     )
 
+    harmless: ClassVar[set[str]] = {"chatId", "message"}
+
     id: ThreadId = Field(description="The chat's id, which is the thread's.")
     messages: list[AiSdkMessage] = Field(
         fail_fast=True, description="Or send only the last, as `message`. A request to regenerate needs neither."
@@ -130,6 +132,7 @@ class AiSdkInput(HistoryBody):
             is_answered=self.continued is not None,
             is_whole=False,  # an edit keeps its message's id, and many apps send only the last message
             has_unread=bool(self.unread),
+            ignored=self.ignored(),
             attempt=new_id("attempt") if self.trigger == "regenerate-message" else "",
             decisions={decision.tool_call_id: decision for decision in decisions},
             tools=[

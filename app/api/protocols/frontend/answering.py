@@ -35,7 +35,7 @@ class TurnAnswer:
     run_id: str
     question_id: str
     past: list[Entry] = field(default_factory=list)  # the events before that part, without chunks
-    ignored: dict[str, str] = field(default_factory=dict)  # what was sent and not taken, each with the reason
+    ignored: dict[str, str] = field(default_factory=dict)  # as in `Turn`
 
     @property
     def cursor(self) -> int:
@@ -52,7 +52,6 @@ class _TurnTaker:
 
     def __init__(self, me: Caller, agent: Runnable, turn: Turn) -> None:
         self._me, self._runtime, self._agent, self._turn = me, me.runtime, agent, turn
-        self._ignored: dict[str, str] = {}
         self._spent_key = ""  # names a run of an earlier thread with this id
 
     async def answer(self) -> TurnAnswer:
@@ -65,7 +64,7 @@ class _TurnTaker:
         while time.monotonic() < deadline:
             try:
                 if answer := await self._act():
-                    return replace(answer, ignored=self._ignored)
+                    return replace(answer, ignored=self._turn.ignored)
             except Conflict as conflict:
                 if conflict.code == "run_waiting":
                     raise
@@ -89,7 +88,7 @@ class _TurnTaker:
             with suppress(InvalidRequest, TooLarge, Forbidden):  # a decision that is refused must not bar the message
                 return await self._continue(active, message.id, message)
         if turn.has_unread and not diff.shared:
-            self._ignored["messages"] = f"Only the end of a history is read, from {diff.new[0].id!r} on."
+            self._turn.ignored["messages"] = f"Only the end of a history is read, from {diff.new[0].id!r} on."
         seen = diff.thread.stored if diff.thread else None
         try:
             async with self._prepared(earlier) as added:
@@ -113,7 +112,7 @@ class _TurnTaker:
                     ready += await stack.enter_async_context(self._runtime.files.attached(me.owner, [message]))
                 except (InvalidRequest, NotFound, TooLarge) as error:
                     # Clients keep a message that was refused. It must not bar those after it.
-                    self._ignored[f"messages.{question.id}"] = error.detail
+                    self._turn.ignored[f"messages.{question.id}"] = error.detail
             yield ready
 
     def _key(self, revision: Revision, message: Message) -> IdempotencyKey:

@@ -51,6 +51,7 @@ class Turn:
     is_answered: bool  # the client has some of an answer to its last question
     is_whole: bool  # a history that shares no question with the thread replaces it
     has_unread: bool  # there were messages before those that were read
+    ignored: dict[str, str]  # what was sent and is not taken, each with the reason
     attempt: str  # a question that comes again with another attempt is answered afresh
     decisions: dict[str, Decision]  # by the id of a call or of a pause; those that nothing waits for are ignored
     tools: list[ClientTool]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import orjson
 
@@ -12,6 +13,7 @@ from ....core.encoding import from_json, to_json
 from ....core.errors import Conflict, NotFound
 from ....core.runs import PendingCall
 from ....store import exchanges, runs, threads
+from ....store.exchanges import Exchange
 from ....store.runs import StoredRun
 from ....store.threads import StoredThread
 from ...deps import Caller
@@ -40,6 +42,16 @@ class StartingPoint:
     @property
     def pending(self) -> list[PendingCall]:
         return self.told.run.pause.pending if self.told and self.told.run and self.told.run.pause else []
+
+
+class _Match(NamedTuple):
+    """A stored answer that reads as the client's copy does."""
+
+    told: Retelling
+    last_position: int  # of its run's log
+    rest: Sequence[Item]  # what the client has after it
+    is_named: bool  # the copy has an id of that very run
+    has_called_tools: bool
 
 
 @dataclass
@@ -90,10 +102,9 @@ class SentHistory:
         for start, end in self._turns():
             async with self.me.runtime.database.read() as db:
                 asked = await exchanges.that_asked(db, owner, self._digests[start], CANDIDATES)
-            for answer in map(Answer.of, asked):
-                with suppress(NotFound):  # its thread was deleted just now
-                    if point := await self._after_if_same(answer, start):
-                        return point
+            with suppress(NotFound):  # its thread was deleted just now
+                if match := await self._match_among(asked, start):
+                    return await self._after(match.told, match.last_position, match.rest)
             async with self.me.runtime.database.read() as db:
                 for exchange in await exchanges.that_imported(db, owner, self._digests[end], CANDIDATES):
                     details = Answer.of(exchange).details
@@ -106,7 +117,17 @@ class SentHistory:
             return await self._after_previous(ask.previous_id)
         return await self._after_compaction(ask.compacted) if ask.compacted is not None else StartingPoint(ask.items)
 
-    async def _after_if_same(self, answer: Answer, start: int) -> StartingPoint | None:
+    async def _match_among(self, asked: list[Exchange], start: int) -> _Match | None:
+        """Runs that said the same may have found out different things. If nothing tells them apart, none counts."""
+        alike: list[_Match] = []
+        for exchange in asked:
+            if match := await self._match(Answer.of(exchange), start):
+                if match.is_named or not (alike or match.has_called_tools):
+                    return match
+                alike.append(match)
+        return alike[0] if len(alike) == 1 else None
+
+    async def _match(self, answer: Answer, start: int) -> _Match | None:
         """A run may have found out things that the text does not show, so under another system message or user it
         counts only if the client's copy has an id of that very run."""
         held, is_same_context = self.ask.items[start], answer.details.context == self.context
@@ -122,11 +143,12 @@ class SentHistory:
         ]:
             return None
         ours = {theirs.id: call.tool_call_id for theirs, call in zip(held.calls, told.calls, strict=True)}
-        if not (is_same_context or is_named or list(ours) == list(ours.values())):
+        is_named = is_named or (bool(ours) and list(ours) == list(ours.values()))
+        if not (is_same_context or is_named):
             return None
         # Some clients give calls ids of their own.
         rest = [item._replace(call_id=ours.get(item.call_id, item.call_id)) for item in self.ask.items[start + 1 :]]
-        return await self._after(told, log[-1].position, rest)
+        return _Match(told, log[-1].position, rest, is_named, bool(told.calls or told.run.total_tool_calls))
 
     async def _after_previous(self, response_id: str) -> StartingPoint:
         told = Retelling(self.me, await stored_response(self.me, response_id, "previous_response_id"))

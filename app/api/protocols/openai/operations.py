@@ -91,8 +91,11 @@ async def create_response(me: Caller, sent: JsonObject, key: str | None) -> Resp
 
 async def compact_response(me: Caller, sent: JsonObject) -> Response:
     body = _checked(ResponsesBody, sent)
-    body.instructions = None  # they would say how to summarise, and nothing is left out
-    return _json(await compact(me, body.ask()))
+    instructions, body.instructions = body.instructions, None
+    ask = body.ask()
+    if instructions:
+        ask.ignored["instructions"] = "They would say how to summarise, and nothing is summarised."
+    return _json(await compact(me, ask))
 
 
 async def get_response(me: Caller, response_id: str, stream: bool, starting_after: int, include: list[str]) -> Response:
