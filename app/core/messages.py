@@ -135,6 +135,7 @@ class PrivateMetadata(Record):
     refused_from: int | None = None  # the messages from that sequence to this one are not sent to a model again
     checked_by: str | None = None  # the agent whose `on_input` has seen a message that no run added
     staff_tag: str | None = None  # marks this message for the model as one that staff wrote
+    is_from_outside: bool = False  # that member of staff has no tenant, though the thread has one
     state: JsonObject | None = None  # the thread's state, where it changed with this message; a fork starts from it
 
 

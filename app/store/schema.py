@@ -95,7 +95,7 @@ runs = table(
 
 messages = table(
     "messages",
-    Belongs(thread="transcript", run="transcript"),
+    Belongs(thread="transcript", run="transcript", mentions=("body", "abridged")),
     key("transcript", Name(40)),  # a thread's uid, or the id of a member's or a task's run
     key("sequence", Integer),
     required("id", Name(255)),
@@ -119,7 +119,7 @@ shares = table(
 
 inbox = table(
     "mail",
-    Belongs(run="run_id"),
+    Belongs(run="run_id", mentions=("body",)),
     key("run_id", Name(40)),
     key("number", Integer),
     required("body", Document),

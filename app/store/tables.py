@@ -27,6 +27,7 @@ class Belongs:
     is_total: bool = False  # its rows only count things, so an erasure keeps them and takes the name off
     is_derived: bool = False  # made from other tables, so a move drops both owners' rows, to be made again
     sequence: str | None = None  # with `thread`, names a message's row, which the row follows when that moves
+    mentions: tuple[str, ...] = ()  # columns whose JSON may name another user, as an `Author` or in a `Verdict`
     export: str | None = None  # the `kind` of its records in an export; its columns are then a public format
     unexported: tuple[str, ...] = ()  # columns that mean nothing in another database, and are null after an import
     imported: Callable[[Any, Any], Awaitable[None]] | None = None  # given the session and each row that an import adds

@@ -30,10 +30,12 @@ def tokens(api):
 class Storage:
     """A test's database and file store, as someone with access to the disk would see them."""
 
-    def __init__(self, request, url, folder):
+    def __init__(self, request, url, folder, server=None):
         self.url, self.folder = url, folder
         self.kind, self._name = url.partition(":")[0], url.rpartition("/")[2]
-        self._server = self.kind != "sqlite" and request.getfixturevalue(self.kind.replace("mysql", "mariadb"))
+        self._server = server or (
+            self.kind != "sqlite" and request.getfixturevalue(self.kind.replace("mysql", "mariadb"))
+        )
 
     def sql(self, query):
         """The rows, a line each."""

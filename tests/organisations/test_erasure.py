@@ -7,10 +7,14 @@ import httpx
 import pytest
 from sqlalchemy import Boolean, Float, Integer
 
-from tests.organisations.people import be, thread_ids, tokens
+from tests.durability.scene import replica_in_thread
+from tests.organisations.people import Storage, be, thread_ids, tokens
+from tests.search.helpers import thesaurus_server
 from tests.security.people import KEY, SECRET, bearer, desk, pay, token, upload
+from tests.support.databases import pgvector_server
 from tests.support.servers import wait_until
 from tests.support.service import Replica, ok, refused
+from tests.workflows.helpers import settled
 from treadle import Agent, InvalidRequest, Principal, Settings, ThreadStore
 from treadle.store.tables import declared
 from treadle.testing import ScriptedModel
@@ -84,6 +88,63 @@ def test_nothing_of_a_user_or_a_tenant_is_left(serve, storage):
     for tenant in ({}, {"tenant": "ACME-CORP"}, {}):
         ok(be(api).delete("/admin/users/ann%2Fα_%25", params=tenant), 204)
     assert storage.found("ann/α") == []
+
+
+@pytest.mark.slow
+def test_nothing_is_left_in_a_bucket_or_in_pgvector(request, s3, tmp_path, monkeypatch):
+    with pgvector_server() as server, thesaurus_server() as model:
+        monkeypatch.setenv("OLLAMA_BASE_URL", model.url)
+        storage, bucket = Storage(request, server.new_database(), tmp_path, server), s3.new_bucket()
+        options = {"s3_endpoint_url": s3.endpoint, "s3_bucket": bucket, "embedding_model": "ollama:thesaurus"}
+
+        def embedded():
+            return storage.sql("SELECT DISTINCT owner FROM treadle_search_vectors WHERE embedding IS NOT NULL")
+
+        with replica_in_thread(storage.url, tmp_path, desk(pay), api_keys=KEY, **options) as api:
+            colleague, files = live(be(api, "bob-smith", "acme-corp"), "MarkOfBob"), s3.keys(bucket)
+            user = live(be(api, "ann-jones", "acme-corp"), "MarkOfAnn")
+            wait_until(lambda: len(embedded()) == 2, "the vectors")
+            assert files and len(s3.keys(bucket)) == 2 * len(files)
+
+            ok(be(api).delete("/admin/users/ann-jones?tenant=acme-corp"), 204)
+            assert (storage.found(*user, "ann-jones"), s3.keys(bucket), len(embedded())) == ([], files, 1)
+            ok(api.delete("/admin/tenants/acme-corp"), 204)
+            assert (storage.found(*colleague, "acme-corp"), s3.keys(bucket), embedded()) == ([], [], [])
+
+
+@pytest.mark.parametrize("shows_results", [True, False])
+def test_an_erased_users_id_goes_from_the_threads_of_others(serve, storage, shows_results):
+    agent = desk(pay).variant(stream_tool_results=shows_results)
+    api = serve(agent, api_keys=KEY)
+
+    def write_to_ann(*staff, tenant):
+        path = f"/admin/threads/t/messages?user_id=ann&tenant={tenant}"
+        ok(be(api, *staff, roles="treadle:admin").post(path, json={"content": "Sorted out."}), 201)
+
+    def seen_by_ann(tenant):
+        runs = [
+            run for kind in ("runs", "tasks") for run in ok(be(api, "ann", tenant).get(f"/threads/t/{kind}"))["data"]
+        ]
+        return api.messages("t"), [api.events(run["id"]) for run in runs]
+
+    def staff(tenant):
+        return [each["author"]["id"][:7] for each in seen_by_ann(tenant)[0] if each["author"]["type"] == "staff"]
+
+    be(api, "ann", "globex").run("Hi", "t")
+    be(api, "ann", "acme").run("pay", "t")
+    [request] = wait_until(lambda: ok(be(api, "Max_Ö%x", "acme", "manager").get("/approvals"))["data"], "an approval")
+    ok(api.post(f"/approvals/{request['tool_call_id']}", json={"action": "approve"}))
+    settled(be(api, "ann", "acme"), "t", 6)
+    for who in ("Max_Ö%x", "acme"), ("Max_Ö%x", None), ("max_Ö%x", "acme"):
+        write_to_ann(*who, tenant="acme")
+    write_to_ann("Max_Ö%x", "globex", tenant="globex")
+
+    ok(be(api).delete("/admin/users/Max_Ö%25x?tenant=acme"), 204)
+    assert (staff("acme"), staff("globex")) == (["erased_", "Max_Ö%x", "max_Ö%x"], ["Max_Ö%x"])
+    assert seen_by_ann("acme")[0][4]["decision"]["by"].startswith("erased_")
+    for who in "Max_Ö%25x", "max_Ö%25x?tenant=acme", "Max_Ö%25x?tenant=globex":
+        ok(be(api).delete(f"/admin/users/{who}"), 204)
+    assert "ax_Ö" not in str(seen_by_ann("acme")) and storage.found("Max_Ö") == []
 
 
 def test_no_table_is_left_out(serve, storage):

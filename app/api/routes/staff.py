@@ -34,6 +34,7 @@ async def create_staff_message(
     user, files = Principal(user_id, me.tenant_filter(tenant)), me.runtime.files
     message = await body.build(me, "assistant")
     message.author = Author(type="staff", id=me.principal.id)
+    message.ensure_backstage().is_from_outside = user.tenant != me.principal.tenant
     # An upload is the operator's own, so the thread gets a copy.
     copies = [File(each.filename, await files.read(each), each.known_encoding) for each in message.attachments]
     message.attachments, message.pending_files = [], (*copies, *message.pending_files)

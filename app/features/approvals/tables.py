@@ -7,7 +7,7 @@ from ...store.types import Document, Name
 
 approvals = table(
     "approvals",
-    Belongs(owner="owner", thread="thread_uid", export="approval"),
+    Belongs(owner="owner", thread="thread_uid", mentions=("decision",), export="approval"),
     key("run_id", Name(40)),  # the root run that waits
     key("tool_call_id", Name(255)),
     key("role", Name(255)),  # an edit may make the call wait again, for another

@@ -14,7 +14,8 @@ from ...durable.jobs import Job
 from ...durable.program import Suspend
 from ...store import idempotency, owners
 from ...store.database import Row
-from .removal import remove_all_of
+from . import mentions
+from .removal import nobody, remove_all_of
 from .tables import erasures
 
 if TYPE_CHECKING:
@@ -68,6 +69,9 @@ class Erase(Job):
                 everyone = {erasure.subject, *(await owners.of_tenant(db, tenant) if tenant else ())}
             found = [await remove_all_of(self._runtime, owner, keeps_tenant=not tenant) for owner in sorted(everyone)]
             if not any(found):
+                break
+        for _ in range(0 if tenant else MAX_PASSES):  # a tenant's users have written only in its own threads
+            if not await mentions.rename(database, erasure.subject, nobody()):
                 break
         async with database.transaction() as db:
             await idempotency.forget_responses_naming(db, tenant or user_of(erasure.subject) or "")

@@ -20,7 +20,7 @@ async def remove_all_of(runtime: "Runtime", owner: str, *, keeps_tenant: bool) -
         await feature.on_erase(owner)
     had_threads, had_files = await _remove_threads(runtime, owner), await _remove_files(runtime, owner)
     async with runtime.database.transaction() as db:
-        await owners.delete_other_rows(db, owner, totals_go_to=_nobody(tenant_of(owner) if keeps_tenant else None))
+        await owners.delete_other_rows(db, owner, totals_go_to=_nobody_in(tenant_of(owner) if keeps_tenant else None))
     return had_jobs or had_threads or had_files
 
 
@@ -42,7 +42,11 @@ async def _remove_files(runtime: "Runtime", owner: str) -> bool:
     return bool(condemned)
 
 
-def _nobody(tenant: str | None) -> str:
-    """An owner that nothing leads back from. It is new each time, so no real user can come to have its id."""
-    user_id = f"erased_{secrets.token_hex(8)}"
+def nobody() -> str:
+    """An id that nothing leads back from. It is new each time, so no real user can come to have it."""
+    return f"erased_{secrets.token_hex(8)}"
+
+
+def _nobody_in(tenant: str | None) -> str:
+    user_id = nobody()
     return owner if len(owner := owner_of(user_id, tenant)) <= MAX_OWNER_CHARS else user_id
