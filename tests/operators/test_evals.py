@@ -162,6 +162,13 @@ async def test_a_recorded_result_answers_a_matching_call():
     (await evaluate(agent, [case])).check()
 
 
+async def test_a_case_begins_with_its_state():
+    model = ScriptedModel("Yes.")
+    agent = Agent(model=model, instructions=lambda ctx: f"The plan is {ctx.state['plan']}.")
+    await evaluate(agent, [Case(input="Hi", state={"plan": "gold"})])
+    assert "The plan is gold." in model.requests[0].system
+
+
 async def test_each_scorer_passes_and_fails():
     pairs = {
         "equals": ("Live. Live.", "Live."),
