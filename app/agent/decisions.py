@@ -2,6 +2,7 @@
 
 from ..core.runs import Pause, PendingCall, Wait
 from ..durable.execution import Execution
+from ..durable.journal import Journal
 from ..durable.program import Suspend
 from ..store import runs
 
@@ -14,8 +15,12 @@ def suspension_for(call: PendingCall) -> Suspend:
     return Suspend(wait=wait, for_roles=[call])
 
 
+def withdraw(journal: Journal, call_id: str) -> None:
+    """Take no more decisions on a call, from the next commit on."""
+    journal.also_store(lambda db: runs.stop_waiting_for(db, journal.claim.owner, journal.claim.root.run.id, call_id))
+
+
 async def expire(execution: Execution, call_id: str) -> None:
-    """Take no more decisions on a call. One that was accepted before this is in the inbox afterwards."""
-    claim = execution.journal.claim
-    execution.journal.also_store(lambda db: runs.stop_waiting_for(db, claim.owner, claim.root.run.id, call_id))
+    """A decision that was accepted before this is in the inbox afterwards."""
+    withdraw(execution.journal, call_id)
     await execution.journal.commit()

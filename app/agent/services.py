@@ -10,7 +10,8 @@ from ..core.files import Attachment, File
 from ..core.messages import Message
 from ..core.models import Model
 from ..core.prices import Price
-from ..durable.journal import Claim
+from ..core.runs import PendingCall
+from ..durable.journal import Claim, Journal
 from ..durable.program import Checkpoint
 from ..store.database import Database, Session
 from ..tools import ToolSource, close_connections
@@ -49,6 +50,9 @@ class Extension:
     def inner_middleware(self, execution: "AgentExecution") -> Sequence[Middleware]:
         """It sees each attempt at a model call, as it is sent."""
         return ()
+
+    def on_asking_role(self, journal: Journal, call: PendingCall) -> None:
+        """A call waits for a role while another branch of its workflow works, so the run does not come to rest."""
 
 
 @dataclass

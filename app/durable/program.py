@@ -57,6 +57,10 @@ class Suspend(BaseException):
         self.pause, self.wait, self.for_roles = pause, wait, for_roles
         self.wake_at = wake_at or (wait.wake_at if wait else None)
 
+    @property
+    def undecided(self) -> list[PendingCall]:
+        return [*(self.pause.pending if self.pause else ()), *self.for_roles]
+
     @classmethod
     def of_all(cls, all_: list["Suspend"]) -> "Suspend":
         pauses = [each.pause for each in all_ if each.pause]

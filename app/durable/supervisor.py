@@ -51,7 +51,7 @@ async def supervise(execution: Execution, observers: Sequence[Observer], chunk_r
 def _release(status: RunStatus, suspension: Suspend | None, inbox_seen: int, chunk_seconds: float) -> Release:
     if not suspension:
         return Release(status, inbox_seen, prune_after=micros() + int(chunk_seconds * SECOND))
-    undecided = to_json_text([*(suspension.pause.pending if suspension.pause else ()), *suspension.for_roles])
+    undecided = to_json_text(suspension.undecided)
     return Release(status, inbox_seen, undecided, micros(suspension.wake_at) if suspension.wake_at else None)
 
 

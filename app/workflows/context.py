@@ -27,7 +27,7 @@ class Machinery:
 
     def __init__(self, execution: Execution, services: Services, ctx: RunContext) -> None:
         self.execution, self.services, self.ctx = execution, services, ctx
-        self.scheduler = Scheduler(execution.journal)
+        self.scheduler = Scheduler(execution.journal, services.extensions)
         self.ledger = Ledger(execution, self.scheduler)
         self.waits = Waits(execution, self.ledger, self.scheduler)
         self.children = Children(execution, services, self.ledger, self.scheduler)

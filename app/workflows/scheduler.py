@@ -2,12 +2,14 @@
 
 import asyncio
 import heapq
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
+from ..agent.decisions import withdraw
+from ..agent.services import Extension
 from ..core.clock import clock
 from ..durable.journal import Journal
 from ..durable.program import Suspend
@@ -29,8 +31,9 @@ class Scheduler:
     every replay, and no new wait can end before the code has caught up with what already happened.
     """
 
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, journal: Journal, extensions: Sequence[Extension]) -> None:
+        self._journal, self._extensions = journal, extensions
+        self._asked = {(call.tool_call_id, call.by) for call in journal.claim.undecided}  # others can decide these
         self._blocked: dict[_Blocked, None] = {}
         self._replays: list[tuple[int, int, asyncio.Future[None]]] = []
         self._working: dict[object, asyncio.Task[Any]] = {}
@@ -67,12 +70,21 @@ class Scheduler:
         """Wait until all is replayed. If the code gave this branch up before, it does so again meanwhile."""
         await self.block(Suspend(), lambda: True)
 
+    async def until_idle(self) -> None:
+        """Wait until no other branch is working."""
+        await self.block(Suspend(), lambda: not self._working)
+
     async def block(self, until: Suspend, is_ready: Callable[[], object] = lambda: False) -> None:
         """Wait until `is_ready`, or until `until.wake_at`. If no other branch can go on, the run is suspended."""
         self._blocked[blocked := _Blocked(until, is_ready)] = None
         self._changed.set()
         try:
             await blocked.released
+        except asyncio.CancelledError:
+            for call in () if self.is_stopping else until.undecided:  # the code has given it up
+                if (call.tool_call_id, call.by) in self._asked:
+                    withdraw(self._journal, call.tool_call_id)
+            raise
         finally:
             self._blocked.pop(blocked, None)
             self._activity += 1
@@ -112,6 +124,7 @@ class Scheduler:
                     if not self._skip_sleep(suspension):
                         raise suspension
                 else:
+                    self._ask_roles()
                     await self._until_changed()
             self.is_closed = True
             while self._working:  # a branch that nobody waited for: its step's outcome is still stored
@@ -144,6 +157,14 @@ class Scheduler:
             return False
         first.released.set_result(None)
         return True
+
+    def _ask_roles(self) -> None:
+        """They need not wait for the other branches, as the run's own caller must."""
+        for call in (call for each in self._blocked for call in each.until.for_roles):
+            if (call.tool_call_id, call.by) not in self._asked:
+                self._asked.add((call.tool_call_id, call.by))
+                for extension in self._extensions:
+                    extension.on_asking_role(self._journal, call)
 
     def _skip_sleep(self, suspension: Suspend) -> bool:
         """In a test that skips time, move the clock on if what comes next is the end of a sleep."""

@@ -90,6 +90,8 @@ class Waits:
             adapter.json_schema() if adapter else Schema(schema, what=f"The schema of {name!r}").json
         )
         record = await ledger.open(name, "ask")
+        if expires is not None and not (record or by):  # the user sees the question only once the run pauses
+            await self._scheduler.until_idle()
         record = record or ledger.begin(name, "ask", call_id=new_id("call"), expires_at=_as_time(name, expires))
         call_id = record["call_id"]
         if "order" not in record:

@@ -1,6 +1,7 @@
 """Approval by someone else."""
 
 import asyncio
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, aclosing
 from datetime import timedelta
@@ -8,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.durability.scene import replica_in_thread
+from tests.durability.scene import approval, replica_in_thread
 from tests.security.people import SECRET, bearer, token
 from tests.support.servers import wait_until
 from tests.support.service import Client, ok, refused
@@ -27,7 +28,7 @@ from treadle import (
 )
 from treadle.testing import ScriptedModel, call
 
-from .helpers import KEY, as_user, reaches, settled
+from .helpers import KEY, as_user, reaches, settled, signal
 from .test_tasks import desk, task_of
 
 
@@ -201,3 +202,60 @@ def test_a_call_that_waits_outlasts_an_export_and_a_move_into_a_tenant(serve, tm
     with as_user(api, "ann", "acme") as ann, as_user(api, "max", "acme", "manager") as manager:
         ok(decide(manager, waiting(manager)))
         assert settled(ann, "t", 6)[-2]["content"] == "Refunded."
+
+
+def test_a_role_is_asked_while_another_branch_is_still_in_a_step(serve, database_url):
+    is_answered = asyncio.Event()
+
+    @workflow
+    async def both(ctx: WorkflowContext) -> list:
+        async def ask():
+            answers = [await ctx.ask("first", "May it?", schema=bool, by="manager")]
+            answers.append((await ctx.run("second", publish)).structured_data)
+            is_answered.set()
+            return answers
+
+        return (await asyncio.gather(ask(), ctx.step("long", is_answered.wait)))[0]
+
+    api = serve(both, api_keys=[KEY])
+    with as_user(api, "ann") as ann, as_user(api, "max", roles="manager") as manager:
+        run = ann.start()
+        ok(decide(manager, waiting(manager)))
+        ok(decide(manager, waiting(manager), "deny"))
+        assert ann.result(run["id"])["structured_data"] == [True, False]
+
+
+def test_a_question_that_was_given_up_takes_no_answer(serve):
+    is_given_up, may_end = threading.Event(), threading.Event()
+
+    @workflow
+    async def race(ctx: WorkflowContext) -> None:
+        asking = asyncio.create_task(ctx.ask("check", "May it?", schema=bool, by="manager"))
+        await ctx.wait_for("never mind")
+        asking.cancel()
+        await asyncio.wait([asking])
+        await ctx.step("long", lambda: is_given_up.set() or may_end.wait(60))
+
+    api = serve(race, api_keys=[KEY])
+    with as_user(api, "ann") as ann, as_user(api, "max", roles="manager") as manager:
+        run, request = ann.start(), waiting(manager)
+        ok(signal(ann, run["id"], "never mind"), 202)
+        is_given_up.wait(60)
+        answer = decide(manager, request)
+        may_end.set()
+        refused(answer, 409, "approval_closed")
+
+
+def test_a_users_time_to_answer_begins_when_they_can_see_the_question(serve, clock):
+    @workflow
+    async def both(ctx: WorkflowContext) -> bool:
+        async def take_an_hour():
+            clock.advance(3600)
+
+        asking = ctx.ask("check", "May it?", schema=bool, expires=60)
+        return (await asyncio.gather(asking, ctx.step("long", take_an_hour)))[0]
+
+    api = serve(both)
+    run = api.run()["run"]
+    assert run["status"] == "paused"
+    assert ok(api.decide(run["id"], approval(run["pause"]["pending"][0])))["structured_data"] is True

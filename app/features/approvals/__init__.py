@@ -4,8 +4,9 @@ from ...core.clock import clock
 from ...core.errors import Conflict, Forbidden, NotFound
 from ...core.identity import Principal, tenant_of
 from ...core.pages import Page, cursor_after, read_cursor
-from ...core.runs import Decision, RunState
+from ...core.runs import Decision, PendingCall, RunState
 from ...durable.execution import Execution
+from ...durable.journal import Claim, Journal
 from ...service import decisions
 from ...service.feature import Feature
 from ...service.sizes import check_text
@@ -26,13 +27,25 @@ class Approvals(Feature):
         claim, calls = execution.journal.claim, execution.waits_for_roles
 
         async def record(db: Session) -> None:
-            for request in await store.keep_open(db, claim, calls):
-                data = {"approval": request}
-                await add_event(
-                    self.runtime, db, "approval.requested", data, owner=claim.owner, thread=claim.thread_uid
-                )
+            for call in await store.close_others(db, claim.root.run.id, calls):
+                await self._open(db, claim, call)
 
         return record
+
+    def on_asking_role(self, journal: Journal, call: PendingCall) -> None:
+        claim, run_id = journal.claim, journal.claim.root.run.id
+
+        async def record(db: Session) -> None:
+            if not await store.find(db, run_id, call):  # or it is open already, or has just been decided
+                await runs.set_undecided(db, run_id, [*(await runs.get(db, claim.owner, run_id)).undecided, call])
+                await self._open(db, claim, call)
+
+        claim.root.progress.has_asked_roles = True
+        journal.also_store(record, starts_runs=True)
+
+    async def _open(self, db: Session, claim: Claim, call: PendingCall) -> None:
+        data = {"approval": await store.open_(db, claim, call)}
+        await add_event(self.runtime, db, "approval.requested", data, owner=claim.owner, thread=claim.thread_uid)
 
     async def waiting_for(
         self, decider: Principal, status: Status, limit: int, cursor: str | None

@@ -46,9 +46,8 @@ _row = approvals.c
 _PUT = upsert(approvals, replace=["status", "created_at", "body", "decision"])
 _OF_RUN = _row.run_id == bindparam("of_run")
 _OPEN_OF_RUN = select(approvals).where(_OF_RUN, _row.status == "pending")
-_UPDATE = approvals.update().where(
-    _OF_RUN, _row.tool_call_id == bindparam("of_call"), _row.role == bindparam("of_role")
-)
+_BY_KEY = _OF_RUN, _row.tool_call_id == bindparam("of_call"), _row.role == bindparam("of_role")
+_GET, _UPDATE = select(approvals).where(*_BY_KEY), approvals.update().where(*_BY_KEY)
 _OF_CALL = select(approvals).where(_row.tool_call_id == bindparam("of_call")).order_by(_row.created_at.desc())
 
 
@@ -68,19 +67,27 @@ def load(row: Row) -> ApprovalRequest:
     )
 
 
-async def keep_open(db: Session, claim: Claim, calls: Sequence[PendingCall]) -> list[ApprovalRequest]:
-    """Make these the run's open approvals, and close its others. Returns those that are new."""
-    run, wanted = claim.root.run, {(call.tool_call_id, call.by): call for call in calls}
-    for row in await db.all(_OPEN_OF_RUN, of_run=run.id):
+async def find(db: Session, run_id: str, call: PendingCall) -> Row | None:
+    return await db.first(_GET, of_run=run_id, of_call=call.tool_call_id, of_role=call.by)
+
+
+async def open_(db: Session, claim: Claim, call: PendingCall) -> ApprovalRequest:
+    run = claim.root.run
+    which = {"run_id": run.id, "tool_call_id": call.tool_call_id, "role": call.by}
+    whose = {"owner": claim.owner, "thread_uid": claim.thread_uid}
+    body = to_json_text({"agent": run.agent, "call": call})
+    await db.run(_PUT, **which, **whose, status="pending", created_at=micros(), body=body, decision=None)
+    return load(await find(db, run.id, call))
+
+
+async def close_others(db: Session, run_id: str, calls: Sequence[PendingCall]) -> list[PendingCall]:
+    """Close the run's open approvals but for these. Returns those of them that are not open yet."""
+    wanted = {(call.tool_call_id, call.by): call for call in calls}
+    for row in await db.all(_OPEN_OF_RUN, of_run=run_id):
         if not wanted.pop((row.tool_call_id, row.role), None):
             expires_at = load(row).expires_at
             await close(db, row, "expired" if expires_at and expires_at <= clock.now() else "cancelled")
-    for (call_id, role), call in wanted.items():
-        which = {"run_id": run.id, "tool_call_id": call_id, "role": role}
-        whose = {"owner": claim.owner, "thread_uid": claim.thread_uid}
-        body = to_json_text({"agent": run.agent, "call": call})
-        await db.run(_PUT, **which, **whose, status="pending", created_at=micros(), body=body, decision=None)
-    return [load(row) for row in await db.all(_OPEN_OF_RUN, of_run=run.id) if (row.tool_call_id, row.role) in wanted]
+    return list(wanted.values())
 
 
 async def close(db: Session, row: Row, status: Status, decision: StoredDecision | None = None) -> None:
