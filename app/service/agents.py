@@ -9,7 +9,7 @@ from .runtime import Runtime
 
 
 async def visible_agents(runtime: Runtime, principal: Principal) -> list[Runnable]:
-    return [agent for agent in runtime.agents.values() if await agent.allows(principal)]
+    return [agent for agent in runtime.agents.values() if await runtime.audience.admits(agent, principal)]
 
 
 def leads_among(agents: Collection[Runnable]) -> list[Runnable]:
@@ -25,11 +25,11 @@ async def only_agent(runtime: Runtime, principal: Principal) -> Runnable | None:
     return leads[0] if len(leads) == 1 else None
 
 
-async def choose_agent(runtime: Runtime, principal: Principal, name: str | None) -> Runnable:
-    if name is None:
-        if agent := await only_agent(runtime, principal):
-            return agent
-    elif (agent := runtime.agents.get(name)) and await agent.allows(principal):
+async def choose_agent(
+    runtime: Runtime, principal: Principal, name: str | None, *, past_guards: bool = False
+) -> Runnable:
+    agent = await only_agent(runtime, principal) if name is None else runtime.agents.get(name)
+    if agent and (name is None or await runtime.audience.admits(agent, principal, past_guards=past_guards)):
         return agent
     names = [each.name for each in await visible_agents(runtime, principal)]
     if name is not None:

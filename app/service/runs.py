@@ -27,6 +27,7 @@ from ..store.sql import micros
 from ..store.threads import StoredThread
 from . import conflicts, decisions
 from .admission import Admission, RunRequest
+from .audience import Audience
 from .files import Files
 from .inputs import Input, Inputs
 from .quotas import Quotas
@@ -64,6 +65,7 @@ class Runs:
     quotas: Quotas
     inputs: Inputs
     agents: Mapping[str, Runnable]
+    audience: Audience
 
     async def start(self, principal: Principal, request: RunRequest) -> Run:
         return await self.admission.start(principal, request)
@@ -207,11 +209,12 @@ class Runs:
 
     async def _check_allowed(self, principal: Principal, run_id: str) -> None:
         """Whoever has lost the use of an agent can still read and cancel its runs, but cannot carry them on."""
-        if not any(agent.allow for agent in self.agents.values()):
+        if not self.audience.has_allow:
             return
         async with self.database.read() as db:
             root = await runs.get_root(db, principal.owner, run_id)
-        if (agent := self.agents.get(root.run.agent)) and not await agent.allows(principal):
+        agent = self.agents.get(root.run.agent)
+        if agent and not await self.audience.admits(agent, principal, past_guards=True):
             raise NotFound("You may no longer use this run's agent. Cancel the run.", code="agent_not_found")
 
     async def _said(self, owner: str, run_id: str, request: Continuation, inputs: Inputs) -> Input:

@@ -28,6 +28,7 @@ from ..store import messages, secrets
 from ..store.database import Database
 from ..store.migrate import open_database
 from .admission import Admission
+from .audience import Audience
 from .feature import Feature
 from .files import Files
 from .inputs import Inputs
@@ -61,6 +62,7 @@ class Runtime:
     def __init__(self, settings: Settings, database: Database, setup: Setup, link_secret: str) -> None:
         self.link_secret = link_secret
         self.settings, self.database, self.setup, self.agents = settings, database, setup, setup.agents
+        self.audience = Audience(setup.agents.values(), setup.middleware)
         self.is_server = bool(setup.agents)
         self.default_model = resolve_model(settings.model or default_model_name())
         self.quotas = Quotas(settings, database, by_default=self.is_server)
@@ -92,7 +94,9 @@ class Runtime:
         inputs = Inputs(settings, database, self.services)
         self.threads = Threads(settings, database, self.files, inputs, self.features, self.quotas)
         admission = Admission(settings, database, self.quotas, self.files, inputs, self.worker, self.features)
-        self.runs = Runs(database, admission, self.worker, self.feed, self.files, self.quotas, inputs, self.agents)
+        self.runs = Runs(
+            database, admission, self.worker, self.feed, self.files, self.quotas, inputs, self.agents, self.audience
+        )
         for feature in setup.features:
             self.features.append(feature(self))
         self.worker.observers += [each.on_rest for each in self.features if type(each).on_rest is not Feature.on_rest]

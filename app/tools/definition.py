@@ -64,7 +64,7 @@ class Tool(BaseTool, Generic[P, R]):
         signature: Signature | None = None,
     ) -> None:
         if isinstance(function, Tool):
-            function = function.function
+            function = function.unwrapped()
         if not callable(function) or isinstance(function, type):
             raise ConfigurationError(f"{function!r} is not a function. To name a tool, write @tool(name=...).")
         defined = underlying(function)
@@ -93,6 +93,10 @@ class Tool(BaseTool, Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
+
+    def unwrapped(self) -> Callable[P, R]:
+        """The function, for a new tool with other options."""
+        return self.function
 
 
 AnyTool = Tool[..., Any]

@@ -63,7 +63,10 @@ class WorkflowSpec(Tool[..., Any], Runnable):
     @property
     def is_served(self) -> bool:
         """One that needs approval is only a tool, or its users could simply start it themselves."""
-        return self.approval is None
+        return self.approval is None and self.risk != "destructive"
+
+    def unwrapped(self) -> Callable[..., Any]:
+        raise ConfigurationError(f"{self.name!r} is a workflow, and so a tool already. Give its options to @workflow.")
 
     def arguments_in(self, asked: Any) -> JsonObject:
         """A text is the JSON of the arguments, or else the one argument that the workflow needs."""

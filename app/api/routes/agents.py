@@ -52,6 +52,7 @@ async def _describe(me: Caller, agent: Runnable) -> Agent:
         tools=[
             AgentTool(name=t.name, description=t.spec.description, parameters=t.spec.parameters, risk=t.risk)
             for t in tools
+            if not isinstance(t, Runnable) or await t.allows(me.principal)
         ],
         members=[name for name, member in agent.members.items() if await member.allows(me.principal)],
         accepted_media=sorted((model.capabilities if model else Capabilities()).media)

@@ -58,7 +58,8 @@ class KnowledgeBases(Feature):
         if is_operator and not principal.tenant:
             return self._served
         found: dict[str, KnowledgeSpec] = {}
-        waiting = list(self.runtime.agents.values())
+        leads = [each for each in self.runtime.agents.values() if any(agent.knowledge for agent in each.team())]
+        waiting = [each for each in leads if await self.runtime.audience.admits(each, principal)]
         while waiting:
             each = waiting.pop()
             if not (any(agent.knowledge for agent in each.team()) and await each.allows(principal)):

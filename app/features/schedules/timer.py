@@ -69,7 +69,7 @@ async def start_run(
     """Start the schedule's run, with the same checks as any other. On a busy thread it waits its turn."""
     schedule = stored.schedule
     request = RunRequest(
-        agent=await choose_agent(runtime, stored.principal, schedule.agent),
+        agent=await choose_agent(runtime, stored.principal, schedule.agent, past_guards=bool(schedule.name)),
         thread_id=schedule.thread_id or new_id("thread"),
         create_thread=not stored.thread_uid,
         message=None if schedule.message is None else Message(role="user", content=schedule.message),
