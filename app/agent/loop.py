@@ -5,7 +5,7 @@ from functools import partial
 
 from ..core import events
 from ..core.encoding import clean_text
-from ..core.errors import ConfigurationError, Refuse, RetryAgentRun
+from ..core.errors import ConfigurationError, ModelError, Refuse, RetryAgentRun
 from ..core.functions import call_function
 from ..core.models import ModelRequest, Reply
 from ..core.runs import Run, StopReason
@@ -78,7 +78,12 @@ class AgentLoop(AgentExecution):
     async def _ask_model(self, system: str) -> Reply:
         listed = [tool.spec for tool in self.tools.values() if not isinstance(tool, OwnTool) or tool.is_listed]
         request = ModelRequest(system, self.messages, listed, model=self.model)
-        reply: Reply = await self.pipeline.wrapped("wrap_model", self.ctx, partial(call_model, self))(request)
+        try:
+            reply: Reply = await self.pipeline.wrapped("wrap_model", self.ctx, partial(call_model, self))(request)
+        except ModelError as error:
+            if error.code == "content_filter":
+                self.mark_refused()
+            raise
         return replace(reply, tool_calls=[], replay=None) if reply.finish == "refusal" else reply
 
     def _accept_calls(self, reply: Reply) -> None:

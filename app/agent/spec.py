@@ -7,7 +7,7 @@ import json
 import re
 import threading
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from types import MappingProxyType
 from typing import Any, Literal, Self, cast, get_args
 
@@ -220,7 +220,7 @@ class AgentSpec(Runnable):
         """A digest of what the agent is told and can do. Options that one run may replace are left out."""
         if not (self._fingerprint and self._fingerprint[0] is self.runner.tools):
             texts = [getattr(getattr(self, name), "__qualname__", getattr(self, name)) for name in _PROMPTS]
-            tools = [(vars(tool.spec), tool.risk) for tool in self.runner.tools.values()]
+            tools = [(asdict(tool.spec), tool.risk) for tool in self.runner.tools.values()]
             members = {name: member.definition for name, member in self.members.items()}
             middleware = [type(each).__name__ for each in self.middleware]
             middleware += [f"knowledge {each.name}" for each in self.knowledge] + ["memory"] * self.memory

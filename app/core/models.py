@@ -5,8 +5,10 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from typing import Literal
 
+from .encoding import to_json_text
 from .errors import ConfigurationError
 from .messages import Message, Source, ToolCall, Usage
 from .records import JsonObject
@@ -27,9 +29,20 @@ class Capabilities:
 
 @dataclass(frozen=True)
 class ToolSpec:
+    """A tool as a model is told of it. What is made from it is kept, so make a new one to change its parameters."""
+
     name: str
     description: str
     parameters: JsonObject
+
+    @cached_property
+    def json(self) -> str:
+        return to_json_text(self)
+
+    @cached_property
+    def wire_forms(self) -> dict[object, JsonObject]:
+        """Its parameters as providers take them, each under a key of the provider's choice."""
+        return {}
 
 
 @dataclass(frozen=True)
@@ -128,6 +141,7 @@ class Model(ABC):
         """Close what was opened on the running event loop. The model may still be used again."""
 
 
+@lru_cache(maxsize=1024)
 def wire_name(name: str) -> str:
     """A tool's name in the alphabet and length that every provider accepts."""
     safe = re.sub(r"[^a-zA-Z0-9_-]", "_", name)

@@ -103,7 +103,10 @@ class Access:
 
 def variable(*names: str) -> str:
     """The first of these environment variables that is set."""
-    return next((value for name in names if name and (value := os.environ.get(name, "").strip())), "")
+    for name in names:
+        if name and (value := os.environ.get(name, "").strip()):
+            return value
+    return ""
 
 
 def custom_headers(sdk: str) -> dict[str, str]:

@@ -64,6 +64,7 @@ class RemoteModel(Model):
             raise ConfigurationError(f"There is no vendor {vendor!r}. Pass base_url=, or one of {', '.join(VENDORS)}.")
         self.name = f"{vendor or self._prefix}:{name}"
         self._model, self._timeout, self._options = name, timeout, dict(options or {})
+        self._family = re.sub(r"-(latest|\d{8}|\d{4}-\d\d-\d\d)$", "", name)
         self.has_blank_key = api_key is None or (isinstance(api_key, str) and not api_key.strip())
         api_key = None if isinstance(api_key, EllipsisType) else api_key
         self._access = Access(self.name, VENDORS[vendor or self._home], base_url, api_key, dict(headers or {}))
@@ -163,10 +164,11 @@ class RemoteModel(Model):
     async def _route(self) -> "Route":
         access = self._access
         access.check()
-        needs = (not access.url.lower().startswith("http:"), self._home if access.needs_sdk else None)
+        sdk = self._home if access.needs_sdk else None
+        needs = (not access.url.lower().startswith("http:"), sdk)
         if needs not in _loaded:
             await asyncio.to_thread(_load, *needs)
-        if access.needs_sdk:
+        if sdk:
             from .clouds.route import SignedRoute
 
             return SignedRoute(access, self._home, self._model)
@@ -179,9 +181,8 @@ class RemoteModel(Model):
         from .client import Client
 
         host = urlsplit(self._access.url).hostname or self._access.vendor.name
-        family = re.sub(r"-(latest|\d{8}|\d{4}-\d\d-\d\d)$", "", self._model)
         start = _START_SECONDS if self._shows_life_early() else _PAUSE_SECONDS
-        origin = f"{self._prefix} {host} {family}"
+        origin = f"{self._prefix} {host} {self._family}"
         return Client(route, self.name, origin, self._timeout or start, self._timeout or _PAUSE_SECONDS)
 
     def _shows_life_early(self) -> bool:

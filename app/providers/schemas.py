@@ -31,8 +31,15 @@ class _Unfit(Exception):
 
 
 def parameters_of(tool: ToolSpec, profile: Profile) -> JsonObject:
+    """Worked out once, since an agent sends dozens of tools with every call."""
+    if (key := profile.follows_references) not in tool.wire_forms:
+        tool.wire_forms[key] = _as_object(tool.parameters if key else _written_out(tool.parameters))
+    return tool.wire_forms[key]
+
+
+def _as_object(parameters: JsonObject) -> JsonObject:
     """Providers want a plain object at the root. A looser schema is safe, as the real one checks the arguments."""
-    schema = _with_items(tool.parameters if profile.follows_references else _written_out(tool.parameters))
+    schema = _with_items(parameters)
     root = {key: value for key, value in {**_resolved(schema, schema), **schema}.items() if key not in _NOT_AT_ROOT}
     properties: JsonObject = {}
     for combinator in _COMBINATORS:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from tests.support.servers import wait_until
 from tests.support.service import ok, refused
@@ -124,7 +124,7 @@ def test_each_call_shows_what_the_model_was_sent(serve, database_url):
     assert shown[0]["usage"]["completion_tokens"] == 2
     for each, sent in zip(shown, agent.model.requests, strict=True):
         assert each["system"] == sent.system
-        assert each["tools"] == [vars(spec) for spec in sent.tools]
+        assert each["tools"] == [asdict(spec) for spec in sent.tools]
         fields = {"role", "content", "tool_calls", "tool_call_id", "is_error"}
         assert [{name: message[name] for name in fields} for message in each["messages"]] == [
             message.model_dump(include=fields) for message in sent.messages

@@ -34,7 +34,7 @@ def pipeline_for(execution: AgentExecution) -> Pipeline:
         Decisions(execution),
         agent.strict_dependency_mode and References(execution),
         Arguments(execution),
-        Fallback(execution),
+        bool(agent.fallback_models) and Fallback(execution),
         *(each for extension in services.extensions for each in extension.outer_middleware(execution)),
         History(execution),
         Staff(execution),

@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 
 from ...core.errors import ModelError
-from ...core.models import Model, ModelRequest, Reply
+from ...core.models import ModelRequest, Reply
 from ...providers import resolve_model
 from ...tools import RunContext
 from ..middleware import CallModel
@@ -18,18 +18,10 @@ class Fallback(Builtin):
         *models, last = self.execution.model, *map(resolve_model, self.agent.fallback_models)
         for model in models:
             try:
-                reply = await call_next(self._for(model, request))
+                reply = await call_next(replace(request, model=model))
                 if reply.finish != "refusal":
                     return reply
                 log.warning("Model %s refused, so the next one takes over.", model.name)
             except ModelError as error:
                 log.warning("Model %s failed with %s, so the next one takes over.", model.name, error.code)
-        try:
-            return await call_next(self._for(last, request))
-        except ModelError as error:
-            if error.code == "content_filter":
-                self.execution.mark_refused()
-            raise
-
-    def _for(self, model: Model, request: ModelRequest) -> ModelRequest:
-        return replace(request, model=model, tools=request.tools if self.agent.offers_tools_to(model) else [])
+        return await call_next(replace(request, model=last))

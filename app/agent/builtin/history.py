@@ -25,6 +25,7 @@ from .readers import ReadAttachment
 from .window import Summary, View, tokens
 
 FITS_ANY_MODEL = 200  # tokens; for so few, no context window is looked up
+WHOLE = Window()
 
 
 class History(Builtin):
@@ -40,6 +41,8 @@ class History(Builtin):
 
     async def wrap_model(self, ctx: RunContext, request: ModelRequest, call_next: CallModel) -> Reply:
         model, progress = resolve_model(request.model or self.execution.model), self.progress
+        if not self.agent.offers_tools_to(model):
+            request = replace(request, tools=[])
         divisor = progress.excerpt_divisor
         view, limit = await self.plan(request)
         while True:
@@ -62,12 +65,12 @@ class History(Builtin):
     async def plan(self, request: ModelRequest) -> tuple[View, int | None]:
         """What to send first, and the model's limit if that is known."""
         model, progress = resolve_model(request.model or self.execution.model), self.progress
-        window = progress.windows.get(model.name) or Window()
+        window = progress.windows.get(model.name, WHOLE)
         view = View(
             self.execution,
             list(request.messages),
             model.capabilities,
-            tokens(request.system) + (tokens(to_json_text(request.tools)) if request.tools else 0),
+            tokens(request.system) + sum([tokens(tool.json) for tool in request.tools]),
             window,
             progress.excerpt_divisor,
             self.summary,
@@ -131,7 +134,7 @@ class History(Builtin):
         execution, progress = self.execution, self.progress
         limit = view.window.limit and max(view.window.limit, view.size)
         window = view.window.model_copy(update={"limit": limit, "summarized": view.summarized})
-        if window != progress.windows.get(model.name, Window()):
+        if window != progress.windows.get(model.name, WHOLE):
             progress.windows = windows = {**progress.windows, model.name: window}
             if (uid := execution.journal.claim.thread_uid) == execution.journal.transcript_of(execution.state):
                 execution.journal.also_store(partial(threads.set_windows, thread_uid=uid, windows=windows))

@@ -100,7 +100,7 @@ class Recorder(Builtin):
         own = [*(await runner.available() if runner.sources else runner.tools).values()]
         fixed = {id(tool.spec) for tool in (*own, *map(self.execution.tools.get, members)) if tool}
         return [
-            self._texts.refer_to(to_json_text(list(group)), is_agents=is_fixed)
+            self._texts.refer_to(f"[{','.join([spec.json for spec in group])}]", is_agents=is_fixed)
             for is_fixed, group in groupby(specs, lambda spec: id(spec) in fixed)
         ]
 

@@ -1,5 +1,6 @@
 """Adding passages to the index, and taking them out. A collection's row is the lock for both."""
 
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -65,9 +66,11 @@ class Entry:
 
     def __init__(self, origin: Origin, passage: Passage, context: str = "") -> None:
         """The passage is found by the words of its `context` too, such as its document's title."""
-        self.origin, self.passage, self.counts = origin, passage, Counter(terms(passage.text))
+        counts = Counter(terms(passage.text))
         if context:
-            self.counts.update(terms(context[:MAX_CONTEXT_CHARS]))
+            counts.update(terms(context[:MAX_CONTEXT_CHARS]))
+        self.origin, self.passage = origin, passage
+        self.terms, self.counts = array("Q", counts), array("H", counts.values())  # a tenth of the Counter's memory
 
 
 async def add(db: Session, name: str, by_owner: Mapping[str, Sequence[Entry]]) -> dict[str, int]:
@@ -90,14 +93,14 @@ async def add(db: Session, name: str, by_owner: Mapping[str, Sequence[Entry]]) -
 
 
 def _row(collection: Collection, number: int, entry: Entry) -> dict[str, Any]:
-    length = entry.counts.total()
+    length = sum(entry.counts)
     return {
         **collection.columns,
         "number": number,
         **entry.origin._asdict(),
         "page": entry.passage.page,
         "length": length,
-        "postings": postings.pack(entry.counts, number, length),
+        "postings": postings.pack(entry.terms, entry.counts, number, length),
         "text": entry.passage.text.replace("\0", " "),  # PostgreSQL refuses it
     }
 

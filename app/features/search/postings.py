@@ -6,7 +6,7 @@ a search reads one for each of its terms.
 """
 
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import repeat
 
 from ...core.fairness import in_slices
@@ -18,8 +18,8 @@ _POSTING = struct.Struct("<QIHH")
 _LOW_BITS, _WHOLE = struct.Struct("<H14x"), struct.Struct("16s")  # of its term, which give its bucket; and its bytes
 
 
-def pack(counts: Mapping[int, int], number: int, length: int) -> bytes:
-    return b"".join(map(_POSTING.pack, counts, repeat(number), counts.values(), repeat(length)))
+def pack(terms: Iterable[int], counts: Iterable[int], number: int, length: int) -> bytes:
+    return b"".join(map(_POSTING.pack, terms, repeat(number), counts, repeat(length)))
 
 
 async def into_buckets(passages: Iterable[bytes]) -> list[bytes]:
