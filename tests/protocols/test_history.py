@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -180,6 +181,17 @@ def test_a_page_writes_only_the_state_that_is_shared_with_it(serve):
     assert send("a", draft="x", tab=1, verified=True) == ({"draft": "x", "tab": 1, "turns": 1}, ["state.verified"])
     assert send("b", draft="y", turns=-5) == ({"draft": "y", "turns": 2}, ["state.turns"])
     assert send("c", draft="y", turns=2) == ({"draft": "y", "turns": 3}, [])
+
+
+@pytest.mark.parametrize(("user", "stored"), [({}, {"tab": 2}), ({"X-User-Id": "u"}, {})])
+def test_where_no_key_is_named_only_an_operator_writes_state(serve, user, stored):
+    api = serve(Agent(name="support", model=ScriptedModel.answering(lambda _: "Yes.")), api_keys=["k" * 16])
+    api.headers.update({"Authorization": f"Bearer {'k' * 16}", **user})
+    chat = AgUi(api)
+    chat.send(first := chat.message("a"), state={"draft": "x"})
+    events = chat.send(first, chat.message("b"), state={"tab": 2})
+    assert ok(api.get(f"/threads/{chat.thread}"))["state"] == stored
+    assert chat.ignored(events) == ([] if stored else ["state.tab"])
 
 
 def test_a_page_writes_no_other_state_with_an_approval(api):

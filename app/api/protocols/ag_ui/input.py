@@ -120,7 +120,7 @@ class AgUiInput(HistoryBody):
     context: list[AgUiContext] | None = None
     forwarded_props: Any = Field(default=None, description="An object becomes the run's metadata.")
     state: JsonObject | None = Field(
-        default=None, description="Unless it is empty, it sets the keys in `shared_state`."
+        default=None, description="Unless it is empty, it sets the keys of `ctx.state` that the caller may write."
     )
     resume: list[AgUiResume] | None = None
 
@@ -147,7 +147,6 @@ class AgUiInput(HistoryBody):
             ],
             metadata=as_object(self.forwarded_props),
             context=to_json_text(context) if context else None,
-            state=self.state or None,  # a client that knows of no state sends an empty one
             replies={
                 entry.interrupt_id: entry.decision_on for entry in self.resume or () if not entry.plain_decision()
             },

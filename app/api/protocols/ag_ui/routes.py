@@ -1,9 +1,12 @@
 """The endpoints."""
 
+from dataclasses import replace
+
 from fastapi import Response
 
 from ....core.errors import NotFound
 from ....core.records import JsonObject
+from ....core.runs import StateChange
 from ....service.agents import choose_agent
 from ...deps import Caller, Cursor, Limit, Me, guarded_router, respond
 from ...json_body import TAKES_HISTORY
@@ -21,11 +24,15 @@ router = guarded_router("protocols")
 async def run_ag_ui(agent: str, body: AgUiInput, me: Me) -> Response:
     """A run in the AG-UI 1.0 protocol."""
     chosen = await choose_agent(me.runtime, me.principal, agent)
-    unshared = {key: value for key, value in (body.state or {}).items() if key not in chosen.shared_state}
-    before = await _state_of(me, body.thread_id) if unshared else {}
-    answer = await answer_to(me, chosen, body.turn())
-    for key, value in unshared.items():
-        if key not in before or before[key] != value:  # a page sends back the keys that it was shown
+    sent, turn = body.state or {}, body.turn()  # a client that knows of no state sends an empty one
+    before = await _state_of(me, body.thread_id) if sent else {}
+    shared = chosen.shared_state or ({*before, *sent} if me.is_operator else ())  # the server's code may trust the rest
+    if sent and shared:
+        changed = {key: value for key, value in sent.items() if key in shared}
+        turn = replace(turn, state=StateChange(changed=changed, removed=[key for key in shared if key not in sent]))
+    answer = await answer_to(me, chosen, turn)
+    for key, value in sent.items():
+        if key not in shared and (key not in before or before[key] != value):  # a page sends back what it was shown
             answer.ignored[f"state.{key}"] = f"The key is not in the shared_state of {chosen.name!r}."
     return AgUiStream(me, answer, body, await _state_of(me, body.thread_id)).response()
 

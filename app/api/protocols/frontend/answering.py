@@ -130,7 +130,7 @@ class _TurnTaker:
             options=RunOptions(client_tools=turn.tools),
             instructions=turn.context and CONTEXT + turn.context,
             metadata=turn.metadata,
-            state=turn.change_to(self._agent.shared_state),
+            state=turn.state,
             streamed=True,
             key=key,
             revision=revision,
@@ -157,7 +157,7 @@ class _TurnTaker:
     async def _continue(self, stored: StoredRun, question_id: str, message: Message | None = None) -> TurnAnswer:
         owner, run, runs = self._me.owner, stored.run, self._runtime.runs
         answer, last = await _find(self._me, run.id, question_id, self._turn)
-        decisions, me, state = self._decisions(stored), self._me, self._turn.change_to(self._agent.shared_state)
+        decisions, me, state = self._decisions(stored), self._me, self._turn.state
         if message:
             decisions += [passed_over(call) for call in stored.undecided if not self._turn.decision_on(call)]
         if decisions:

@@ -1,6 +1,6 @@
 """What a request asks for, in terms that both protocols share."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pydantic import BaseModel, ConfigDict
@@ -57,15 +57,8 @@ class Turn:
     tools: list[ClientTool]
     metadata: JsonObject
     context: str | None = None
-    state: JsonObject | None = None  # all of it, as the client has it
+    state: StateChange | None = None
     replies: dict[str, Callable[[PendingCall], Decision]] = field(default_factory=dict)  # read by what was asked
-
-    def change_to(self, shared: Collection[str]) -> StateChange | None:
-        """The client's state counts only for these keys. The others are the server's, whose code may trust them."""
-        if self.state is None or not shared:
-            return None
-        changed = {key: value for key, value in self.state.items() if key in shared}
-        return StateChange(changed=changed, removed=[key for key in shared if key not in changed])
 
     def decision_on(self, call: PendingCall) -> Decision | None:
         reply = self.replies.get(call.tool_call_id)
