@@ -1,16 +1,15 @@
 """OpenAI's Chat Completions, which most other vendors and local servers speak too."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from ..core.encoding import to_json_text
-from ..core.errors import ModelError
-from ..core.messages import Message, Usage
+from ..core.messages import Message
 from ..core.models import Deltas, Finish, Media, ModelRequest, Reply, wire_name
 from ..core.records import JsonObject
+from . import ollama
 from .draft import as_json_text, count, usage_of
 from .failures import OutputLimitRefused, Refused
 from .reader import Reader, cut_short
@@ -22,12 +21,8 @@ from .writing import CACHE_MARKER, data_url, hashed_id, replay_of, wire_id, with
 if TYPE_CHECKING:
     from .client import Client
 
-log = logging.getLogger(__name__)
-
 _LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
 _MODEST_LIMIT = 4096
-_SMALLEST_CONTEXT = 2048
-_AT_LEAST_A_TOKEN = re.compile(r"[^\W\d_]{1,16}|\d{1,3}")
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 _FINISHES: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
 _DETAIL_TEXT = {"reasoning.text": "text", "reasoning.summary": "summary"}
@@ -44,6 +39,11 @@ class OpenAIChat(RemoteModel):
 
     def _shows_life_early(self) -> bool:
         return super()._shows_life_early() and not self._profile.thinks_silently
+
+    async def context_window(self) -> int | None:
+        if not self._profile.cuts_prompt:
+            return await super().context_window()
+        return await ollama.context_of(self._access.url, self._model)
 
     async def _ask(self, client: "Client", request: ModelRequest, deltas: Deltas) -> Reply:
         profile = self._profile
@@ -65,7 +65,7 @@ class OpenAIChat(RemoteModel):
             # Our limit is more than this model, what is left of its window, or the account's allowance has room for.
             reader = await send(_MODEST_LIMIT)
         if profile.cuts_prompt or reader.is_from_ollama:
-            self._check_that_all_was_read(request, reader.reply.usage)
+            ollama.check_that_all_was_read(self.name, request, reader.reply.usage)
         return reader.reply
 
     def _write(self, request: ModelRequest, origin: str, profile: Profile) -> JsonObject:
@@ -87,18 +87,6 @@ class OpenAIChat(RemoteModel):
             for end in {0, len(turns) - 1}:  # of the prompt, which all threads share, and of this thread
                 turns[end] = with_cache_marker(turns[end], self._options.get("cache_control", CACHE_MARKER))
         return body
-
-    def _check_that_all_was_read(self, request: ModelRequest, usage: Usage | None) -> None:
-        """Ollama drops what does not fit and answers the rest. The only sign is that it counts too few tokens."""
-        texts = [request.system, *(message.content for message in request.messages)]
-        sent = sum(len(_AT_LEAST_A_TOKEN.findall(text)) for text in texts)
-        if usage and sent > _SMALLEST_CONTEXT and 0 < usage.prompt_tokens < sent * 0.9:
-            detail = (
-                f"{self.name} read only {usage.prompt_tokens:,} tokens of about {sent:,} or more. "
-                "Start Ollama with a larger context, such as OLLAMA_CONTEXT_LENGTH=32768."
-            )
-            log.warning(detail)
-            raise ModelError(detail, "context_overflow")
 
     def _messages(self, request: ModelRequest, origin: str, profile: Profile) -> list[JsonObject]:
         system = request.system

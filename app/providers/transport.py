@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Mapping
 from functools import cache, lru_cache, partial
 from ssl import SSLContext
-from typing import ClassVar
+from typing import Any, ClassVar
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -54,15 +54,12 @@ class Pool:
 
 async def post(url: str, headers: Mapping[str, str], content: bytes) -> aiohttp.ClientResponse:
     """The answer, whatever its status, with its body still to be read."""
-    scheme, _, server = url.split("/", 3)[:3]
     send = partial(
         (await Pool.current()).session.post,
         URL(url, encoded=True),  # a signature covers the address exactly as it is written
         data=content,
         headers=headers,
-        allow_redirects=False,
-        proxy=_proxy_for(f"{scheme}//{server}"),
-        ssl=ssl_context() if scheme == "https:" else True,
+        **_way_to(url),
     )
     try:
         return await send()
@@ -71,6 +68,17 @@ async def post(url: str, headers: Mapping[str, str], content: bytes) -> aiohttp.
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
         # The server closed a kept connection just as we used it, as llama.cpp does after every stream.
         return await send()
+
+
+async def get(url: str) -> bytes:
+    async with (await Pool.current()).session.get(url, raise_for_status=True, **_way_to(url)) as answer:
+        return await answer.read()
+
+
+def _way_to(url: str) -> dict[str, Any]:
+    scheme, _, server = url.split("/", 3)[:3]
+    tls = ssl_context() if scheme == "https:" else True
+    return {"allow_redirects": False, "proxy": _proxy_for(f"{scheme}//{server}"), "ssl": tls}
 
 
 @cache

@@ -6,11 +6,14 @@ import subprocess
 import sys
 
 import pytest
+from fastapi import FastAPI
 from genai_prices import Usage as Tokens
 from genai_prices import calc_price
 
 from tests.providers.talk import ask, chunk, events, failure, stored, user
 from tests.support.mock_provider import Fail
+from tests.support.service import serving
+from treadle import Agent, Capabilities, Thread
 from treadle.core.messages import Source, Usage
 from treadle.core.models import Reply
 from treadle.providers import LocalModel, OpenAIChat, resolve_model
@@ -113,6 +116,26 @@ async def test_a_prompt_that_ollama_cut_is_noticed(mock):
         assert error.code == "context_overflow" and "OLLAMA_CONTEXT_LENGTH" in error.detail
     for model, message in [(ollama, long), (ollama, user("A short one.")), (mock.model(), long)]:
         assert (await ask(model, message)).text == "Blind."
+
+
+async def test_a_thread_is_made_to_fit_the_context_that_ollama_has_loaded():
+    app, sent, loaded = FastAPI(), [], [{"name": "qwen3:latest", "context_length": 4096}]
+    app.get("/api/ps")(lambda: {"models": loaded})
+
+    @app.post("/v1/chat/completions")
+    def answer(body: dict):
+        sent.append(str(body["messages"]))
+        return {"choices": [{"message": {"content": "Fine."}, "finish_reason": "stop"}]}
+
+    with serving(app) as server:
+        model = OpenAIChat(
+            "qwen3", vendor="ollama", base_url=f"{server.url}/v1", capabilities=Capabilities(streaming=False)
+        )
+        for _ in "loaded", "idle":
+            thread = Thread(messages=[user(f"Part {number}. " + "Seven words here. " * 100) for number in range(10)])
+            assert (await Agent(model=model, summarize=False).run(thread)).content == "Fine."
+            assert "Part 9" in sent[-1] and "Part 0" not in sent[-1]
+            loaded.clear()
 
 
 async def test_citations_become_sources(mock, model, format):
