@@ -1,7 +1,10 @@
 """Replacing personal data and secrets in input, files, tool results and output."""
 
+import json
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from .._public import (
@@ -22,7 +25,8 @@ from .._public import (
 EMAIL = r"(?<![\w.+%-])[\w.+%-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}"
 CARD = r"(?<![\d.])(?:[2-6]\d{3}([ -]?)\d{4}\1\d{4}\1\d{4}(?:\d{3})?|3\d{3}([ -]?)\d{6}\2\d{4,5})(?!\d)"
 KEY = (
-    r"\b(?:(?:sk|pk|rk)[-_][\w-]{16,}|(?:AKIA|ASIA)[A-Z0-9]{16}|gh[pousr]_\w{20,}|github_pat_\w{20,}|xox[abprs]-[\w-]{10,}"
+    r"(?:\b|(?<=\\[nrt]))"  # in JSON, a word may follow a line break that is written as \n
+    r"(?:(?:sk|pk|rk)[-_][\w-]{16,}|(?:AKIA|ASIA)[A-Z0-9]{16}|gh[pousr]_\w{20,}|github_pat_\w{20,}|xox[abprs]-[\w-]{10,}"
     r"|AIza[\w-]{30,}|eyJ[\w-]{10,}(?:\.[\w-]*){1,2})"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z)"
 )
@@ -58,7 +62,7 @@ class Redact(Middleware):
     def redact(self, value: Any) -> Any:
         """Text, or every string in JSON data."""
         if isinstance(value, dict):
-            return {self.redact(key): self.redact(item) for key, item in value.items()}
+            return dict(zip(_numbered(map(self.redact, value)), map(self.redact, value.values()), strict=True))
         if isinstance(value, list | tuple):
             return [self.redact(item) for item in value]
         if isinstance(value, int) and abs(value) >= 10**8:  # a card's number may be stored as one
@@ -69,6 +73,9 @@ class Redact(Middleware):
         return value
 
     async def on_input(self, ctx: RunContext, message: Message) -> Message:
+        with suppress(ValueError, RecursionError):  # structured input is JSON, and should stay so
+            if isinstance(data := json.loads(message.content), dict | list) and (clean := self.redact(data)) != data:
+                message.content = json.dumps(clean, ensure_ascii=False)
         message.content, message.metadata = self.redact(message.content), self.redact(message.metadata)
         return message
 
@@ -83,6 +90,14 @@ class Redact(Middleware):
 
     async def on_output(self, ctx: RunContext, text: str) -> str:
         return str(self.redact(text))
+
+
+def _numbered(keys: Iterable[Any]) -> Iterator[Any]:
+    """Keys that have become alike are told apart, or all but one of their values would be lost."""
+    seen = Counter[Any]()
+    for key in keys:
+        seen[key] += 1
+        yield key if seen[key] == 1 else f"{key} ({seen[key]})"
 
 
 def _replacement(name: str, match: re.Match[str]) -> str:

@@ -25,10 +25,18 @@ ssn = Redact(patterns={"ssn": r"\d{3}-\d{2}-\d{4}"})
         (f"key=sk-{'a1' * 20} and AKIA{'A' * 16}", "key=[REDACTED:key] and [REDACTED:key]"),
         ("-----BEGIN RSA PRIVATE KEY-----\nabc", "[REDACTED:key]"),
         ({"card": 4242424242424242, "ids": [123456789, True]}, {"card": "[REDACTED:card]", "ids": [123456789, True]}),
+        ({"a@example.com": 1, "b@example.com": 2}, {"[REDACTED:email]": 1, "[REDACTED:email] (2)": 2}),
+        (rf'"key:\nsk-{"a1" * 20}"', r'"key:\n[REDACTED:key]"'),
     ],
 )
 def test_the_ready_patterns(text, expected):
     assert Redact().redact(text) == expected
+
+
+async def test_structured_input_stays_structured():
+    given = {"card": 4242424242424242, "note": "Write to\nann@example.com"}
+    result = await Agent(model=ScriptedModel("Noted."), middleware=[Redact()]).run(given)
+    assert result.run.input == {"card": "[REDACTED:card]", "note": "Write to\n[REDACTED:email]"}
 
 
 def test_a_pattern_can_be_turned_off_and_a_bad_one_is_named():
