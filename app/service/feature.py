@@ -41,6 +41,9 @@ class Feature(Extension):
     async def on_fork(self, db: Session, source: StoredThread, fork: StoredThread) -> None:
         """Called in the transaction that makes a thread from the first messages of another."""
 
+    async def on_edit(self, db: Session, stored: StoredThread, count: int) -> None:
+        """A user takes back the messages after the first `count`, which are still there. `on_rewind` follows."""
+
     async def on_rewind(self, db: Session, stored: StoredThread, count: int) -> None:
         """Called in the transaction that takes away a thread's messages after the first `count`.
 

@@ -19,10 +19,17 @@ from .feature import Feature
 
 
 async def rewind(db: Session, stored: StoredThread, count: int, features: Sequence[Feature]) -> None:
-    """Leave a thread its first `count` messages, and keep what it was as a version. It and its owner are locked."""
-    await _check_free(db, stored, "turn")
+    """Take back all but a thread's first `count` messages, and what they set going. It and its owner are locked."""
     for task in await _tasks_after(db, stored, count):
         await runs.request_cancel(db, task)
+    for feature in features:
+        await feature.on_edit(db, stored, count)
+    await _shorten(db, stored, count, features)
+
+
+async def _shorten(db: Session, stored: StoredThread, count: int, features: Sequence[Feature]) -> None:
+    """Leave a thread its first `count` messages, and keep what it was as a version."""
+    await _check_free(db, stored, "turn")
     thread = stored.thread
     if count < thread.message_count:
         await _set_aside(db, stored, count)
@@ -44,7 +51,7 @@ async def switch(db: Session, owner: str, thread_id: str, version_id: str, featu
     count = sharing.in_common(*(await paths(db, [stored, version])).values())
     if tasks := await _tasks_after(db, stored, count):  # a look at another version must not cancel them
         raise conflicts.busy(tasks[0].root_id, "It is a task of this version. Wait for it, or cancel it.")
-    await rewind(db, stored, count, features)
+    await _shorten(db, stored, count, features)
     await attachments.hold(db, owner, stored.uid, await attachments.held_by(db, version.uid))
     await sharing.graft(db, version.uid, count, stored.uid)
     await runs.move(db, version.uid, stored.uid, thread_id)

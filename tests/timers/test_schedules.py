@@ -443,3 +443,23 @@ def test_a_daily_line_is_due_once_a_day_all_year_however_late_each_run_is(zone, 
         time = first_occurrence(f"{minute} {hour} * * *", zone, time + timedelta(seconds=late))
         days.append(time.astimezone(ZoneInfo(zone)).toordinal())
     assert days == list(range(days[0], days[0] + 366))
+
+
+def test_an_edit_takes_back_the_follow_ups_that_it_sets_aside_and_a_switch_does_not(deploy, database_url):
+    def remind(request):
+        last = request.messages[-1]
+        return call("agent.schedule", message=last.content, in_seconds=3600) if last.role == "user" else "I will."
+
+    def notes():
+        return [each["message"].rpartition(": ")[2] for each in listed(api)]
+
+    api = deploy(database_url, [Agent(model=ScriptedModel.answering(remind), scheduling=True)])
+    for note in "tea", "at nine":
+        api.run(note, "t")
+    add(api, message="my own", thread_id="t", cron="@daily")
+    api.run("at ten", "t", replace_from=api.messages("t")[4]["id"])
+    assert notes() == ["at ten", "my own", "tea"]
+    [branch] = ok(api.get("/threads/t/versions"))["data"]
+    ok(api.post(f"/threads/t/versions/{branch['versions'][0]['id']}/switch"))
+    api.run("at eight", "t", replace_from=api.messages("t")[4]["id"])
+    assert notes() == ["at eight", "at ten", "my own", "tea"]

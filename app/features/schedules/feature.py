@@ -15,9 +15,10 @@ from ...durable.execution import Execution
 from ...durable.periodic import PeriodicTask
 from ...service.feature import Feature
 from ...service.runtime import Runtime
-from ...store import idempotency, leases, threads, usage
+from ...store import idempotency, leases, messages, threads, usage
 from ...store.database import Session
 from ...store.idempotency import IdempotencyKey
+from ...store.threads import StoredThread
 from ...store.writes import Effect
 from . import checks, declared, store, timer
 from .follow_ups import FollowUps
@@ -50,6 +51,11 @@ class Schedules(Feature):
         if run.error and run.kind == "system" and run.agent.startswith(JOB_PREFIX):
             return partial(timer.after_failure, execution, run.error)
         return None
+
+    async def on_edit(self, db: Session, stored: StoredThread, count: int) -> None:
+        for each in await store.in_thread(db, stored.uid, lock=True):
+            if each.message_id and await messages.sequence_of(db, stored.uid, each.message_id) > count:
+                await store.delete(db, each)
 
     # Reading
 

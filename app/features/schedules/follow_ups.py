@@ -98,7 +98,8 @@ class Add(_SchedulingTool):
             checks.settle_content(self.runtime, schedule, agent)
         inherited = RunOptions.model_fields.keys() - {"output_schema", "client_tools"}  # those were for its caller
         options = RunOptions(**{name: root.config[name] for name in inherited})
-        stored = StoredSchedule(schedule=schedule, options=options)
+        *_, turn = self.execution.lineage()
+        stored = StoredSchedule(schedule=schedule, options=options, message_id=turn.messages[-1].id)
         return _summary(await self.schedules.create(root.principal, stored, asked_at))
 
     def _asked_for(self, call: ToolCall, arguments: JsonObject, now: datetime) -> Schedule:

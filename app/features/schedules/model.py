@@ -42,6 +42,7 @@ class StoredSchedule(Record):
     roles: list[str] = Field(default_factory=list)  # of its principal, like `claims`
     claims: JsonObject = Field(default_factory=dict)
     options: RunOptions = Field(default_factory=RunOptions)  # a follow-up may do no more than the run that set it
+    message_id: str | None = None  # of a follow-up: its thread's last message when the agent set it
     was_guarded: bool = False  # `on_input` has rewritten its message or input
     # These have columns of their own.
     thread_uid: str | None = Field(default=None, exclude=True)
