@@ -74,7 +74,7 @@ class Children:
         execution, journal = self._execution, self._execution.journal
         if len(list(execution.lineage())) > MAX_DEPTH:
             raise StepError(f"Step {name!r}: runs may nest {MAX_DEPTH} deep.", code="step_invalid")
-        asked = values.load(values.dump(runnable.default_input if asked is None else asked, None, name), None, name)
+        asked = values.as_data(runnable.default_input if asked is None else asked, name)
         check_input(runnable, asked)
         # What a workflow is given goes to code, and not to a model.
         guards = () if isinstance(runnable, Tool) else self._services.middleware

@@ -1,5 +1,6 @@
 """A workflow as a program of the durable runtime."""
 
+from dataclasses import fields
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ from ..agent.execution import leads_above
 from ..agent.hooks import guard_strings
 from ..agent.pipeline import Pipeline, inherited_from, notify
 from ..agent.services import Services
-from ..core.encoding import clean_text, from_json, to_json_text
+from ..core.encoding import clean_text, to_json_text
 from ..core.errors import Refuse, ToolError, TreadleError
 from ..core.messages import Author, Message
 from ..core.runs import Run
@@ -82,12 +83,10 @@ class WorkflowExecution(Execution):
     async def _result(self) -> Any:
         """What the function returns, as JSON data."""
         workflow, machinery = self._workflow, Machinery(self, self._services, self._ctx)
-        of_call = vars(
-            tool_context(self, self._services, self._ctx, workflow.name, self.run.parent_tool_call_id or self.run.id)
-        )
-        ctx = WorkflowContext(
-            **{name: value for name, value in of_call.items() if name != "_call"}, machinery=machinery
-        )
+        key = self.run.parent_tool_call_id or self.run.id
+        as_tool = tool_context(self, self._services, self._ctx, workflow.name, key)
+        given = {field.name: getattr(as_tool, field.name) for field in fields(as_tool) if field.init}
+        ctx = WorkflowContext(**given, machinery=machinery)
         ctx.on_emit = machinery.ledger.once(ctx.on_emit)
         ctx.begin()
         in_step.set(False)  # a step of another run may have started this one in process
@@ -96,8 +95,7 @@ class WorkflowExecution(Execution):
             result = await machinery.scheduler.run(call(), machinery.ledger.settle_state)
         except ToolError as error:
             raise TreadleError(await self._guarded(clean_text(str(error))), code="workflow_failed") from error
-        stored = values.dump(result, values.hints_of(workflow.function).get("return"), f"Workflow {workflow.name!r}")
-        return from_json(stored["result"])[0]
+        return values.as_data(result, f"Workflow {workflow.name!r}", values.hints_of(workflow.function).get("return"))
 
     async def _guarded(self, value: Any) -> Any:
         if not self._pipeline.having("on_output"):

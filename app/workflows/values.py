@@ -80,6 +80,11 @@ def load(stored: JsonObject, kind: Any, what: str) -> Any:
         raise StepError(detail, code="result_invalid") from None
 
 
+def as_data(value: Any, what: str, kind: Any = None) -> Any:
+    """As plain JSON data. Raises `StepError`."""
+    return load(dump(value, kind, what), None, what)
+
+
 def dump_error(error: Exception) -> JsonObject:
     """Its classes, and those of its arguments and attributes that are plain data."""
     classes = [_name_of(each) for each in type(error).__mro__ if issubclass(each, Exception)]

@@ -98,7 +98,7 @@ class Waits:
             pending = PendingCall(
                 tool_call_id=call_id,
                 tool_name=name,
-                arguments={"question": values.load(values.dump(question, None, name), None, name)},
+                arguments={"question": values.as_data(question, name)},
                 kind="question",
                 run_id=execution.visible_run_id,
                 parameters=json_schema,

@@ -56,8 +56,7 @@ class Approvals(Feature):
         async with self.runtime.database.read() as db:
             rows = await store.page(db, decider, status, (int(seen[1]), seen[2]) if seen else (0, ""), limit + 1)
         next_cursor = cursor_after(rows, limit, lambda row: f"{row.created_at}.{row.tool_call_id}")
-        shown = [store.load(row) for row in rows[:limit] if _may_see(decider, row)]
-        return Page(data=shown, next_cursor=next_cursor)
+        return Page(data=list(map(store.load, rows[:limit])), next_cursor=next_cursor)
 
     async def decide(self, decider: Principal, decision: Decision, *, is_trusted: bool) -> ApprovalRequest:
         """The run's row is locked, so of two deciders at once only one is heard."""
@@ -91,17 +90,13 @@ class Approvals(Feature):
         return (await self.runtime.runs.inputs.reasons(agent, stored.state, [decision]))[0]
 
 
-def _may_see(decider: Principal, row: Row) -> bool:
-    """Some databases match a tenant's name in any letter case, so it is compared here too."""
-    return bool(decider.id) and row.role in decider.roles and tenant_of(row.owner) == decider.tenant
-
-
 async def _theirs(db: Session, decider: Principal, call_id: str) -> Row:
     rows = await store.of_call(db, call_id)
     if any(row.owner == decider.owner for row in rows):
         raise Forbidden("You asked for this call, so someone else must decide on it.", code="own_approval")
-    if row := next((row for row in rows if _may_see(decider, row)), None):
-        return row
+    for row in rows:
+        if decider.id and row.role in decider.roles and tenant_of(row.owner) == decider.tenant:
+            return row
     raise NotFound.of("approval", call_id)
 
 

@@ -1,13 +1,12 @@
 """The approvals' rows."""
 
-import re
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
 from typing import Literal
 
 from pydantic import Field
-from sqlalchemy import ClauseElement, bindparam, select, tuple_
+from sqlalchemy import bindparam, select, tuple_
 
 from ...core.clock import clock
 from ...core.encoding import from_json, to_json_text
@@ -17,7 +16,7 @@ from ...core.records import JsonObject, Record
 from ...core.runs import PendingCall, StoredDecision
 from ...durable.journal import Claim
 from ...store.database import Row, Session
-from ...store.sql import Statement, micros, moment, one_of, upsert
+from ...store.sql import Statement, in_tenant, micros, moment, one_of, tenant_range, upsert
 from .tables import approvals
 
 Status = Literal["pending", "approved", "denied", "expired", "cancelled"]
@@ -104,24 +103,21 @@ async def of_call(db: Session, tool_call_id: str) -> list[Row]:
 
 @cache
 def _page(has_tenant: bool) -> Statement:
-    def build(dialect: str) -> ClauseElement:
-        in_tenant = _row.owner.like(bindparam("tenant"), escape="!")
-        after = tuple_(_row.created_at, _row.tool_call_id) > tuple_(
-            bindparam("after_at", type_=_row.created_at.type), bindparam("after_call", type_=_row.tool_call_id.type)
-        )
-        found = select(approvals).where(
-            one_of(dialect, _row.role, "roles"), _row.status == bindparam("of_status"), after
-        )
-        found = found.where(in_tenant if has_tenant else ~in_tenant, _row.owner != bindparam("own"))
-        return found.order_by(_row.created_at, _row.tool_call_id).limit(bindparam("limit"))
-
-    return build
+    after = tuple_(_row.created_at, _row.tool_call_id) > tuple_(
+        bindparam("after_at", type_=_row.created_at.type), bindparam("after_call", type_=_row.tool_call_id.type)
+    )
+    found = select(approvals).where(_row.status == bindparam("of_status"), _row.owner != bindparam("own"), after)
+    found = found.order_by(_row.created_at, _row.tool_call_id).limit(bindparam("limit"))
+    return lambda dialect: found.where(
+        one_of(dialect, _row.role, "roles"),
+        in_tenant(dialect, _row.owner) if has_tenant else _row.owner.not_like(bindparam("any_tenant")),
+    )
 
 
 async def page(db: Session, decider: Principal, status: Status, after: tuple[int, str], limit: int) -> list[Row]:
     """For the decider's roles, in their tenant, and asked by others. Oldest first."""
-    tenant = re.sub(r"[!%_]", r"!\g<0>", decider.tenant) if decider.tenant else "%"
-    whose = {"roles": list(decider.roles), "tenant": f"{tenant}{TENANT_SEPARATOR}%", "own": decider.owner}
+    tenant = tenant_range(decider.tenant) if decider.tenant else {"any_tenant": f"%{TENANT_SEPARATOR}%"}
+    whose = {"roles": list(decider.roles), "own": decider.owner, **tenant}
     return await db.all(
         _page(bool(decider.tenant)), **whose, of_status=status, after_at=after[0], after_call=after[1], limit=limit
     )

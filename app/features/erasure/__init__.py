@@ -1,25 +1,22 @@
 """Erasing a user or a tenant, and removing idle threads."""
 
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
 from ...core.errors import InvalidRequest, Unavailable
 from ...core.identity import OPERATOR, Principal
 from ...durable.periodic import PeriodicTask
 from ...service.feature import Feature
+from ...service.runtime import Runtime
 from ...store import runs
 from ...store.exchanges import KEPT_FOR_RETRIES
 from .job import Erase
 from .retention import IDLE, UNSTORED, Retention
 
-if TYPE_CHECKING:
-    from ...service.runtime import Runtime
-
 RETRY_SECONDS = 60
 
 
 class Erasure(Feature):
-    def __init__(self, runtime: "Runtime") -> None:
+    def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
         self._job = Erase(runtime)
         self.programs = [self._job]

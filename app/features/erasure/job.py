@@ -2,7 +2,6 @@
 
 import logging
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
 from sqlalchemy import bindparam, select
 
@@ -12,14 +11,12 @@ from ...core.identity import OPERATOR, tenant_of, user_of
 from ...durable.execution import Execution
 from ...durable.jobs import Job
 from ...durable.program import Suspend
+from ...service.runtime import Runtime
 from ...store import idempotency, owners
 from ...store.database import Row
 from . import mentions
 from .removal import nobody, remove_all_of
 from .tables import erasures
-
-if TYPE_CHECKING:
-    from ...service.runtime import Runtime
 
 log = logging.getLogger("treadle.erasure")
 
@@ -38,7 +35,7 @@ _DONE = erasures.delete().where(  # an earlier request for the same is met too
 class Erase(Job):
     name = "treadle.erasure"
 
-    def __init__(self, runtime: "Runtime") -> None:
+    def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
 
     async def request(self, owner: str, *, is_whole_tenant: bool) -> str:

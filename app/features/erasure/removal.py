@@ -2,17 +2,14 @@
 
 import secrets
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from ...core.errors import NotFound, Unavailable
 from ...core.identity import MAX_OWNER_CHARS, owner_of, tenant_of
+from ...service.runtime import Runtime
 from ...store import attachments, owners
 
-if TYPE_CHECKING:
-    from ...service.runtime import Runtime
 
-
-async def remove_all_of(runtime: "Runtime", owner: str, *, keeps_tenant: bool) -> bool:
+async def remove_all_of(runtime: Runtime, owner: str, *, keeps_tenant: bool) -> bool:
     """Returns whether there was any job, thread or file, whose end may have left something behind."""
     async with runtime.database.transaction() as db:  # first, or a schedule could start another thread
         had_jobs = await owners.delete_runs_without_thread(db, owner)
@@ -24,7 +21,7 @@ async def remove_all_of(runtime: "Runtime", owner: str, *, keeps_tenant: bool) -
     return had_jobs or had_threads or had_files
 
 
-async def _remove_threads(runtime: "Runtime", owner: str) -> bool:
+async def _remove_threads(runtime: Runtime, owner: str) -> bool:
     async with runtime.database.read() as db:
         thread_ids = await owners.thread_ids(db, owner)
     for thread_id in thread_ids:
@@ -33,7 +30,7 @@ async def _remove_threads(runtime: "Runtime", owner: str) -> bool:
     return bool(thread_ids)
 
 
-async def _remove_files(runtime: "Runtime", owner: str) -> bool:
+async def _remove_files(runtime: Runtime, owner: str) -> bool:
     """Remove the files that no thread holds: those never sent, half written, or whose removal failed before."""
     async with runtime.database.transaction() as db:
         condemned = await attachments.condemn_all_of(db, owner)

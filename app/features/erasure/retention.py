@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy import Select, bindparam, select
 
 from ...core.clock import clock
+from ...service.runtime import Runtime
 from ...store.schema import exchanges, runs, threads
 from ...store.sql import micros
-
-if TYPE_CHECKING:
-    from ...service.runtime import Runtime
 
 BATCH = 200
 
@@ -32,7 +30,7 @@ UNSTORED = IDLE.where(
 class Retention:
     """Every replica does this, and none minds the others."""
 
-    runtime: "Runtime"
+    runtime: Runtime
     which: Select[Any]
     period: timedelta
     round_seconds: float

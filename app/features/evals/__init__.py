@@ -4,17 +4,14 @@
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from ...agent.execution import AgentExecution
 from ...agent.middleware import Middleware
 from ...service.feature import Feature
+from ...service.runtime import Runtime
 from .cases import Case, Expect, ExpectedCall, RecordedResult
 from .replay import Replay, Trial, current_trial
-
-if TYPE_CHECKING:
-    from ...service.runtime import Runtime
 
 __all__ = ["Case", "Evals", "Expect", "ExpectedCall", "RecordedResult", "Trial"]
 
@@ -22,7 +19,7 @@ __all__ = ["Case", "Evals", "Expect", "ExpectedCall", "RecordedResult", "Trial"]
 class Evals(Feature):
     """Every runtime has it, so that an agent which a read-only tool starts is part of the trial too."""
 
-    def __init__(self, runtime: "Runtime") -> None:
+    def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
         self._trials = WeakValueDictionary[str, Trial]()  # by thread, for a run that is claimed again after a pause
 

@@ -1,7 +1,7 @@
 """The model's tools for a thread's tasks."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...agent.execution import AgentExecution
 from ...agent.own_tools import OwnTool
@@ -12,12 +12,10 @@ from ...core.errors import Unavailable
 from ...core.messages import ToolCall
 from ...core.models import ToolSpec
 from ...core.records import JsonObject
+from ...service.runtime import Runtime
 from ...store import runs, threads
 from ...tools import RunContext, ToolContext, ToolOutcome
 from ...tools.definition import BaseTool
-
-if TYPE_CHECKING:
-    from ...service.runtime import Runtime
 
 LISTED = 50
 _LIST = ToolSpec(LIST_TASKS, "List this conversation's background tasks.", {"type": "object", "properties": {}})
@@ -33,7 +31,7 @@ _CANCEL = ToolSpec(
 
 
 class TaskTools(Builtin):
-    def __init__(self, execution: AgentExecution, runtime: "Runtime") -> None:
+    def __init__(self, execution: AgentExecution, runtime: Runtime) -> None:
         super().__init__(execution)
         self._own = [_TaskTool(execution, spec, runtime) for spec in (_LIST, _CANCEL)]
 
@@ -42,7 +40,7 @@ class TaskTools(Builtin):
 
 
 class _TaskTool(OwnTool):
-    def __init__(self, execution: AgentExecution, spec: ToolSpec, runtime: "Runtime") -> None:
+    def __init__(self, execution: AgentExecution, spec: ToolSpec, runtime: Runtime) -> None:
         super().__init__(execution, spec)
         self._runtime = runtime
 
