@@ -133,7 +133,8 @@ class Runs:
             run, progress = stored.run, stored.state.progress
             thread = (await threads.get(db, owner, run.thread_id)).thread
             own, content, next_cursor = await _own_messages(db, stored, MESSAGE_BYTES if for_clients else None)
-            entries, more_events = await events.lasting(db, stored.root_id, EVENT_BYTES if for_clients else sys.maxsize)
+            max_bytes = EVENT_BYTES if for_clients else sys.maxsize
+            entries, more_events = await events.lasting(db, stored.root_id, max_bytes, brief=True)
         told = [entry.event() for entry in entries if entry.is_known]
         if for_clients:
             own = [shown for message in own if (shown := message.for_clients())]

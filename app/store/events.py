@@ -1,7 +1,9 @@
 """The event log. A root run's log holds its members' events too."""
 
 import sys
+from bisect import bisect
 from collections.abc import Collection, Sequence
+from itertools import accumulate
 from typing import Any
 
 from sqlalchemy import ClauseElement, ColumnElement, bindparam, func, null, or_, select
@@ -74,35 +76,42 @@ def _columns(run_id: str, entries: Sequence[Entry]) -> dict[str, Any]:
     }
 
 
-async def page(
-    db: Session, run_id: str, after: int, *, chunks: bool = True, max_bytes: int = PAGE_BYTES
-) -> tuple[list[Entry], bool]:
-    """The next entries after a position, and whether there may be more. Only a single one exceeds `max_bytes`."""
+async def page(db: Session, run_id: str, after: int, *, chunks: bool = True) -> tuple[list[Entry], bool]:
+    """The next entries after a position, and whether there may be more. Only a single one exceeds `PAGE_BYTES`."""
+    found, more = await _as_stored(db, run_id, after, chunks)
+    count = max(1, bisect(list(accumulate(map(quotes.filled_size, found))), PAGE_BYTES))
+    return await quotes.filled(db, run_id, found[:count]), more or count < len(found)
+
+
+async def _as_stored(db: Session, run_id: str, after: int, chunks: bool) -> tuple[list[Entry], bool]:
     found = await db.all(_AFTER[chunks], of_run=run_id, after=after, limit=PAGE_ROWS)
-    entries, size = list[Entry](), 0
-    for entry in (each for row in found for each in _entries(run_id, row) if each.position > after):
-        size += quotes.filled_size(entry)
-        if entries and size > max_bytes:
-            return await quotes.filled(db, run_id, entries), True
-        entries.append(entry)
-    return await quotes.filled(db, run_id, entries), len(found) == PAGE_ROWS
+    entries = sorted([entry for row in found for column in row for entry in unpack(run_id, column)])
+    return [entry for entry in entries if entry.position > after], len(found) == PAGE_ROWS
 
 
-def _entries(run_id: str, row: Row) -> list[Entry]:
-    return sorted([entry for column in row for entry in unpack(run_id, column)])
+async def lasting(
+    db: Session, run_id: str, max_bytes: int = sys.maxsize, *, brief: bool = False
+) -> tuple[list[Entry], bool]:
+    """Everything but the chunks, up to `max_bytes`; and whether there is more.
 
-
-async def lasting(db: Session, run_id: str, max_bytes: int = sys.maxsize) -> tuple[list[Entry], bool]:
-    """Everything but the chunks, until it has about `max_bytes`; and whether there may be more."""
-    entries, more = list[Entry](), True
-    while more and max_bytes > 0:
-        after = entries[-1].position if entries else 0
-        found, more = await page(db, run_id, after, chunks=False, max_bytes=max_bytes)
-        if not found:
-            return entries, False
-        entries += found
-        max_bytes -= sum([len(entry.json) for entry in found])
-    return entries, more
+    `brief` leaves out the pauses between calls that were decided one by one, each of which lists all the rest again.
+    """
+    entries, after, more = list[Entry](), 0, True
+    list_number, is_repeat = None, False
+    while more:
+        found, more = await _as_stored(db, run_id, after, chunks=False)
+        for entry in found:
+            after = entry.position
+            if is_repeat and entry.type == "execution_resumed":
+                max_bytes, is_repeat = max_bytes + quotes.filled_size(entries.pop()), False
+                continue
+            max_bytes -= quotes.filled_size(entry)
+            if entries and max_bytes < 0:
+                return (entries := await quotes.filled(db, run_id, entries)), bool(entries)
+            entries.append(entry)
+            number = quotes.list_of_calls(entry) if brief and entry.type == "execution_paused" else None
+            is_repeat, list_number = number is not None and number == list_number, number or list_number
+    return await quotes.filled(db, run_id, entries), False
 
 
 async def heads(db: Session, run_ids: Collection[str]) -> dict[str, Row]:

@@ -50,6 +50,11 @@ def filled_size(entry: Entry) -> int:
     return len(entry.json) + sum([int(size) for *_, size in quoted])
 
 
+def list_of_calls(entry: Entry) -> int | None:
+    """The number of the stored list that a pause's calls are from."""
+    return next((int(number) for form, _, number, _ in _MARKER.findall(entry.json) if form == b"calls"), None)
+
+
 async def filled(db: Session, run_id: str, entries: list[Entry]) -> list[Entry]:
     """A root run's entries as they were sent. Empty if their thread has been deleted meanwhile."""
     wanted: dict[bytes, set[int]] = defaultdict(set)

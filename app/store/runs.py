@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from pydantic import TypeAdapter
 from sqlalchemy import (
     ClauseElement,
     ColumnElement,
@@ -101,6 +102,7 @@ _OWNED = runs.c.owner == bindparam("owner")
 _OF_THREAD = runs.c.thread_uid == bindparam("thread_uid")
 _GET = SELECT.where(BY_ID, _OWNED)
 _OWNER = select(runs.c.owner).where(BY_ID)
+_ROOT_ID = select(runs.c.root_id).where(BY_ID, _OWNED)
 _LOCK = _GET.with_for_update()
 _MEMBERS = SELECT.where(_OF_THREAD, runs.c.root_id == bindparam("root_id"), ~IS_ROOT, has_status(*UNFINISHED))
 _UNFINISHED = SELECT.where(_OF_THREAD, IS_ROOT, has_status(*UNFINISHED)).order_by(runs.c.place).with_for_update()
@@ -173,6 +175,11 @@ def new_columns(state: RunState, root_id: str, thread_uid: str, owner: str) -> d
     }
 
 
+@cache
+def _calls() -> TypeAdapter[list[PendingCall]]:
+    return TypeAdapter(list[PendingCall])
+
+
 def load(row: Row) -> StoredRun:
     request, step = from_json(row.request), from_json(row.state)
     asked = from_json(row.input_message).get("content", "") if row.input_message else request["input"]
@@ -180,13 +187,10 @@ def load(row: Row) -> StoredRun:
         asked = from_json(asked)
     # The tenant is the row's, since a user can be moved into one.
     apart = {"input": asked, "metadata": request["metadata"], "tenant": tenant_of(row.owner)}
-    run = Run.model_validate(step["run"] | apart | {"rating": row.rating})
     # Other requests move a run on by its `status` column, without rewriting its state.
+    apart |= {field: None for field, status in (("pause", "paused"), ("wait", "waiting")) if row.status != status}
+    run = Run.model_validate(step["run"] | apart | {"rating": row.rating})
     left_as, run.status = run.status, row.status
-    if run.status != "paused":
-        run.pause = None
-    if run.status != "waiting":
-        run.wait = None
     config, progress = (
         RunConfig.model_validate(request["terms"], extra="allow"),
         Progress.model_validate(step["progress"]),
@@ -203,7 +207,7 @@ def load(row: Row) -> StoredRun:
         row.place,
         bool(row.cancel_requested),
         row.mail_count,
-        [PendingCall.model_validate(call) for call in from_json(row.undecided or "[]")],
+        _calls().validate_json(row.undecided) if row.undecided else [],
         row.number,
         row.definition,
         bool(row.in_process),
@@ -226,7 +230,8 @@ async def owner_of(db: Session, run_id: str) -> str | None:
 
 async def get_root(db: Session, owner: str, run_id: str, *, lock: bool = False) -> StoredRun:
     """The run, or for a member's run the one that it works for. Only its worker locks a member's row."""
-    return await get(db, owner, (await get(db, owner, run_id)).root_id, lock=lock)
+    row = await db.first(_ROOT_ID, owner=owner, run_id=run_id)
+    return await get(db, owner, row.root_id if row else run_id, lock=lock)
 
 
 async def insert(db: Session, state: RunState, thread_uid: str, owner: str, **columns: Any) -> None:

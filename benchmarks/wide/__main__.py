@@ -13,6 +13,7 @@ SECTIONS = {
     "interfaces": runs.by_interface,
     "clients": clients.beside_native,
     "backends": runs.by_store_and_format,
+    "decisions": runs.decisions,
     "autoresearch": runs.autoresearch,
     "features": features.by_store,
     "threads": threads.by_store,

@@ -1,4 +1,4 @@
-"""Each way to ask for a run. All of them approve what waits, and give back the answer."""
+"""Each way to ask for a run. All of them approve what waits, one call at a time, and give back the answer."""
 
 import asyncio
 import base64
@@ -71,7 +71,7 @@ class Native(OverHttp):
         def ask() -> Any:
             end = self.send(path, {"message": message, "agent": f"{job.agent}-{self.format}", "create_thread": True})
             while pause := end["run"]["pause"]:
-                decisions = [{"tool_call_id": call["tool_call_id"], "action": "approve"} for call in pause["pending"]]
+                decisions = [{"tool_call_id": pause["pending"][0]["tool_call_id"], "action": "approve"}]
                 end = self.send(f"/runs/{end['run']['id']}/continue", {"decisions": decisions})
             return end["structured_data"] or end["content"] or end["run"]["error"]
 
@@ -167,7 +167,7 @@ class InProcess(Interface):
         async def ask() -> Any:
             result = await agent.run(message, session_id=thread.id)
             while pause := result.run.pause:
-                decisions = [Decision(tool_call_id=call.tool_call_id, action="approve") for call in pause.pending]
+                decisions = [Decision(tool_call_id=pause.pending[0].tool_call_id, action="approve")]
                 result = await agent.continue_run(result, decisions)
             return result.structured_data.model_dump() if result.structured_data else result.content
 

@@ -22,7 +22,7 @@ def items(count: int) -> dict[str, object]:
 
 def reply_to(request: Received) -> object:
     asked = next(message for message in reversed(request.messages) if message.role == "user")
-    task, digits = re.findall(r"do (\w+) (\d+)", asked.content)[-1]
+    task, digits = [("summarize", "0"), *re.findall(r"do (\w+) (\d+)", asked.content)][-1]
     size, last = int(digits), request.messages[-1]
     has_results = last.role == "tool"
     if has_results and last.is_error:
@@ -39,6 +39,8 @@ def reply_to(request: Received) -> object:
             return call("agent.terminate", reason="Done", summary=words(SHORT))
         case "calls" if not has_results:
             return [call("look", number=number) for number in range(size)]
+        case "decisions" if not has_results:
+            return [call("refund", number=number) for number in range(size)]
         case "tasks" if not has_results:
             return [call("export", number=number) for number in range(size)]
         case "knowledge" if not has_results:

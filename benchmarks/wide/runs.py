@@ -31,6 +31,7 @@ FEATURES = [
     Feature("{} files of 10 kB", 2, lambda n: Job("do chat 0", files=n)),
     Feature("Answer of {} words, guarded", 200, lambda n: Job(f"do say {n}", "guarded"), words),
 ]
+DECISIONS = Feature("{} calls", 10, lambda n: Job(f"do decisions {n}"))
 RESEARCH = Feature("{} steps", 20, lambda n: Job(f"do research {n}", "researcher"))
 
 
@@ -63,6 +64,11 @@ def by_store_and_format(on: Stage) -> str:
     stores = {store: Streamed(on.service(store)) for store in ("SQLite", "MariaDB")}
     formats = {"Responses": Streamed(on.service(), "responses"), "Anthropic": Streamed(on.service(), "anthropic")}
     return compared("A run, by SSE", FEATURES, stores | formats)
+
+
+def decisions(on: Stage) -> str:
+    """Each answer lists the calls that still wait, and a blocking one has the whole run so far."""
+    return compared("Decided singly", [DECISIONS], {"SSE": Streamed(on.service()), "Blocking": Blocking(on.service())})
 
 
 def autoresearch(on: Stage) -> str:

@@ -89,6 +89,10 @@ def test_calls_that_are_decided_singly_are_checked_and_stored_once_each(serve, t
             run = ok(api.decide(run["id"], approval))["run"]
         told = [event.data["run"]["pause"] for event in api.events(run["id"]) if event.type == "execution_paused"]
         assert told == pauses
+        events = api.result(run["id"])["execution"]["events"]
+        brief = [event["data"]["run"]["pause"] for event in events if event["type"] == "execution_paused"]
+        assert brief == [pauses[0], *pauses[-3:]]
+        assert [event["type"] for event in events].count("execution_resumed") == 4
         return stored_bytes() - before
 
     model = Keeper()
