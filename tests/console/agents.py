@@ -73,6 +73,14 @@ def report(ctx: ToolContext) -> str:
     return "reported"
 
 
+@tool(risk="read_only")
+def sweep(ctx: ToolContext) -> str:
+    """Report more than a run's result has room for."""
+    for shelf in range(700):
+        ctx.emit(f"shelf {shelf}", {"dust": "x" * 7000})
+    return "swept"
+
+
 @tool(risk="write")
 async def ship(gate: str) -> str:
     """Ship a parcel, which takes until the gate opens."""
@@ -130,6 +138,7 @@ async def answer(request):
         "fail": call("fail", reason=rest),
         "wait": call("wait"),
         "pack": call("pack"),
+        "sweep": call("sweep"),
         "report": call("report"),
         "write-off": call("write_off", what=rest),
         "look-up": call("agent.search_knowledge", query=rest),
@@ -176,7 +185,7 @@ shop = Agent(
     name="shop",
     mode="delegator",
     model=model,
-    tools=[refund, count, fail, wait, ship, pack, report, audit, write_off],
+    tools=[refund, count, fail, wait, ship, pack, report, sweep, audit, write_off],
     members={"clerk": clerk, "porter": porter},
     prices=PRICES,
 )

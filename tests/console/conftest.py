@@ -71,19 +71,17 @@ def receiver():
         yield client.url, received
 
 
+def guarded_app(folder, receiver_url):
+    claims = {"jwt_roles_claim": "roles", "jwt_tenant_claim": "tenant"}
+    settings = Settings(data_dir=folder, api_keys=[KEY], jwt_secret=SECRET, **claims, _env_file=None)
+    webhook = Webhook(receiver_url, secret="whsec_" + "a" * 32, events=["run.failed"], name="alerts")
+    return create_app(agents.SERVED, settings=settings, webhooks=[webhook])
+
+
 @pytest.fixture(scope="package")
 def guarded(tmp_path_factory, receiver):
     """A service with authentication, and a client that has its key."""
-    settings = Settings(
-        data_dir=tmp_path_factory.mktemp("guarded"),
-        api_keys=[KEY],
-        jwt_secret=SECRET,
-        jwt_roles_claim="roles",
-        jwt_tenant_claim="tenant",
-        _env_file=None,
-    )
-    webhook = Webhook(receiver[0], secret="whsec_" + "a" * 32, events=["run.failed"], name="alerts")
-    with serving(create_app(agents.SERVED, settings=settings, webhooks=[webhook])) as client:
+    with serving(guarded_app(tmp_path_factory.mktemp("guarded"), receiver[0])) as client:
         client.headers["Authorization"] = f"Bearer {KEY}"
         yield client
 

@@ -58,7 +58,10 @@ class Console:
 
     def sign_in(self, key, user="", roles=""):
         self.page.get_by_label("Key or token").fill(key)
-        self.page.get_by_label("Act as user").fill(user)
-        self.page.get_by_label("Roles").fill(roles)
+        if user and not self.page.get_by_label("Roles").is_visible():
+            self.page.get_by_text("act as a user").click()
+        if self.page.get_by_label("Roles").is_visible():
+            self.page.get_by_label("User", exact=True).fill(user)
+            self.page.get_by_label("Roles").fill(roles)
         self.button("Sign in").click()
         return self

@@ -133,7 +133,7 @@ def test_a_phone_has_a_drawer_and_nothing_wider_than_its_screen(console, page, c
     expect(console.open(thread).answers.locator("table")).to_be_visible()
     assert page.locator(".scroller").evaluate("pane => pane.scrollWidth") <= 360
     expect(console.threads).to_have_count(0)
-    console.button("Show threads").click()
+    console.button("Show the menu").click()
     page.get_by_role("link", name="Usage").click()
     expect(console.threads).to_have_count(0)
     expect(page.get_by_role("row", name=re.compile("shop scripted"))).to_be_visible()

@@ -2,7 +2,6 @@
 
 import re
 import socket
-import subprocess
 import threading
 from contextlib import suppress
 from select import select
@@ -13,7 +12,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.driver import HALF_STORY, WHOLE_STORY, Console
-from tests.support.servers import free_port, is_listening, require, wait_until
+from tests.console.proxy import nginx
+from tests.support.servers import wait_until
 from tests.support.service import ok
 
 pytestmark = pytest.mark.slow
@@ -21,17 +21,6 @@ pytestmark = pytest.mark.slow
 SET_HIDDEN = """(hidden) => {
     Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
     document.dispatchEvent(new Event("visibilitychange"));
-}"""
-NGINX = """
-daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
-http {
-    access_log off;
-    client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path a; uwsgi_temp_path b; scgi_temp_path c;
-    server {
-        listen 127.0.0.1:PORT;
-        client_max_body_size 10k;
-        location / { proxy_pass SERVICE; proxy_http_version 1.1; proxy_set_header Host $http_host; }
-    }
 }"""
 
 
@@ -176,17 +165,11 @@ def test_the_page_notices_by_itself_that_the_network_is_back(console, page, cont
 
 
 def test_behind_nginx_an_answer_streams_and_a_refusal_is_put_into_words(page, client, tmp_path, gate):
-    port = free_port()
-    (tmp_path / "nginx.conf").write_text(NGINX.replace("PORT", str(port)).replace("SERVICE", client.url))
-    with subprocess.Popen([require("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
-        try:
-            wait_until(lambda: is_listening(port), "nginx to listen")
-            console = Console(page, f"http://127.0.0.1:{port}").open()
-            console.send(str(gate), agent="story")
-            expect(console.answers).to_have_text([HALF_STORY])
-            gate.touch()
-            expect(console.answers).to_have_text([WHOLE_STORY])
-            console.attach("large.txt", b"x" * 20_000)
-            expect(console.alert).to_have_text("That is too large for the proxy in front of the server.")
-        finally:
-            nginx.terminate()
+    with nginx(client.url, tmp_path) as url:
+        console = Console(page, url).open()
+        console.send(str(gate), agent="story")
+        expect(console.answers).to_have_text([HALF_STORY])
+        gate.touch()
+        expect(console.answers).to_have_text([WHOLE_STORY])
+        console.attach("large.txt", b"x" * 20_000)
+        expect(console.alert).to_have_text("That is too large for the proxy in front of the server.")

@@ -139,7 +139,7 @@ def test_denying_what_another_tab_approved_says_so(console, page, client, thread
 def test_a_managers_inbox_counts_and_decides_and_the_asker_sees_who_did(page, new_page, guarded, thread):
     asker = Console(page, guarded.url).open().sign_in(token(sub="asker", tenant=thread))
     asker.send("write-off the teapot")
-    expect(page.get_by_role("list", name="Background tasks")).to_contain_text("Waits for someone else to decide")
+    expect(page.get_by_role("list", name="Background tasks")).to_contain_text("Waits for the role “manager” to decide")
 
     manager = Console(new_page(), guarded.url).open().sign_in(token(sub="lead", tenant=thread, roles=["manager"]))
     manager.link("Approvals 1").click()

@@ -97,14 +97,17 @@ def test_a_batch_past_its_limits_is_refused(client):
     assert "100" in refused(client.post("/console/markdown", json={"texts": [""] * 101}), 422)
 
 
-@pytest.mark.parametrize("path", ["/", "/client.js", "/console/main.js", "/console/logo.svg"])
-def test_files_carry_the_policy_and_are_revalidated(client, path):
+@pytest.mark.parametrize("path", ["/", "/client.js", "/console/0/console/main.js", "/console/0/console/styles/all.css"])
+def test_files_carry_the_policy_and_are_compressed_and_revalidated(client, path):
     response = client.get(path)
     assert "default-src 'none'" in response.headers["content-security-policy"]
+    plain = client.get(path, headers={"Accept-Encoding": "identity"})
+    assert (response.content, plain.headers.get("content-encoding")) == (plain.content, None)
+    assert response.num_bytes_downloaded < plain.num_bytes_downloaded
     assert client.get(path, headers={"If-None-Match": response.headers["etag"]}).status_code == 304
 
 
-@pytest.mark.parametrize("path", ["missing.js", "styles", "..%2f..%2fmarkdown.py", "a%00b"])
+@pytest.mark.parametrize("path", ["main.js", "0/console/styles", "0/..%2fmarkdown.py", "0/a%00b"])
 def test_only_the_consoles_own_files_are_served(client, path):
     refused(client.get(f"/console/{path}"), 404)
 

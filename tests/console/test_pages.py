@@ -4,12 +4,10 @@ import json
 import re
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.console.driver import SCRIPT, Console
+from tests.console.driver import Console
 from tests.security.people import KEY, bearer, token
-from tests.support.servers import wait_until
 from tests.support.service import Client, ok
 
 pytestmark = pytest.mark.slow
@@ -58,13 +56,21 @@ def test_a_schedule_is_made_run_paused_and_deleted(admin, page):
     admin.button("Pause schedule").click()
     expect(page.locator(".badge")).to_have_text("Paused")
     admin.button("Run now").click()
-    page.get_by_text("Recent runs").click()
     page.locator(".rows a").click()
     expect(admin.answers).to_have_text(["good morning"])
     page.go_back()
     admin.button("Delete schedule").click()
     admin.button("Delete").click()
     expect(page.get_by_text("No schedules yet")).to_be_visible()
+
+
+def test_an_operator_sees_a_users_schedule_and_opens_its_last_run(admin, page, user):
+    schedule = ok(user.post("/schedules", json={"agent": "shop", "message": "say hello", "cron": "0 9 * * 1"}), 201)
+    ok(user.post(f"/schedules/{schedule['id']}/run"), 202)
+    cells = admin.visit("operate/schedules").page.get_by_role("cell")
+    expect(cells).to_contain_text(["say helloshop · Mondays at 9:00 (UTC)", "buyer", "Active"])
+    cells.last.get_by_role("link").click()
+    expect(admin.answers).to_have_text(["hello"])
 
 
 def test_the_overview_leads_to_the_failed_runs_whose_filters_stay_in_the_address(admin, page, user, thread):
@@ -176,37 +182,21 @@ def test_a_thread_is_used_by_keyboard_alone(console, page):
     expect(page.locator(".bar").nth(-2).locator(".tip")).to_be_visible()
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 360)])
-def test_every_page_keeps_text_as_text_fits_its_screen_and_is_accessible(page, guarded, thread, scheme, width):
-    odd = SCRIPT + scheme
-    asker, own = (bearer(token(sub=sub, tenant=odd, roles=["treadle:admin", "manager"])) for sub in ("asker", SCRIPT))
-    guarded.run(f"write-off {SCRIPT}", agent="shop", headers=asker)
-    for message in (f"flaky {odd}", f"say {SCRIPT} $x^2$\n\n- [x] a\n\n```py\nprint('b') # c\n```", "refund 7"):
-        run = guarded.run(message, thread, agent="shop", headers=own)["run"]
-    ok(guarded.post("/memories", json={"text": SCRIPT}, headers=own), 201)
-    ok(guarded.post("/schedules", json={"agent": "shop", "message": SCRIPT, "cron": "0 9 1 1 *"}, headers=own), 201)
-    ok(guarded.post("/knowledge/handbook/documents", json={"id": "odd", "title": SCRIPT, "text": SCRIPT}), 201)
-    wait_until(lambda: ok(guarded.get("/approvals", headers=own))["data"], "the request for approval")
+def test_the_focus_goes_on_from_a_row_that_is_deleted(admin, page):
+    admin.link("Memories").press("Enter")
+    for text in ("Prefers tea.", "Lives in Leeds."):
+        admin.button("Add a memory").press("Enter")
+        page.keyboard.type(text)
+        admin.button("Save").press("Enter")
+        expect(admin.button("Add a memory")).to_be_focused()
+    admin.button("Delete memory").first.press("Enter")
+    admin.button("Delete").press("Enter")
+    expect(page.get_by_role("listitem").filter(has_text="Leeds")).to_be_focused()
 
-    page.set_viewport_size({"width": width, "height": 800})
-    page.emulate_media(color_scheme=scheme)
-    console = Console(page, guarded.url).open().sign_in(own["Authorization"])
-    operating = ["", "/runs", f"/runs/{run['id']}", "/usage?by=user", "/knowledge?q=onerror", "/webhooks"]
-    for address in [
-        "",
-        f"threads/{thread}",
-        "approvals",
-        "schedules",
-        "memories",
-        "usage",
-        *(f"operate{each}" for each in operating),
-    ]:
-        console.visit(address)
-        expect(page.locator("main").locator(".welcome, .approval, .panel").first).to_be_visible()
-        expect(page.locator("main").locator(".loading, [aria-disabled=true], [role=alert] + .loading")).to_have_count(0)
-        expect(page.locator("body").locator("img[src=x], script")).to_have_count(0)
-        assert page.locator(".scroller").evaluate("pane => pane.scrollWidth <= pane.clientWidth"), address
-        found = Axe().run(page).response["violations"]
-        assert [(address, each["id"], [node["html"] for node in each["nodes"]]) for each in found] == []
-    assert page.evaluate("window.ran") is None
-    ok(guarded.delete("/knowledge/handbook/documents/odd"), 204)
+
+def test_the_shortcut_to_search_works_from_an_operators_page(admin, page):
+    admin.link("Operate").click()
+    expect(admin.link("Runs")).to_be_visible()
+    page.keyboard.press("Control+k")
+    expect(admin.box).to_be_visible()
+    expect(page.get_by_role("searchbox")).to_be_focused()

@@ -112,6 +112,16 @@ def test_the_timeline_shows_a_retrys_wait_apart(console, thread):
     assert float(wait[3].removesuffix(" s")) >= 1.5
 
 
+def test_a_long_runs_timeline_reaches_its_end(console, page, client, thread):
+    result = client.run("sweep", thread, agent="shop")
+    assert result["execution"]["more_events_after"]
+    console.open(thread).page.get_by_title("Show the timeline").click()
+    console.button("Show more").click()
+    expect(page.locator(".span-label").last).to_have_text("scripted")
+    console.link(result["run"]["id"]).click()
+    expect(page.locator(".timeline")).to_contain_text("The first 500 of 703 rows")
+
+
 def test_an_approval_names_its_member_and_a_denied_call_has_a_row(console, page):
     console.open().send("delegate refund 7")
     expect(page.get_by_role("form", name="Decide refund")).to_contain_text("Asked by clerk")
@@ -171,6 +181,7 @@ def test_sources_open_at_their_page(console, page, client, thread):
     console.button("1 terms.pdf · p. 2").click()
     viewer = page.get_by_role("dialog")
     expect(viewer.locator("mark")).to_have_text(f"Refunds for {thread}")
+    expect(viewer).to_contain_text("In handbook")
     console.button("Previous page").click()
     expect(viewer).to_contain_text("Opening hours")
     page.keyboard.press("Escape")

@@ -1,5 +1,6 @@
 """The console at `/`, and the browser client that it shares with users' own pages."""
 
+import gzip
 import hashlib
 import re
 from functools import cache
@@ -12,6 +13,7 @@ from . import markdown, me, slices
 
 STATIC = Path(__file__).with_name("static")
 MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+STYLES = ["base", "shell", "chat", "activity", "prose", "pages", "charts"]  # in the order of the cascade
 POLICY = "; ".join(
     [
         "default-src 'none'",
@@ -31,6 +33,7 @@ HEADERS = {
     "Content-Security-Policy": POLICY,
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
+    "Vary": "Accept-Encoding",
 }
 KEEP = "max-age=31536000, immutable"
 
@@ -45,7 +48,8 @@ def _files() -> tuple[dict[str, bytes], str]:
     paths = sorted(path for path in STATIC.rglob("*") if path.suffix in MEDIA_TYPES)
     files = {path.relative_to(STATIC).as_posix(): path.read_bytes() for path in paths}
     digest = hashlib.sha256(repr(files).encode()).hexdigest()[:16]
-    # Named up front, the modules load together, and not one level of imports after another.
+    # The styles go as one file. The modules are named up front, so that they load together and not level by level.
+    files["console/styles/all.css"] = b"".join(files.pop(f"console/styles/{name}.css") for name in STYLES)
     links = "".join(f'<link rel="modulepreload" href="{name}" />' for name in files if name.endswith(".js"))
     page = files["index.html"].decode().replace("<!-- modules -->", links)
     # With the digest in their addresses, a browser can keep the files, and an upgrade never mixes old ones with new.
@@ -53,14 +57,20 @@ def _files() -> tuple[dict[str, bytes], str]:
     return files, digest
 
 
+_compressed = cache(gzip.compress)
+
+
 def _serve(name: str, request: Request, asked_digest: str = "") -> Response:
     files, digest = _files()
     if name not in files:
         raise NotFound("The console has no such file.")
-    headers = HEADERS | {"ETag": f'"{digest}"', "Cache-Control": KEEP if asked_digest == digest else "no-cache"}
+    headers = HEADERS | {"ETag": f'W/"{digest}"', "Cache-Control": KEEP if asked_digest == digest else "no-cache"}
     if digest in request.headers.get("if-none-match", ""):
         return Response(status_code=304, headers=headers)
-    return Response(files[name], headers=headers, media_type=MEDIA_TYPES[Path(name).suffix])
+    content = files[name]
+    if "gzip" in request.headers.get("accept-encoding", ""):
+        content, headers["Content-Encoding"] = _compressed(content), "gzip"
+    return Response(content, headers=headers, media_type=MEDIA_TYPES[Path(name).suffix])
 
 
 @router.get("/")
@@ -70,9 +80,8 @@ async def page(request: Request) -> Response:
 
 @router.get("/console/{path:path}")
 async def asset(path: str, request: Request) -> Response:
-    if found := re.fullmatch(r"([0-9a-f]{16})/(.+\.(?:js|css|svg))", path):
-        return _serve(found[2], request, found[1])
-    return _serve(f"console/{path}", request)
+    digest, _, name = path.partition("/")
+    return _serve(name, request, digest)
 
 
 @router.get("/client.js")

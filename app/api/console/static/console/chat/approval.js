@@ -1,6 +1,6 @@
 /** The forms for the calls and questions that wait for a person. */
 
-import { moment } from "../core/format.js";
+import { inALine, joined, moment } from "../core/format.js";
 import { indented, isObject, parseTyped, pretty } from "../core/json.js";
 import { session } from "../core/session.js";
 import { Component, h } from "../core/view.js";
@@ -69,12 +69,12 @@ export class DecisionForm extends Component {
     const { call, note, isReady } = this.props;
     const { tool_call_id, tool_name, kind, expires_at } = call;
     const { body, others, label, tone = "primary", read } = this[this.mode]();
-    const heading = { approval: " needs your approval", question: " asks" }[kind] ?? " waits for a result";
-    const notes = [note, expires_at && `Expires ${moment(expires_at)}`].filter(Boolean).join(" · ");
+    const heading = { approval: " needs your approval", question: " needs your answer" }[kind] ?? " waits for a result";
+    const notes = joined(note, expires_at && `Expires ${moment(expires_at)}`);
     return h(
       "form.approval",
       {
-        ariaLabel: `Decide ${tool_name}`,
+        ariaLabel: joined(`Decide ${tool_name}`, inALine(call.arguments).slice(0, 80)),
         ariaBusy: this.isBusy,
         onsubmit: onSubmit((values) => this.#send(() => read(values))),
       },

@@ -1,7 +1,7 @@
 /** The page of one thread. Without an `id`, the first message makes the thread. */
 
 import { randomId } from "../../client.js";
-import { api, path } from "../core/api.js";
+import { api, onReconnect, path } from "../core/api.js";
 import { titleOf } from "../core/format.js";
 import { link, moveWithinPage, threadLink } from "../core/router.js";
 import { tabStore } from "../core/storage.js";
@@ -11,7 +11,7 @@ import { confirmDeletion, showForm } from "../ui/dialog.js";
 import { errorNotice } from "../ui/notices.js";
 import { empty, page, pageHeader } from "../ui/page.js";
 import { ChatActions } from "./actions.js";
-import { Composer } from "./composer.js";
+import { Composer, focusComposer } from "./composer.js";
 import { Conversation } from "./conversation.js";
 import { Draft } from "./draft.js";
 import { Scroller } from "./scroller.js";
@@ -46,19 +46,24 @@ export class ChatPage extends Component {
       (this.props.query.message && { id: this.props.query.message, offset: FOUND_OFFSET_PX }),
   };
   #frame;
-  #announced;
+  #announced; // the thread, as the sidebar was last told of it
+  #agent;
 
   mounted() {
     // A stream changes the conversation far more often than a screen can show.
     this.listen(this.#conversation, "change", () => (this.#frame ??= requestAnimationFrame(() => this.update())));
+    onReconnect(this.signal, () => this.failure && !this.#conversation.thread && this.#open());
     if (this.props.id) this.#open();
-    this.#focus();
+    if (!document.activeElement.closest(".drawer.open")) focusComposer();
   }
 
   rendered() {
     const { thread } = this.#conversation;
     if (thread && thread !== this.#announced)
       dispatchEvent(new CustomEvent("threadchanged", { detail: (this.#announced = thread) }));
+    // The thread's agent is known only now, and may have a form in place of the box that had the focus.
+    if (this.#agent !== this.#chat.agent && document.activeElement === document.body) focusComposer();
+    this.#agent = this.#chat.agent;
     const { message } = this.props.query;
     if (message)
       this.element.querySelector(`[data-message="${CSS.escape(message)}"]`)?.toggleAttribute("data-found", true);
@@ -79,7 +84,7 @@ export class ChatPage extends Component {
         iconButton("edit", "Rename thread", () => this.#rename()),
         iconButton("trash", "Delete thread", () => this.#delete()),
       );
-    const [hasEarlier, hasLater] = [conversation.first > 1, conversation.hasLater];
+    const [hasEarlier, hasLater] = [conversation.first > 1, !conversation.isAtEnd];
     const more = () => h("div.loading", h("span.spinner"));
     const content = [
       isEmpty && welcome(chat.agent),
@@ -133,7 +138,7 @@ export class ChatPage extends Component {
   async #jump(end) {
     const conversation = this.#conversation;
     if (end === "start" && conversation.first > 1) await this.#feed.open({ after: 0 });
-    if (end === "end" && conversation.hasLater) await this.#feed.open();
+    if (end === "end" && !conversation.isAtEnd) await this.#feed.open();
     this.#goTo(end === "start" ? { id: conversation.messages[0].id, offset: FOUND_OFFSET_PX } : undefined);
   }
 
@@ -162,12 +167,7 @@ export class ChatPage extends Component {
 
   #moveOn() {
     this.#goTo(undefined);
-    if (!document.activeElement.closest("form.approval:not([aria-busy=true])")) this.#focus();
-  }
-
-  /** On a touch screen, focus would cover the page with a keyboard. */
-  #focus() {
-    if (matchMedia("(pointer: fine)").matches) this.element.querySelector(".composer textarea")?.focus();
+    if (!document.activeElement.closest("form.approval:not([aria-busy=true])")) focusComposer();
   }
 
   #rename() {

@@ -10,6 +10,12 @@ import { errorNotice, showError } from "../ui/notices.js";
 import { readFields, schemaFields, template } from "../ui/schema-form.js";
 import { AttachmentChip, fileChip } from "./files.js";
 
+/** Not on a touch screen, where a keyboard would cover the page. */
+export function focusComposer() {
+  if (!matchMedia("(pointer: fine)").matches) return;
+  document.querySelector(".composer :is(textarea, input:not([hidden]), select)")?.focus();
+}
+
 /** `run` is the thread's active one, and `onSent` is given the run that a message began. */
 export class Composer extends Component {
   isJson = false; // an agent's input is typed as JSON, and not into its form
@@ -114,6 +120,7 @@ export class Composer extends Component {
   }
 
   #stop() {
+    if (this.element.querySelector(".stop:focus-visible")) focusComposer();
     this.props.chat.cancel(this.props.run).catch(showError);
   }
 

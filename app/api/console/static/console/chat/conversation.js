@@ -36,10 +36,6 @@ export class Conversation extends EventTarget {
     return [...[...this.#stored.values()].sort(bySequence), ...drafts];
   }
 
-  get hasLater() {
-    return !this.isAtEnd;
-  }
-
   /** Turns that are to be shown though they may have no message: those under way or in line, oldest first. */
   get openTurns() {
     const isOpen = (run) => isTurn(run) && (isUnfinished(run) || run.id === this.#unansweredRunId);

@@ -23,8 +23,7 @@ export class Draft extends EventTarget {
   constructor(name) {
     super();
     this.#name = `draft:${name}`;
-    const kept = tabStore.get(this.#name);
-    Object.assign(this, typeof kept === "string" ? { text: kept } : kept);
+    Object.assign(this, tabStore.get(this.#name));
     for (const entry of this.files) if (!entry.attachment) entry.failure = INTERRUPTED;
   }
 

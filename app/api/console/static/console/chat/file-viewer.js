@@ -1,14 +1,14 @@
 /** A file in a dialog: its pages, picture or tables, and the text that the model got. */
 
-import { get, getResponse, path } from "../core/api.js";
+import { getResponse, path } from "../core/api.js";
 import { count, joined, plural, size } from "../core/format.js";
 import { Component, h } from "../core/view.js";
-import { iconButton } from "../ui/controls.js";
-import { showDialog } from "../ui/dialog.js";
+import { modes, pager } from "../ui/controls.js";
+import { showViewer, viewerFrame } from "../ui/dialog.js";
 import { icon } from "../ui/icons.js";
 import { Prose } from "../ui/markdown.js";
 import { notice } from "../ui/notices.js";
-import { loaded } from "../ui/page.js";
+import { fetched, loaded } from "../ui/page.js";
 
 const MAX_CHARACTERS = 200_000;
 const MAX_TABLE_LINES = 200;
@@ -16,21 +16,9 @@ const PICTURES = /^image\/(png|jpeg|gif|webp)$/;
 
 /** The file is asked for again, since its links expire while a page stays open. */
 export function showFile(id, page = 1) {
-  showDialog({ title: "File", kind: "viewer" }, (close) => {
-    const load = (signal) => get(path`attachments/${id}`, undefined, signal);
-    return [iconButton("close", "Close", close), loaded(id, load, (file) => h(FileViewer, { file, page }))];
-  });
-}
-
-export function pager(page, pages, turn) {
-  const stepper = (picture, label, to) => {
-    const exists = to >= 1 && to <= pages;
-    return iconButton(picture, label, () => exists && turn(to), { class: "stepper", ariaDisabled: !exists });
-  };
-  const place = h("span", { role: "status" }, `Page ${page} of ${count(pages)}`);
-  return (
-    pages > 1 &&
-    h("div.versions", stepper("back", "Previous page", page - 1), place, stepper("chevron", "Next page", page + 1))
+  showViewer(
+    "File",
+    fetched(path`attachments/${id}`, undefined, (file) => h(FileViewer, { file, page })),
   );
 }
 
@@ -43,8 +31,6 @@ class FileViewer extends Component {
     const preview = this.#preview();
     const tabs = [preview && "Preview", parts.includes("text") && "Text for the model"].filter(Boolean);
     const tab = this.tab ?? tabs[0];
-    const choice = (name) =>
-      h("button.mode", { type: "button", ariaPressed: name === tab, onclick: () => this.update({ tab: name }) }, name);
     const guess = attributes.encoding_guessed && !attributes.notes?.some((note) => note.includes(attributes.encoding));
     const notes = [
       status === "unreadable" && `The model cannot read it. ${reason}`,
@@ -57,12 +43,18 @@ class FileViewer extends Component {
       attributes.encoding,
     );
     const isPaged = tab === "Preview" && this.props.file.mime_type === "application/pdf";
-    return h(
-      "div.viewer-frame",
-      h("div.viewer-title", h("h2", { dir: "auto" }, filename), h("small.muted", facts)),
+    return viewerFrame(
+      filename,
+      facts,
       h(
         "div.viewer-tools",
-        tabs.length > 0 && h("div.modes", tabs.map(choice)),
+        tabs.length > 0 &&
+          modes(
+            "View",
+            tabs.map((name) => [name, name]),
+            tab,
+            (tab) => this.update({ tab }),
+          ),
         isPaged && pager(this.page, attributes.pages, (page) => this.update({ page })),
         h("a.button.plain", { href: url, download: filename }, icon("download"), "Download"),
       ),

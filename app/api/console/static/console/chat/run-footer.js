@@ -13,7 +13,8 @@ import { Decisions } from "./approval.js";
 import { isUnfinished } from "./conversation.js";
 import { feedbackNote, Thumbs } from "./feedback.js";
 import { Status, waitText } from "./status.js";
-import { timeline } from "./timeline.js";
+import { isWorkflow } from "./steps.js";
+import { Timeline } from "./timeline.js";
 import { VersionSwitch } from "./versions.js";
 
 const MAX_EMITTED = 20;
@@ -34,7 +35,7 @@ export class RunFooter extends Component {
   render() {
     const { run, answer, branch, chat, conversation } = this.props;
     const isOver = !run || !isUnfinished(run);
-    const loadTimeline = () => chat.loadEvents(run);
+    const timeline = (events) => h(Timeline, { run, events, href: session.me.is_operator && runLink(run.id) });
     return h(
       "div.run-footer",
       run && asides(conversation.activityOf(run.id)),
@@ -43,8 +44,7 @@ export class RunFooter extends Component {
         !chat.isReadOnly &&
         h("div.foot", branch && h(VersionSwitch, { branch, chat }), answer && this.#actions(), run && this.#summary()),
       answer && feedbackNote(answer.feedback),
-      this.showsTimeline &&
-        loaded(run.id, loadTimeline, (events) => timeline(run, events, session.me.is_operator && runLink(run.id))),
+      this.showsTimeline && loaded(run.id, () => chat.loadEvents(run), timeline),
       errorNotice(this.failure),
     );
   }
@@ -72,13 +72,12 @@ export class RunFooter extends Component {
 
   #actions() {
     const { run, answer, chat } = this.props;
-    const isWorkflow = chat.agents.some(({ name, kind }) => name === run?.agent && kind === "workflow");
     const regenerate = () => this.attempt(() => chat.regenerate(answer));
     return h(
       "div.actions",
       h(CopyButton, { label: "Copy answer", text: answer.content }),
       // A workflow would take all its steps again.
-      !isWorkflow &&
+      !isWorkflow(run, chat) &&
         answer.author?.type !== "staff" &&
         iconButton("retry", "Regenerate", regenerate, { ariaBusy: this.isBusy }),
       h(Thumbs, { message: answer, chat }),

@@ -14,6 +14,7 @@ const EDGE_PX = 300;
 export class Scroller extends Component {
   #place;
   #goal;
+  #isAtEnd = true;
   #top = 0; // where this code left the pane, so that any other position is the reader's doing
 
   get #pane() {
@@ -36,16 +37,18 @@ export class Scroller extends Component {
     if (goal !== this.#goal) [this.#goal, this.#place] = [goal, goal.place];
     // Someone who opens a fold wants to read it, not to be carried past it.
     const onclick = ({ target }) => target.closest("summary, [aria-expanded]") && this.#moveTo(this.#firstVisible());
-    const isAway = Boolean(this.#place) || hasLater;
+    const isAway = (this.#place && !this.#isAtEnd) || hasLater;
+    const jump = (end) => () => {
+      this.#pane.focus(); // since the button goes away
+      onJump(end);
+    };
     return h(
       "div.scroll-frame",
       h("div.scroller", { tabIndex: 0, onscroll: () => this.#noteScroll() }, h("div.column", { onclick }, content)),
       h(
         "div.jumps",
-        isAway &&
-          (hasEarlier || this.#top > 4 * EDGE_PX) &&
-          iconButton("top", "Jump to the start", () => onJump("start")),
-        isAway && iconButton("down", "Jump to the latest", () => onJump("end")),
+        isAway && (hasEarlier || this.#top > 4 * EDGE_PX) && iconButton("top", "Jump to the start", jump("start")),
+        isAway && iconButton("down", "Jump to the latest", jump("end")),
       ),
     );
   }
@@ -56,7 +59,7 @@ export class Scroller extends Component {
     if (anchor) pane.scrollTop += this.#offsetOf(anchor) - this.#place.offset;
     else if (!this.#place) pane.scrollTop = pane.scrollHeight;
     this.#top = pane.scrollTop;
-    this.#askForMore();
+    this.#noteEdges();
   }
 
   #noteScroll() {
@@ -66,7 +69,7 @@ export class Scroller extends Component {
     const keepsFollowing = !this.#place && scrollTop > this.#top;
     this.#top = scrollTop;
     this.#moveTo(isAtEnd || keepsFollowing ? undefined : this.#firstVisible());
-    this.#askForMore();
+    this.#noteEdges();
   }
 
   #moveTo(place) {
@@ -74,11 +77,15 @@ export class Scroller extends Component {
     this.props.onMove((this.#place = place));
   }
 
-  #askForMore() {
+  #noteEdges() {
     const { scrollTop, scrollHeight, clientHeight } = this.#pane;
     const { hasEarlier, hasLater, onEdge } = this.props;
+    const below = scrollHeight - scrollTop - clientHeight;
+    const isAtEnd = below < SLACK_PX;
+    if (isAtEnd !== this.#isAtEnd) this.update();
+    this.#isAtEnd = isAtEnd;
     if (hasEarlier && scrollTop < EDGE_PX) onEdge("earlier");
-    else if (hasLater && scrollHeight - scrollTop - clientHeight < EDGE_PX) onEdge("later");
+    else if (hasLater && below < EDGE_PX) onEdge("later");
   }
 
   #firstVisible() {

@@ -1,13 +1,13 @@
 /** What an answer draws on. Each source opens at its page. */
 
-import { get, getAll, path } from "../core/api.js";
+import { get, path } from "../core/api.js";
 import { joined } from "../core/format.js";
 import { Component, h } from "../core/view.js";
-import { iconButton } from "../ui/controls.js";
-import { showDialog } from "../ui/dialog.js";
+import { pager } from "../ui/controls.js";
+import { showViewer, viewerFrame } from "../ui/dialog.js";
 import { icon } from "../ui/icons.js";
 import { loaded } from "../ui/page.js";
-import { pager, showFile } from "./file-viewer.js";
+import { showFile } from "./file-viewer.js";
 
 export function sourceList(sources) {
   return (
@@ -37,16 +37,16 @@ function chip(source) {
   return h("button.source", { type: "button", title: quote, onclick }, content);
 }
 
-/** A passage of a knowledge base, marked in its document. `base` is the base's name, if that is known. */
+/** A passage of a knowledge base, marked in its document. */
 export function showPassage(source) {
-  showDialog({ title: "Source", kind: "viewer" }, (close) => [iconButton("close", "Close", close), h(Passage, source)]);
+  showViewer("Source", h(Passage, source));
 }
 
 class Passage extends Component {
   page = this.props.page ?? undefined;
 
   render() {
-    const { title, quote } = this.props;
+    const { base, title, quote } = this.props;
     const show = ({ text, pages }) => [
       h(
         "div.viewer-tools",
@@ -54,9 +54,9 @@ class Passage extends Component {
       ),
       h("div.viewer-body", { tabIndex: 0 }, h(MarkedText, { key: text, text, quote })),
     ];
-    return h(
-      "div.viewer-frame",
-      h("div.viewer-title", h("h2", { dir: "auto" }, title ?? "Source")),
+    return viewerFrame(
+      title ?? "Source",
+      base && `In ${base}`,
       loaded(this.page, (signal) => this.#read(signal), show),
     );
   }
@@ -64,16 +64,11 @@ class Passage extends Component {
   /** Only the quote is left of a document that has been removed or changed since. */
   async #read(signal) {
     const { base, document_id, page, quote } = this.props;
-    const names = base
-      ? [base]
-      : document_id
-        ? (await getAll("knowledge", { limit: null }, signal)).map(({ name }) => name)
-        : [];
-    const read = (name) =>
-      get(path`knowledge/${name}/text`, { document_id, page: this.page }, signal).catch(() => undefined);
-    const found = (await Promise.all(names.map(read))).filter(Boolean);
+    const query = { document_id, page: this.page };
+    const ifGone = (error) => ([403, 404].includes(error.status) ? undefined : Promise.reject(error));
+    const found = base && (await get(path`knowledge/${base}/text`, query, signal).catch(ifGone));
     const isCited = this.page === (page ?? undefined) && quote;
-    return found.find(({ text }) => !isCited || text.includes(quote)) ?? { text: quote ?? "", pages: 0 };
+    return found && (!isCited || found.text.includes(quote)) ? found : { text: quote ?? "", pages: 0 };
   }
 }
 

@@ -10,12 +10,12 @@ const TROUBLES = {
   provider_unavailable: "The model did not answer",
 };
 
-export function waitText({ reason, name, wake_at }) {
+export function waitText({ reason, name, role, wake_at }) {
   const until = wake_at && `until ${moment(wake_at)}`;
   const what = {
     sleep: `Sleeps at “${name}”`,
     signal: `Waits for the signal “${name}”`,
-    approval: `Waits for someone else to decide “${name}”`,
+    approval: `Waits for ${role ? `the role “${role}”` : "someone else"} to decide “${name}”`,
     deploy: `Waits for a server that has “${name}”`,
   }[reason];
   return [what ?? "Waits", until].filter(Boolean).join(", ");

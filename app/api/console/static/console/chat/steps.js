@@ -1,5 +1,6 @@
 /** A workflow's steps, in the order that they began. */
 
+import { onReconnect } from "../core/api.js";
 import { duration } from "../core/format.js";
 import { Component, h } from "../core/view.js";
 import { Fold } from "../ui/controls.js";
@@ -17,9 +18,17 @@ const KINDS = {
 };
 const MAX_SHOWN = 100;
 
+export const isWorkflow = (run, { agents }) =>
+  agents.some(({ name, kind }) => name === run?.agent && kind === "workflow");
+
 export class Steps extends Component {
-  /** Those of a run that had ended were not streamed to this page. */
   mounted() {
+    onReconnect(this.signal, () => this.failure && this.#load());
+    this.#load();
+  }
+
+  /** Those of a run that had ended were not streamed to this page. */
+  #load() {
     const { run, conversation, chat } = this.props;
     const root = conversation.rootOf(run.id) ?? run;
     if (conversation.activityOf(run.id).steps.size > 0 && isUnfinished(root)) return;

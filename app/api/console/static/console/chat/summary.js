@@ -31,7 +31,11 @@ export function summaryButton(summary, goTo) {
         h("p.muted", `The model reads this in place of the first ${count(through_sequence)} messages.`),
         h("div.viewer-body", { tabIndex: 0 }, textOf(summary)),
       ],
-      h("div.buttons", through_sequence > 0 && button("Go to where it ends", go), button("Close", close, "primary")),
+      h(
+        "div.buttons",
+        through_sequence > 0 && button("Go to where it ends", go),
+        button("Close", close, "primary", { autofocus: true }),
+      ),
     );
   };
   return iconButton("book", "Show the summary", () => showDialog({ title: "Summary", kind: "wide" }, content));

@@ -1,6 +1,6 @@
 /** Keeps a Conversation level with the server, by slices of messages and one stream of events. */
 
-import { api, connection, get, getAll, path } from "../core/api.js";
+import { api, get, getAll, onReconnect, path } from "../core/api.js";
 import { claimStream, streamPermit } from "../core/stream-permit.js";
 import { prerender } from "../ui/markdown.js";
 import { isUnfinished } from "./conversation.js";
@@ -26,7 +26,7 @@ export class ThreadFeed {
     [this.#id, this.#conversation, this.#signal, this.#onFailure] = [threadId, conversation, signal, onFailure];
     const wake = () => conversation.thread && !document.hidden && this.refresh();
     addEventListener("streampermit", wake, { signal });
-    connection.addEventListener("change", () => connection.isUp && wake(), { signal });
+    onReconnect(signal, wake);
     const poll = setInterval(() => streamPermit().aborted && wake(), POLL_MS);
     signal.addEventListener("abort", () => clearInterval(poll));
   }
@@ -71,8 +71,15 @@ export class ThreadFeed {
     this.#conversation.addMessages(messages);
   }
 
+  /** What does not fit in the result is read from the run's stream. One that has not ended is being streamed anyway. */
   async loadEvents(run) {
-    return (await get(path`runs/${run.id}/result`, undefined, this.#signal)).execution.events;
+    const signal = this.#signal;
+    const result = await get(path`runs/${run.id}/result`, undefined, signal);
+    const { events, more_events_after: after } = result.execution;
+    if (!after || isUnfinished(result.run)) return events;
+    for await (const event of api.events(run.id, { after, signal }))
+      if (!event.type.endsWith("_chunk")) events.push(event);
+    return events;
   }
 
   #inTurn(action) {

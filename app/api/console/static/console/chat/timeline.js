@@ -1,9 +1,10 @@
 /** A run's model calls, waits, tool calls and steps as bars on one clock, each member's under the call that began it. */
 
-import { cost, count, duration, joined, plural, toolLabel } from "../core/format.js";
-import { h } from "../core/view.js";
+import { cost, count, duration, joined, plural, tokensAndCost, toolLabel } from "../core/format.js";
+import { Component, h } from "../core/view.js";
+import { button } from "../ui/controls.js";
 
-const MAX_ROWS = 500;
+const ROWS_AT_A_TIME = 500;
 const MARKS = {
   custom: ({ name }) => `Event: ${name}`,
   history_summarized: () => "History summarized",
@@ -12,30 +13,40 @@ const MARKS = {
 };
 const ENDINGS = { denied: "denied", cancelled: "cancelled", unknown: "outcome unknown", failed: "failed" };
 
-export function timeline(run, events, href) {
-  const spans = inOrder(toSpans(events));
-  if (spans.length === 0) return h("p.run-note", "This run made no calls.");
-  const origin = spans.reduce((earliest, span) => Math.min(earliest, span.start), Infinity);
-  const total = spans.reduce((latest, span) => Math.max(latest, span.end), origin + 1) - origin;
-  const { prompt_tokens, completion_tokens, cached_tokens, reasoning_tokens } = run.usage;
-  const totals = joined(
-    `${count(prompt_tokens)} in`,
-    cached_tokens && `${count(cached_tokens)} cached`,
-    `${count(completion_tokens)} out`,
-    reasoning_tokens && `${count(reasoning_tokens)} reasoning`,
-    plural(run.total_tool_calls, "tool call"),
-    cost(run.usage),
-    spans.length > MAX_ROWS && `the first ${MAX_ROWS} of ${count(spans.length)} rows`,
-  );
-  const id = h("code", run.id);
-  return h(
-    "figure.timeline",
-    h(
-      "ol",
-      { ariaLabel: "Timeline" },
-      spans.slice(0, MAX_ROWS).map((span) => row(span, origin, total)),
-    ),
-    h("figcaption", h("span", totals), href ? h("a.link", { href }, id) : id),
+/** The run's id links to `href`, if there is one. */
+export class Timeline extends Component {
+  rows = ROWS_AT_A_TIME;
+
+  render() {
+    const { run, events, href } = this.props;
+    const spans = inOrder(toSpans(events));
+    if (spans.length === 0) return h("p.run-note", "This run made no calls.");
+    const origin = spans.reduce((earliest, span) => Math.min(earliest, span.start), Infinity);
+    const total = spans.reduce((latest, span) => Math.max(latest, span.end), origin + 1) - origin;
+    const rows = spans.slice(0, this.rows).map((span) => row(span, origin, total));
+    const showMore = () => this.update({ rows: this.rows + ROWS_AT_A_TIME });
+    const more = [
+      `The first ${count(this.rows)} of ${count(spans.length)} rows`,
+      button("Show more", showMore, "plain", { class: "small" }),
+    ];
+    const id = h("code", run.id);
+    return h(
+      "figure.timeline",
+      h("ol", { ariaLabel: "Timeline", tabIndex: 0 }, rows),
+      spans.length > this.rows && h("p.run-note", more),
+      h("figcaption", h("span", totals(run)), href ? h("a.link", { href }, id) : id),
+    );
+  }
+}
+
+function totals({ usage, total_tool_calls }) {
+  return joined(
+    `${count(usage.prompt_tokens)} in`,
+    usage.cached_tokens && `${count(usage.cached_tokens)} cached`,
+    `${count(usage.completion_tokens)} out`,
+    usage.reasoning_tokens && `${count(usage.reasoning_tokens)} reasoning`,
+    plural(total_tool_calls, "tool call"),
+    cost(usage),
   );
 }
 
@@ -77,7 +88,7 @@ function toSpans(events) {
         end: time,
         isMark: true,
       });
-    else if (type === "llm_response") end(run_id, { note: tokens(data.usage) });
+    else if (type === "llm_response") end(run_id, { note: tokensAndCost(data.usage) });
     else if (type === "llm_retry") begin(run_id, "wait", `Wait before attempt ${data.attempt}`);
     else if (type === "tool_executing" && !byKey.has(callKey)) begin(callKey, "tool", toolLabel(data.tool_name));
     else if (type === "step_started") begin(callKey, ["step", "run"].includes(data.kind) ? "tool" : "wait", data.name);
@@ -107,10 +118,6 @@ function inOrder(spans) {
   const below = (parent, depth) =>
     (children.get(parent) ?? []).flatMap((span) => [{ ...span, depth }, ...below(span, depth + 1)]);
   return below(undefined, 0);
-}
-
-function tokens(usage) {
-  return joined(`${count(usage.prompt_tokens)} in`, `${count(usage.completion_tokens)} out`, cost(usage));
 }
 
 function row({ kind, label, depth, start, end, took, note, isOpen, isMark }, origin, total) {

@@ -1,6 +1,6 @@
 /** A tool call: what it ran with, how it stands, and its result. A delegation holds its member's work. */
 
-import { count, duration, isDelegation, joined, moment, toolLabel, userName } from "../core/format.js";
+import { count, duration, inALine, isDelegation, joined, moment, toolLabel, userName } from "../core/format.js";
 import { indented, pretty } from "../core/json.js";
 import { Component, h } from "../core/view.js";
 import { Fold, payload } from "../ui/controls.js";
@@ -26,7 +26,7 @@ export class ToolCall extends Component {
     const edited = result?.decision?.arguments;
     const args = edited ?? call.arguments;
     const isMember = isDelegation(call.name);
-    const gist = isMember && typeof args.task === "string" ? args.task : summarize(args);
+    const gist = isMember && typeof args.task === "string" ? args.task : inALine(args);
     const title = h(
       "span.call-title",
       icon(isMember ? "member" : "tool"),
@@ -103,11 +103,4 @@ function taskState(task) {
   }
   const failure = task.error?.code.startsWith("call_") ? task.error.code.slice("call_".length) : "failed";
   return outcomeOf({ outcome: task.status === "failed" ? failure : task.status });
-}
-
-function summarize(args) {
-  if (typeof args === "string") return args;
-  return Object.entries(args)
-    .map(([name, value]) => `${name}: ${JSON.stringify(value)}`)
-    .join(", ");
 }

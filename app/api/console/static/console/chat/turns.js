@@ -5,12 +5,13 @@
  * `agents`, `loadMember(run)` and `loadEvents(run)`, and unless it `isReadOnly`, the methods of `ChatActions`.
  */
 
+import { onReconnect } from "../core/api.js";
 import { Component, h } from "../core/view.js";
 import { errorNotice } from "../ui/notices.js";
 import { isQuestion, isUnfinished } from "./conversation.js";
 import { AssistantMessage, QueuedMessage, TaskMessage, UserMessage } from "./message.js";
 import { RunFooter } from "./run-footer.js";
-import { Steps } from "./steps.js";
+import { isWorkflow, Steps } from "./steps.js";
 import { summaryMark } from "./summary.js";
 
 const VIEWS = { user: UserMessage, assistant: AssistantMessage, task: TaskMessage };
@@ -79,15 +80,16 @@ function opensWithQuestion({ run, messages: [first] }) {
 }
 
 function steps(run, context) {
-  const isWorkflow = context.chat.agents.some(({ name, kind }) => name === run.agent && kind === "workflow");
   const hasSteps = context.conversation.activityOf(run.id).steps.size > 0;
-  return (isWorkflow || hasSteps) && h(Steps, { key: `steps of ${run.id}`, run, ...context });
+  return (isWorkflow(run, context.chat) || hasSteps) && h(Steps, { key: `steps of ${run.id}`, run, ...context });
 }
 
 /** The work of a member, or of a workflow that was called. That of a finished one is fetched when first shown. */
 export class MemberWork extends Component {
   mounted() {
-    this.attempt(() => this.props.chat.loadMember(this.props.run));
+    const load = () => this.attempt(() => this.props.chat.loadMember(this.props.run));
+    load();
+    onReconnect(this.signal, () => this.failure && load());
     this.listen(this.props.conversation, "change", () => isUnfinished(this.props.run) && this.update());
   }
 

@@ -1,7 +1,7 @@
 /** What an empty thread shows: who will answer, and what it can do. */
 
 import { h } from "../core/view.js";
-import { icon } from "../ui/icons.js";
+import { icon, logo } from "../ui/icons.js";
 
 const MAX_ABILITIES = 12;
 
@@ -16,7 +16,7 @@ export function welcome({ name, kind, description, model, tools, members }) {
   const more = abilities.length > MAX_ABILITIES && h("li", `${abilities.length - MAX_ABILITIES} more`);
   return h(
     "div.welcome",
-    h("img", { src: "console/logo.svg", alt: "" }),
+    logo(),
     h("h2", name),
     description && h("p", description),
     abilities.length > 0 && h("ul", { ariaLabel: "Tools and members" }, abilities.slice(0, MAX_ABILITIES), more),

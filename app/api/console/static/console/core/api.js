@@ -13,6 +13,11 @@ export const api = new Treadle({ url: new URL(".", location.href), fetch: author
 /** Dispatches `change`. `askToSignIn(refusal)` is set by whoever can show a dialog. */
 export const connection = Object.assign(new EventTarget(), { isUp: true, askToSignIn: undefined });
 
+/** Do `action` each time that a lost connection returns, until `signal` is aborted. */
+export function onReconnect(signal, action) {
+  connection.addEventListener("change", () => connection.isUp && action(), { signal });
+}
+
 export const get = (address, query, signal) => api.request("GET", address, { query, signal });
 export const post = (address, body) => api.request("POST", address, { body });
 

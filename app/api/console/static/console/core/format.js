@@ -1,10 +1,24 @@
 /** Numbers, times and names, as people read them. */
 
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const CLOCK = { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" };
+const DOLLARS = { style: "currency", currency: "USD" };
 const DAY_MS = 86_400_000;
 
-export const count = (number) => number.toLocaleString("en");
-export const shortCount = (number) => compact.format(number);
+/** Making a formatter is slow, so each is made once, when it is first used. */
+function formatter(Format, options) {
+  let made;
+  return (value) => (made ??= new Format("en", options)).format(value);
+}
+
+const inThisYear = formatter(Intl.DateTimeFormat, CLOCK);
+const inAnyYear = formatter(Intl.DateTimeFormat, { ...CLOCK, year: "numeric" });
+const inCents = formatter(Intl.NumberFormat, DOLLARS);
+const inTwoDigits = formatter(Intl.NumberFormat, { ...DOLLARS, maximumSignificantDigits: 2 });
+
+export const hourName = formatter(Intl.DateTimeFormat, { hour: "numeric" });
+export const dayName = formatter(Intl.DateTimeFormat, { month: "short", day: "numeric", timeZone: "UTC" });
+export const count = formatter(Intl.NumberFormat);
+export const shortCount = formatter(Intl.NumberFormat, { notation: "compact", maximumFractionDigits: 1 });
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
@@ -24,20 +38,28 @@ export const titleOf = (thread) => thread.title?.trim() || "Untitled thread";
 /** A user's id is null for whoever holds the service key, or sits at the machine. */
 export const userName = (id) => id ?? "the operator";
 
-export function dollars(amount) {
-  const digits = amount > 0 && amount < 0.1 ? { maximumSignificantDigits: 2 } : {};
-  return amount.toLocaleString("en", { style: "currency", currency: "USD", ...digits });
-}
+export const dollars = (amount) => (amount > 0 && amount < 0.1 ? inTwoDigits(amount) : inCents(amount));
 
 /** Nothing where no price is known, which is not the same as free. */
 export function cost({ cost_usd, unpriced_tokens }) {
   return cost_usd === null ? undefined : `${unpriced_tokens ? "at least " : ""}${dollars(cost_usd)}`;
 }
 
+export function tokensAndCost(usage) {
+  return joined(`${count(usage.prompt_tokens)} in`, `${count(usage.completion_tokens)} out`, cost(usage));
+}
+
+/** A call's arguments or a run's input, in a line. */
+export function inALine(values) {
+  if (values?.constructor !== Object) return typeof values === "string" ? values : JSON.stringify(values);
+  return Object.entries(values)
+    .map(([name, value]) => `${name}: ${JSON.stringify(value)}`)
+    .join(", ");
+}
+
 export function moment(timestamp) {
   const date = new Date(timestamp);
-  const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
-  const text = date.toLocaleString("en", { year, month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+  const text = date.getFullYear() === new Date().getFullYear() ? inThisYear(date) : inAnyYear(date);
   return text.replace(/\s/g, "\u00a0");
 }
 

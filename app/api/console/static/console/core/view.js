@@ -3,6 +3,8 @@
  * focus, selection and scrolling stay. A string always becomes a text node, so no text can turn into markup.
  */
 
+import { holdFocus } from "./focus.js";
+
 const SVG_TAGS = ["svg", "path"];
 const PROPERTIES = ["value", "checked"]; // their attributes only set a default
 
@@ -98,8 +100,10 @@ export function mount(parent, description) {
 const afterCommit = [];
 
 function commit(change) {
+  const restoreFocus = holdFocus();
   change();
   for (const action of afterCommit.splice(0)) action();
+  restoreFocus();
 }
 
 /** What stands on the page for `description`: `old` brought up to date, or a new thing in its place. */

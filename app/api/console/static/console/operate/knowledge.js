@@ -1,17 +1,17 @@
 /** The knowledge bases: their documents, uploads, and a search that shows what a model would find. */
 
 import { showPassage } from "../chat/sources.js";
-import { api, get, path, post } from "../core/api.js";
+import { api, path, post } from "../core/api.js";
 import { wording } from "../core/errors.js";
 import { count, joined, plural } from "../core/format.js";
 import { setQuery } from "../core/router.js";
 import { session } from "../core/session.js";
 import { Component, h } from "../core/view.js";
-import { badge, button, chooseFiles, iconButton, onSubmit, takesDrops, time } from "../ui/controls.js";
+import { badge, button, chooseFiles, iconButton, modes, onSubmit, takesDrops, time } from "../ui/controls.js";
 import { confirmDeletion } from "../ui/dialog.js";
 import { icon } from "../ui/icons.js";
 import { errorNotice } from "../ui/notices.js";
-import { empty, loaded, page, paged, table } from "../ui/page.js";
+import { empty, fetched, page, paged, table } from "../ui/page.js";
 
 const BUSY_MS = 1500;
 const SCOPES = { shared: "Shared by everyone", tenant: "One for each tenant", user: "One for each user" };
@@ -25,22 +25,20 @@ export class KnowledgePage extends Component {
       if (bases.length === 0)
         return empty("book", "No knowledge bases", "Give an agent one with Agent(knowledge=[Knowledge(…)]).");
       const base = bases.find(({ name }) => name === query.base) ?? bases[0];
-      const choice = ({ name }) =>
-        h(
-          "button.mode",
-          { type: "button", ariaPressed: name === base.name, onclick: () => setQuery({ base: name, q: "" }) },
-          name,
-        );
+      const names = bases.map(({ name }) => [name, name]);
       return [
-        bases.length > 1 && h("div.lead", h("div.modes", { role: "group", ariaLabel: "Base" }, bases.map(choice))),
+        bases.length > 1 &&
+          h(
+            "div.lead",
+            modes("Base", names, base.name, (base) => setQuery({ base, q: "" })),
+          ),
         h(Base, { key: base.name, base, search: query.q, reloadCounts: reload }),
       ];
     };
-    const load = (signal) => get("knowledge", undefined, signal);
     return page(
       "Knowledge",
       null,
-      loaded("bases", load, show, ({ data }) => data.some(isBusy) && BUSY_MS),
+      fetched("knowledge", undefined, show, ({ data }) => data.some(isBusy) && BUSY_MS),
     );
   }
 }
@@ -57,7 +55,7 @@ class Base extends Component {
     const choose = () => this.element.querySelector("[type=file]").click();
     const state = joined(
       SCOPES[base.scope],
-      `${count(base.ready)} of ${plural(base.documents, "document")} ready`,
+      base.documents && `${count(base.ready)} of ${plural(base.documents, "document")} ready`,
       base.failed && `${count(base.failed)} failed`,
       base.files_to_read && `${plural(base.files_to_read, "file")} still to read`,
     );
@@ -79,7 +77,6 @@ class Base extends Component {
       found.length > 0
         ? table("Documents", this.#columns(address, mayChange), found)
         : empty("file", "No documents yet", mayChange && "Drop files here, or upload them.");
-    const load = (signal) => get(`${address}/search`, { q: search }, signal);
     return h(
       "div.loaded.drops",
       takesDrops(upload),
@@ -98,7 +95,7 @@ class Base extends Component {
         ),
         find,
       ),
-      search && loaded(`${search} ${version}`, load, ({ data }) => matches(base, data)),
+      search && fetched(`${address}/search`, { q: search }, ({ data }) => matches(base, data), undefined, version),
       paged(`${address}/documents`, {}, documents, undefined, version),
     );
   }

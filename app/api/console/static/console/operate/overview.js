@@ -1,15 +1,15 @@
 /** How the service is doing: runs, failures, latency and spend over time, what waits, and the replicas. */
 
 import { get } from "../core/api.js";
-import { cost, count, dollars, duration, inWords, joined, percent, plural, shortCount } from "../core/format.js";
-import { link, runLink, setQuery } from "../core/router.js";
+import { count, dayName, duration, hourName, inWords, joined, percent, plural, shortCount } from "../core/format.js";
+import { runLink, setQuery } from "../core/router.js";
 import { Component, h } from "../core/view.js";
-import { byDay, costTile, lastDays } from "../pages/usage.js";
+import { byDay, costTile, lastDays, spendChart } from "../pages/usage.js";
 import { barChart } from "../ui/chart.js";
 import { select, time } from "../ui/controls.js";
 import { notice } from "../ui/notices.js";
 import { loaded, page, table, tiles } from "../ui/page.js";
-import { userOf } from "./runs.js";
+import { agentFilter, linkToRuns, userOf } from "./filters.js";
 
 const PERIODS = { 1: "Last 24 hours", 7: "Last 7 days", 30: "Last 30 days" };
 const REFRESH_MS = 30_000;
@@ -17,6 +17,7 @@ const MAX_ROWS = 8;
 const WAITS = {
   approval: "An approval",
   client_tool: "A client's tool",
+  question: "An answer",
   caller: "The caller",
   sleep: "A timer",
   signal: "A signal",
@@ -26,15 +27,13 @@ const WAITS = {
   provider: "The model's provider",
   recovery: "Recovery",
 };
-const hourName = new Intl.DateTimeFormat("en", { hour: "numeric" });
-const dayName = new Intl.DateTimeFormat("en", { month: "short", day: "numeric", timeZone: "UTC" });
 
 export class OverviewPage extends Component {
   render() {
     const { query, agents } = this.props;
     const days = Object.hasOwn(PERIODS, query.days) ? Number(query.days) : 1;
     const controls = [
-      agentChoice(agents, query.agent),
+      agentFilter(query, agents),
       select("Period", Object.entries(PERIODS), String(days), (days) => setQuery({ days })),
     ];
     const load = (signal) => loadAll(days, query.agent, signal);
@@ -44,30 +43,6 @@ export class OverviewPage extends Component {
       loaded(JSON.stringify([days, query.agent]), load, show, () => REFRESH_MS),
     );
   }
-}
-
-/** An agent that is no longer served can still be named in the address. */
-export function agentChoice(agents, chosen = "") {
-  const names = new Set([...agents.map(({ name }) => name), chosen].filter(Boolean));
-  return select("Agent", [["", "All agents"], ...[...names].map((name) => [name, name])], chosen, (agent) =>
-    setQuery({ agent }),
-  );
-}
-
-export function spendChart(rows, days) {
-  const points = byDay(rows, days).map((day) => ({
-    label: day.label,
-    parts: [day.cost_usd ?? 0],
-    facts: joined(cost(day) ?? (day.total_tokens ? "no price" : dollars(0)), plural(day.total_tokens, "token")),
-  }));
-  return barChart({
-    title: "Spend a day",
-    note: "(UTC)",
-    series: [["Spend", "second"]],
-    points,
-    format: dollars,
-    least: 0.01,
-  });
 }
 
 async function loadAll(days, agent, signal) {
@@ -85,19 +60,14 @@ async function loadAll(days, agent, signal) {
 function show({ days, spendDays, agent, figures, spend, waiting, replicas }) {
   const { total } = figures;
   const name = figures.interval === "hour" ? hourName : dayName;
-  const points = (describe) =>
-    figures.data.map((each) => ({ label: name.format(new Date(each.start)), ...describe(each) }));
-  const failed = h(
-    "a.link",
-    { href: link(["operate", "runs"], { status: "failed", agent, since: total.start }) },
-    plural(total.failed, "run"),
-  );
+  const points = (describe) => figures.data.map((each) => ({ label: name(new Date(each.start)), ...describe(each) }));
+  const failed = linkToRuns({ status: "failed", agent, since: total.start }, plural(total.failed, "run"));
   const typical = (latency) => (latency ? duration(latency.p50) : "–");
   const slow = (latency) => latency && `95% within ${duration(latency.p95)}`;
   return [
     !figures.is_complete && notice("clock", "Older runs are still being counted."),
     tiles([
-      ["Runs", count(total.runs), total.cancelled > 0 && `${count(total.cancelled)} stopped`],
+      ["Runs", count(total.runs), total.cancelled > 0 && `${count(total.cancelled)} cancelled`],
       ["Failed", percent(total.failed, total.runs), failed],
       ["First token", typical(total.first_token_ms), slow(total.first_token_ms)],
       ["Whole run", typical(total.total_ms), slow(total.total_ms)],
@@ -109,7 +79,7 @@ function show({ days, spendDays, agent, figures, spend, waiting, replicas }) {
         title: "Runs",
         series: [
           ["Completed", "first"],
-          ["Stopped", "faint"],
+          ["Cancelled", "faint"],
           ["Failed", "bad"],
         ],
         points: points(runs),
@@ -129,10 +99,10 @@ function show({ days, spendDays, agent, figures, spend, waiting, replicas }) {
       spendChart(spend.data, spendDays),
     ),
     section("Waiting now", waiting.next_cursor && `the newest ${MAX_ROWS}`, waiting.data, "No run waits.", [
-      ["Since", ({ run }) => h("a.link", { href: runLink(run.id) }, time(run.created_at))],
+      ["Started", ({ run }) => h("a.link", { href: runLink(run.id) }, time(run.created_at))],
       ["Agent", ({ run }) => run.agent],
       ["User", ({ run }) => userOf(run), "extra"],
-      ["Waits for", ({ reason, until }) => [WAITS[reason] ?? inWords(reason), until && [", until ", time(until)]]],
+      ["Waits for", waitsFor],
     ]),
     h(
       "div.halves",
@@ -150,10 +120,18 @@ function show({ days, spendDays, agent, figures, spend, waiting, replicas }) {
   ];
 }
 
+function waitsFor({ run, reason, until }) {
+  return [
+    WAITS[reason] ?? inWords(reason),
+    run.wait?.role && ` by “${run.wait.role}”`,
+    until && [", until ", time(until)],
+  ];
+}
+
 function runs({ runs, failed, cancelled }) {
   const facts = joined(
     plural(runs, "run"),
-    cancelled && `${count(cancelled)} stopped`,
+    cancelled && `${count(cancelled)} cancelled`,
     failed && `${count(failed)} failed`,
   );
   return { parts: [runs - failed - cancelled, cancelled, failed], facts };

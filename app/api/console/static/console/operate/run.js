@@ -2,27 +2,28 @@
 
 import { Conversation, isUnfinished } from "../chat/conversation.js";
 import { prerenderAnswers } from "../chat/thread-feed.js";
-import { timeline } from "../chat/timeline.js";
+import { Timeline } from "../chat/timeline.js";
 import { turns } from "../chat/turns.js";
 import { get, getAll, path, post } from "../core/api.js";
-import { cost, count, duration, joined, plural, runTime } from "../core/format.js";
+import { cost, count, duration, joined, plural, runTime, tokensAndCost } from "../core/format.js";
 import { indented, pretty } from "../core/json.js";
 import { link, runLink } from "../core/router.js";
 import { Component, h } from "../core/view.js";
 import { badge, button, facts, Fold, payload, time } from "../ui/controls.js";
 import { showForm } from "../ui/dialog.js";
 import { icon } from "../ui/icons.js";
-import { loaded, page, panel } from "../ui/page.js";
+import { fetched, loaded, page, panel } from "../ui/page.js";
 import { saveCase } from "./case.js";
-import { rating, userOf } from "./runs.js";
+import { linkToRuns, linkToUsersRuns } from "./filters.js";
+import { rating } from "./runs.js";
 
-const REFRESH_MS = 3000;
+const REFRESH_MS = { queued: 3000, running: 3000, paused: 15_000, waiting: 15_000 };
 
 export class RunPage extends Component {
   render() {
     const { id, agents } = this.props;
     const show = (found, reload) => h(RunView, { found, agents, reload });
-    const refreshMs = ({ run }) => isUnfinished(run) && REFRESH_MS;
+    const refreshMs = ({ run }) => REFRESH_MS[run.status];
     const all = h("a.button.plain", { href: link(["operate", "runs"]) }, icon("back"), "All runs");
     return page(
       "Run",
@@ -34,13 +35,13 @@ export class RunPage extends Component {
 
 async function loadRun(id, signal) {
   const address = path`admin/runs/${id}`;
-  const read = (part) => get(`${address}/${part}`, undefined, signal).then(({ data }) => data);
+  const read = (part, limit) => getAll(`${address}/${part}`, { limit }, signal);
   const [run, members, events, calls, messages] = await Promise.all([
     get(address, undefined, signal),
     read("members"),
     read("events"),
     read("model-calls"),
-    getAll(`${address}/messages`, {}, signal),
+    read("messages", 200),
   ]);
   await prerenderAnswers(messages);
   return { run, members, events, calls, messages };
@@ -70,6 +71,7 @@ class RunView extends Component {
         title: "Cancel this run?",
         body: h("p.muted", "It stops with its members. What it has written so far stays in the user's thread."),
         action: "Cancel the run",
+        dismissal: "Let it go on",
         tone: "danger",
         submit: () => post(path`admin/runs/${run.id}/cancel`).then(reload),
       });
@@ -87,7 +89,7 @@ class RunView extends Component {
         h("div.card-head", h("h2", run.agent), badge(run.status), rating(run), h("span.spacer"), action),
         runFacts(run, memberLinks),
       ),
-      timeline(run, events),
+      h(Timeline, { run, events }),
       h(
         "div.halves",
         panel("Messages", turns(this.#conversation, this.#chat)),
@@ -124,16 +126,15 @@ class RunView extends Component {
 }
 
 function runFacts(run, memberLinks) {
-  const filter = (query, text) => text && h("a.link", { href: link(["operate", "runs"], query) }, text);
-  const { tenant, user_id, version, error, usage, parent_run_id } = run;
+  const { version, error, usage, parent_run_id } = run;
   return facts([
     ["Started", time(run.created_at)],
     ["Time", runTime(run)],
     ["Tokens", count(usage.total_tokens)],
     ["Cost", cost(usage)],
-    ["User", user_id ? filter({ tenant, user_id }, userOf(run)) : userOf(run)],
-    ["Version", filter({ version }, version)],
-    ["Error", filter({ error_code: error?.code }, error?.code)],
+    ["User", linkToUsersRuns(run)],
+    ["Version", version && linkToRuns({ version }, version)],
+    ["Error", error && linkToRuns({ error_code: error.code }, error.code)],
     ["Part of", parent_run_id && h("a.link", { href: runLink(parent_run_id) }, "Its lead's run")],
     ["Members", memberLinks.length > 0 && memberLinks],
     ["Thread", h("code", run.thread_id)],
@@ -142,14 +143,13 @@ function runFacts(run, memberLinks) {
 }
 
 function modelCall(run, { number, model, latency_ms, usage, error_code }) {
-  const tokens =
-    usage && joined(`${count(usage.prompt_tokens)} in`, `${count(usage.completion_tokens)} out`, cost(usage));
+  const tokens = usage && tokensAndCost(usage);
   const summary = [
     h("span.call-title", h("span.muted", String(number)), h("span.call-name", model), h("span.call-gist", tokens)),
     h("span.call-state", { class: error_code && "error-text" }, joined(error_code, duration(latency_ms))),
   ];
-  const load = (signal) => get(path`admin/runs/${run.id}/model-calls/${number}`, undefined, signal);
-  return h("div.call", { key: number }, h(Fold, { summary, body: () => loaded(number, load, whatWasSent) }));
+  const body = () => fetched(path`admin/runs/${run.id}/model-calls/${number}`, undefined, whatWasSent);
+  return h("div.call", { key: number }, h(Fold, { summary, body }));
 }
 
 function whatWasSent({ system, messages, tools, output_schema }) {

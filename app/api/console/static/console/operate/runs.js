@@ -1,63 +1,59 @@
-/** Everyone's runs, newest first. The filters are kept in the address, so that a view can be shared. */
+/** Everyone's runs, newest first. */
 
-import { cost, count, inWords, joined, localTime, runTime } from "../core/format.js";
-import { link, moveWithinPage, runLink, setQuery } from "../core/router.js";
-import { session } from "../core/session.js";
+import { cost, count, inALine, runTime } from "../core/format.js";
+import { link, moveWithinPage, runLink } from "../core/router.js";
 import { Component, h } from "../core/view.js";
-import { badge, button, select, time } from "../ui/controls.js";
+import { badge, button, time } from "../ui/controls.js";
 import { icon } from "../ui/icons.js";
 import { empty, page, paged, table } from "../ui/page.js";
-import { agentChoice } from "./overview.js";
+import {
+  agentFilter,
+  choiceFilter,
+  filterBar,
+  statusFilter,
+  tenantFilter,
+  textFilter,
+  timeFilter,
+  userOf,
+} from "./filters.js";
 
-const FILTERS = ["status", "agent", "rating", "tenant", "user_id", "error_code", "version", "since", "until"];
+const RARER_FILTERS = ["rating", "tenant", "user_id", "error_code", "version", "since", "until"];
+const FILTERS = ["status", "agent", ...RARER_FILTERS];
 const STATUSES = ["queued", "running", "paused", "waiting", "completed", "failed", "cancelled"];
+const RATINGS = { 1: "Rated good", "-1": "Rated bad" };
 const REFRESH_MS = 10_000;
 
-export const userOf = ({ tenant, user_id }) => joined(tenant, user_id) || "Operator";
-
 export function rating({ rating }) {
-  const props = { role: "img", ariaLabel: rating > 0 ? "Rated good" : "Rated bad", class: rating < 0 && "error-text" };
+  const props = { role: "img", ariaLabel: RATINGS[rating], class: rating < 0 && "error-text" };
   return rating && h("span.rating", props, icon(rating > 0 ? "thumbUp" : "thumbDown"));
 }
 
-export function textFilter(query, name, label) {
-  const onchange = ({ target }) => setQuery({ [name]: target.value.trim() });
-  return h("input", { type: "search", value: query[name] ?? "", placeholder: label, ariaLabel: label, onchange });
-}
-
 export class RunsPage extends Component {
+  showsRarer = RARER_FILTERS.some((name) => this.props.query[name]); // on a phone, where they would fill the screen
+
   render() {
     const { query, agents } = this.props;
     const filters = Object.fromEntries(FILTERS.filter((name) => query[name]).map((name) => [name, query[name]]));
     const isFiltered = Object.keys(filters).length > 0;
-    const choice = (name, label, options) =>
-      select(label, options, query[name] ?? "", (value) => setQuery({ [name]: value }));
-    const moment = (name, label) => {
-      const onchange = ({ target }) => setQuery({ [name]: target.value && new Date(target.value).toISOString() });
-      return h("label", label, h("input", { type: "datetime-local", value: localTime(query[name]), onchange }));
-    };
-    const controls = h(
-      "div.filters",
-      { role: "search", ariaLabel: "Filters" },
-      choice("status", "Status", [["", "Any status"], ...STATUSES.map((status) => [status, inWords(status)])]),
-      agentChoice(agents, query.agent),
-      choice("rating", "Rating", [
-        ["", "Any rating"],
-        ["1", "Rated good"],
-        ["-1", "Rated bad"],
-      ]),
-      !session.me.tenant && textFilter(query, "tenant", "Tenant"),
-      textFilter(query, "user_id", "User"),
-      textFilter(query, "error_code", "Error code"),
-      textFilter(query, "version", "Version"),
-      moment("since", "From"),
-      moment("until", "To"),
+    const toggle = () => this.update({ showsRarer: !this.showsRarer });
+    const controls = filterBar(
+      statusFilter(query, STATUSES),
+      agentFilter(query, agents),
+      button("More", toggle, "plain", { ariaLabel: "More filters", ariaExpanded: this.showsRarer }),
+      h(
+        "div.rarer",
+        choiceFilter(query, "rating", "Rating", Object.entries(RATINGS)),
+        tenantFilter(query),
+        textFilter(query, "user_id", "User"),
+        textFilter(query, "error_code", "Error code"),
+        textFilter(query, "version", "Version"),
+        timeFilter(query, "since", "From"),
+        timeFilter(query, "until", "To"),
+      ),
       isFiltered && button("Clear filters", () => moveWithinPage(link(["operate", "runs"]))),
     );
-    const show = (runs) =>
-      runs.length > 0
-        ? table("Runs", COLUMNS, runs)
-        : empty("list", isFiltered ? "No run matches these filters" : "No runs yet");
+    const nothing = empty("list", isFiltered ? "No run matches these filters" : "No runs yet");
+    const show = (runs) => (runs.length > 0 ? table("Runs", COLUMNS, runs) : nothing);
     return page(
       "Runs",
       null,
@@ -68,14 +64,9 @@ export class RunsPage extends Component {
 }
 
 function asked({ input, task, error }) {
-  const text = task
-    ? `Task: ${task.tool_name}`
-    : typeof input === "string"
-      ? input
-      : input === null
-        ? ""
-        : JSON.stringify(input);
-  return [error && h("code.error-text", `${error.code} `), h("span", { dir: "auto" }, text.slice(0, 200))];
+  const text = task ? `Task: ${task.tool_name}` : input !== null && inALine(input).slice(0, 200);
+  const words = input === null && !task ? h("span.muted", "No new message") : h("span", { dir: "auto" }, text);
+  return [error && h("code.error-text", `${error.code} `), words];
 }
 
 const COLUMNS = [

@@ -2,25 +2,20 @@
 
 import { get, getResponse } from "../core/api.js";
 import { count } from "../core/format.js";
-import { link, setQuery } from "../core/router.js";
+import { setQuery } from "../core/router.js";
 import { Component, h } from "../core/view.js";
-import { lastDays, periodChoice, tokenChart, USAGE_COLUMNS, usageTiles } from "../pages/usage.js";
-import { button, download } from "../ui/controls.js";
+import { lastDays, noUsage, periodChoice, spendChart, tokenChart, USAGE_COLUMNS, usageTiles } from "../pages/usage.js";
+import { button, download, modes } from "../ui/controls.js";
 import { icon } from "../ui/icons.js";
 import { errorNotice } from "../ui/notices.js";
-import { empty, loaded, page, table } from "../ui/page.js";
-import { spendChart } from "./overview.js";
-import { userOf } from "./runs.js";
+import { loaded, page, table } from "../ui/page.js";
+import { linkToRuns, linkToUsersRuns } from "./filters.js";
 
 const MAX_ROWS = 200;
-const runsOf = (query, text) => h("a.link", { href: link(["operate", "runs"], query) }, text);
 const GROUPS = {
-  tenant: ["Tenant", ({ tenant }) => (tenant ? runsOf({ tenant }, tenant) : "No tenant")],
-  user: [
-    "User",
-    (row) => (row.user_id ? runsOf({ tenant: row.tenant, user_id: row.user_id }, userOf(row)) : userOf(row)),
-  ],
-  agent: ["Agent", ({ agent }) => runsOf({ agent }, agent)],
+  tenant: ["Tenant", ({ tenant }) => (tenant ? linkToRuns({ tenant }, tenant) : "No tenant")],
+  user: ["User", linkToUsersRuns],
+  agent: ["Agent", ({ agent }) => linkToRuns({ agent }, agent)],
   model: ["Model", ({ model }) => model],
 };
 
@@ -41,26 +36,27 @@ export class SpendPage extends Component {
       );
       download(`usage-by-${group}-since-${since}.csv`, await response.blob());
     };
-    const choice = ([by, [name]]) =>
-      h("button.mode", { type: "button", ariaPressed: by === group, onclick: () => setQuery({ by }) }, name);
+    const groups = Object.entries(GROUPS).map(([by, [name]]) => [by, name]);
     const controls = h(
       "div.lead",
-      h("div.modes", { role: "group", ariaLabel: "Group by" }, Object.entries(GROUPS).map(choice)),
+      modes("Group by", groups, group, (by) => setQuery({ by })),
       button([icon("download"), "CSV"], () => this.attempt(save), "plain", { ariaLabel: "Download as CSV" }),
     );
-    const show = ({ daily, grouped, days, group }) => [
-      usageTiles(daily.total),
-      h("div.halves", spendChart(daily.data, days), tokenChart(daily.data, days)),
-      controls,
-      errorNotice(this.failure),
-      breakdown(grouped.data, GROUPS[group]),
-    ];
+    const show = ({ daily, grouped, days, group }) =>
+      grouped.data.length === 0
+        ? noUsage()
+        : [
+            usageTiles(daily.total),
+            h("div.halves", spendChart(daily.data, days), tokenChart(daily.data, days)),
+            controls,
+            errorNotice(this.failure),
+            breakdown(grouped.data, GROUPS[group]),
+          ];
     return page("Usage and cost", period, loaded(`${days} ${group}`, load, show));
   }
 }
 
 function breakdown(rows, [name, cell]) {
-  if (rows.length === 0) return empty("chart", "No runs in this period");
   const dearest = rows.toSorted((a, b) => (b.cost_usd ?? 0) - (a.cost_usd ?? 0) || b.total_tokens - a.total_tokens);
   return [
     table(`Usage by ${name.toLowerCase()}`, [[name, cell, "main"], ...USAGE_COLUMNS], dearest.slice(0, MAX_ROWS)),

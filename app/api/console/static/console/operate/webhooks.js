@@ -1,31 +1,28 @@
 /** The log of webhook deliveries. */
 
-import { get, path, post } from "../core/api.js";
-import { count, duration, inWords, joined } from "../core/format.js";
+import { path, post } from "../core/api.js";
+import { count, duration } from "../core/format.js";
 import { pretty } from "../core/json.js";
-import { runLink, setQuery } from "../core/router.js";
+import { runLink } from "../core/router.js";
 import { Component, h } from "../core/view.js";
-import { badge, button, iconButton, payload, select, time } from "../ui/controls.js";
-import { showDialog } from "../ui/dialog.js";
+import { badge, button, payload, time } from "../ui/controls.js";
+import { showViewer, viewerFrame } from "../ui/dialog.js";
 import { showError } from "../ui/notices.js";
-import { empty, loaded, page, paged, table } from "../ui/page.js";
-import { textFilter } from "./runs.js";
+import { empty, fetched, page, paged, table } from "../ui/page.js";
+import { filterBar, statusFilter, textFilter } from "./filters.js";
 
 const DELIVERIES = "admin/webhooks/deliveries";
 const STATUSES = ["pending", "delivered", "failed"];
 
 const address = ({ id }) => DELIVERIES + path`/${id}`;
-const answerTo = ({ status_code, error }) => error ?? `Answered ${status_code}`;
+const answerTo = ({ status_code, error }) => error ?? `The receiver answered ${status_code}.`;
 
 export class WebhooksPage extends Component {
   render() {
     const { query } = this.props;
     const { status, type, run_id } = query;
-    const statuses = [["", "Any status"], ...STATUSES.map((each) => [each, inWords(each)])];
-    const controls = h(
-      "div.filters",
-      { role: "search", ariaLabel: "Filters" },
-      select("Status", statuses, status ?? "", (status) => setQuery({ status })),
+    const controls = filterBar(
+      statusFilter(query, STATUSES),
       textFilter(query, "type", "Event"),
       textFilter(query, "run_id", "Run"),
     );
@@ -69,27 +66,21 @@ class SendAgain extends Component {
 
 function showDelivery(delivery) {
   const show = ({ type, id, run_id, attempts, event }) =>
-    h(
-      "div.viewer-frame",
-      h(
-        "div.viewer-title",
-        h("h2", type),
-        h("small.muted", id, run_id && [" · ", h("a.link", { href: runLink(run_id) }, "Its run")]),
-      ),
+    viewerFrame(
+      type,
+      [id, run_id && [" · ", h("a.link", { href: runLink(run_id) }, "Its run")]],
       h(
         "div.viewer-body.form-fields",
         { tabIndex: 0 },
         h(
           "ol.rows",
           { ariaLabel: "Tries" },
-          attempts.map((each) => h("li", h("div", time(each.at)), joined(answerTo(each), duration(each.duration_ms)))),
+          attempts.map((each) =>
+            h("li", h("div", time(each.at)), answerTo(each), h("span.muted", duration(each.duration_ms))),
+          ),
         ),
         payload("Event", pretty(event)),
       ),
     );
-  const load = (signal) => get(address(delivery), undefined, signal);
-  showDialog({ title: "Delivery", kind: "viewer" }, (close) => [
-    iconButton("close", "Close", close),
-    loaded(delivery.id, load, show),
-  ]);
+  showViewer("Delivery", fetched(address(delivery), undefined, show));
 }

@@ -1,16 +1,14 @@
 /** The user's own tokens, cost and runs: totals, a chart by day, and a table by agent and model. */
 
-import { get } from "../core/api.js";
-import { cost, count, joined, percent, plural, shortCount } from "../core/format.js";
+import { cost, count, dayName, dollars, joined, percent, plural, shortCount, tokensAndCost } from "../core/format.js";
 import { setQuery } from "../core/router.js";
 import { Component } from "../core/view.js";
 import { barChart } from "../ui/chart.js";
 import { select } from "../ui/controls.js";
-import { empty, loaded, page, table, tiles } from "../ui/page.js";
+import { empty, fetched, page, table, tiles } from "../ui/page.js";
 
 const PERIODS = ["7", "30", "90"];
 const SUMMED = ["runs", "prompt_tokens", "cached_tokens", "completion_tokens", "total_tokens", "unpriced_tokens"];
-const dayName = new Intl.DateTimeFormat("en", { month: "short", day: "numeric", timeZone: "UTC" });
 
 export const USAGE_COLUMNS = [
   ["Runs", (row) => count(row.runs), "number"],
@@ -24,12 +22,9 @@ export const USAGE_COLUMNS = [
 export class UsagePage extends Component {
   render() {
     const [days, period] = periodChoice(this.props.query);
-    const show = ({ data: rows }) => [usageTiles(sum(rows)), tokenChart(rows, days), breakdown(rows)];
-    return page(
-      "Usage",
-      period,
-      loaded(days, (signal) => get("usage", { days }, signal), show),
-    );
+    const show = ({ data: rows }) =>
+      rows.length > 0 ? [usageTiles(sum(rows)), tokenChart(rows, days), breakdown(rows)] : noUsage();
+    return page("Usage", period, fetched("usage", { days }, show));
   }
 }
 
@@ -40,7 +35,7 @@ export function periodChoice(query) {
   return [Number(days), select("Period", options, days, (days) => setQuery({ days }))];
 }
 
-export function sum(rows) {
+function sum(rows) {
   const total = (key) => rows.reduce((sum, row) => sum + row[key], 0);
   const cost_usd = rows.some((row) => row.cost_usd !== null) ? total("cost_usd") : null;
   return { ...Object.fromEntries(SUMMED.map((key) => [key, total(key)])), cost_usd };
@@ -50,7 +45,7 @@ export function sum(rows) {
 export function lastDays(length) {
   return Array.from({ length }, (_, index) => {
     const date = new Date(Date.now() - (length - 1 - index) * 86_400_000);
-    return { day: date.toISOString().slice(0, 10), label: dayName.format(date) };
+    return { day: date.toISOString().slice(0, 10), label: dayName(date) };
   });
 }
 
@@ -74,16 +69,25 @@ export function usageTiles(total) {
   ]);
 }
 
+export function noUsage() {
+  return empty("chart", "No runs in this period", "Tokens and cost appear here once an agent has answered.");
+}
+
+export function spendChart(rows, days) {
+  const points = byDay(rows, days).map((day) => ({
+    label: day.label,
+    parts: [day.cost_usd ?? 0],
+    facts: joined(cost(day) ?? (day.total_tokens ? "no price" : dollars(0)), plural(day.total_tokens, "token")),
+  }));
+  const series = [["Spend", "second"]];
+  return barChart({ title: "Spend a day", note: "(UTC)", series, points, format: dollars, least: 0.01 });
+}
+
 export function tokenChart(rows, days) {
   const points = byDay(rows, days).map((day) => ({
     label: day.label,
     parts: [day.prompt_tokens, day.completion_tokens],
-    facts: joined(
-      plural(day.runs, "run"),
-      `${count(day.prompt_tokens)} in`,
-      `${count(day.completion_tokens)} out`,
-      cost(day),
-    ),
+    facts: joined(plural(day.runs, "run"), tokensAndCost(day)),
   }));
   const series = [
     ["Input", "first"],
@@ -93,7 +97,6 @@ export function tokenChart(rows, days) {
 }
 
 function breakdown(rows) {
-  if (rows.length === 0) return empty("chart", "No runs in this period");
   const groups = Map.groupBy(rows, ({ agent, model }) => JSON.stringify([agent, model]));
   const lines = [...groups.values()].map((group) => ({ ...group[0], ...sum(group) }));
   const columns = [["Agent", (row) => row.agent], ["Model", (row) => row.model], ...USAGE_COLUMNS];

@@ -1,6 +1,6 @@
 /** The frame: the sidebar, and the page that the address names. */
 
-import { get, getAll } from "../core/api.js";
+import { get, getAll, onReconnect } from "../core/api.js";
 import { currentRoute, link } from "../core/router.js";
 import { admit, session, signOut } from "../core/session.js";
 import { Component, h } from "../core/view.js";
@@ -14,6 +14,7 @@ export class App extends Component {
   agents;
   visit = 0; // a page starts anew at each
   route = currentRoute();
+  #hasMoved = false;
 
   mounted() {
     this.listen(window, "hashchange", () => this.#open());
@@ -22,13 +23,20 @@ export class App extends Component {
     this.listen(window, "keydown", (event) => this.#shortcut(event));
     // Where a cookie signs the user in, another may have taken their place with no request being refused.
     this.listen(window, "focus", () => this.agents && get("console/me").then(admit, () => {}));
+    onReconnect(this.signal, () => this.failure && this.#start());
     this.#start();
   }
 
+  /** A new page takes the focus, unless it has placed it itself, or the user is still finding their way in the drawer. */
+  rendered() {
+    if (this.#hasMoved && !document.activeElement.closest("main, .drawer.open, dialog")) focusPage();
+    this.#hasMoved = false;
+  }
+
   render() {
-    const sidebar = this.agents && h(Sidebar, { route: this.route, me: session.me });
-    const skip = button("Skip to the page", () => document.querySelector("main :is(textarea, .scroller)")?.focus());
-    return h("div.app", sidebar && h("div.skip", skip), sidebar, this.#page(), h(Notices));
+    const sidebar = this.agents && h(Sidebar, { route: this.route, visit: this.visit, me: session.me });
+    const skip = h("div.skip", button("Skip to the page", focusPage));
+    return h("div.app", sidebar && [skip, sidebar], this.#page(), h(Notices));
   }
 
   #start() {
@@ -38,6 +46,7 @@ export class App extends Component {
   }
 
   #open() {
+    this.#hasMoved = true;
     this.update({ route: currentRoute(), visit: this.visit + 1 });
   }
 
@@ -66,4 +75,8 @@ export class App extends Component {
     else return;
     event.preventDefault();
   }
+}
+
+function focusPage() {
+  document.querySelector("main .scroller")?.focus();
 }

@@ -5,6 +5,7 @@ import { KnowledgePage } from "../operate/knowledge.js";
 import { OverviewPage } from "../operate/overview.js";
 import { RunPage } from "../operate/run.js";
 import { RunsPage } from "../operate/runs.js";
+import { AllSchedulesPage } from "../operate/schedules.js";
 import { SpendPage } from "../operate/spend.js";
 import { WebhooksPage } from "../operate/webhooks.js";
 import { ApprovalsPage, mayApprove } from "../pages/approvals.js";
@@ -26,6 +27,7 @@ export const PAGES = [
   { path: "operate/runs", Page: RunsPage, name: "Runs", icon: "list", allows: isOperator },
   { path: "operate/runs/*", Page: RunPage, allows: isOperator },
   { path: "operate/usage", Page: SpendPage, name: "Usage and cost", icon: "chart", allows: isOperator },
+  { path: "operate/schedules", Page: AllSchedulesPage, name: "Schedules", icon: "clock", allows: isOperator },
   { path: "operate/knowledge", Page: KnowledgePage, name: "Knowledge", icon: "book", allows: isOperator },
   { path: "operate/webhooks", Page: WebhooksPage, name: "Webhooks", icon: "send", allows: isOperator },
 ];

@@ -6,17 +6,21 @@ import { session, signOut } from "../core/session.js";
 import { Component, h } from "../core/view.js";
 import { ApprovalCount } from "../pages/approvals.js";
 import { iconButton } from "../ui/controls.js";
-import { icon } from "../ui/icons.js";
+import { icon, logo } from "../ui/icons.js";
 import { isAllowed, PAGES } from "./pages.js";
 import { toggleTheme } from "./theme.js";
 import { ThreadList } from "./thread-list.js";
 
 export class Sidebar extends Component {
   isOpen = false;
+  #shown; // `{ visit, isOperating }` at the last drawing
   #focus; // a selector of what is to get the focus once it is drawn
 
   mounted() {
     this.listen(window, "showsidebar", () => this.#open("a"));
+    this.listen(window, "focusin", ({ target }) => {
+      if (this.isOpen && !this.element.contains(target)) this.update({ isOpen: false });
+    });
     this.listen(window, "showsearch", () => {
       if (this.#isOperating) location.hash = link();
       this.#open("input[type=search]");
@@ -32,7 +36,10 @@ export class Sidebar extends Component {
   }
 
   render() {
-    const { route, me } = this.props;
+    const { route, visit, me } = this.props;
+    // Going to a page closes the drawer. Switching the mode does not, since the page is yet to be chosen.
+    if (visit !== this.#shown?.visit && this.#isOperating === this.#shown?.isOperating) this.isOpen = false;
+    this.#shown = { visit, isOperating: this.#isOperating };
     const close = () => this.update({ isOpen: false });
     const onclick = ({ target }) => (target === this.element || target.closest("a:not(.mode)")) && close();
     const onkeydown = ({ key }) => {
@@ -52,7 +59,7 @@ export class Sidebar extends Component {
       { class: this.isOpen && "open", onclick, onkeydown },
       h(
         "aside.sidebar",
-        h("div.brand", h("img", { src: "console/logo.svg", alt: "" }), "Treadle"),
+        h("div.brand", logo(), "Treadle"),
         me.is_operator && this.#modes(),
         !this.#isOperating && [create, h(ThreadList, { threadId })],
         this.#links(),

@@ -6,6 +6,7 @@ import { deviceStore } from "../core/storage.js";
 import { h } from "../core/view.js";
 import { field } from "../ui/controls.js";
 import { showForm } from "../ui/dialog.js";
+import { icon } from "../ui/icons.js";
 
 let asking;
 
@@ -18,7 +19,16 @@ export function askToSignIn(refusal) {
 async function ask(refusal) {
   const { userId, tenant, roles } = session.credentials ?? {};
   const text = (name, value, placeholder) => h("input", { name, value, placeholder, autocapitalize: "off" });
-  const optional = (label) => [label, h("span.muted", " (optional, with an API key)")];
+  const asUser = h(
+    "details.quiet",
+    { open: Boolean(userId || tenant || roles) },
+    h("summary", "With an API key, act as a user", icon("chevron")),
+    h(
+      "div.fold-body.form-fields",
+      field("User", text("userId", userId)),
+      h("div.pair", field("Tenant", text("tenant", tenant)), field("Roles", text("roles", roles, "manager, …"))),
+    ),
+  );
   document.title = "Sign in · Treadle";
   document.body.classList.add("signed-out");
   await showForm({
@@ -30,8 +40,7 @@ async function ask(refusal) {
     body: [
       h("p.muted", refusal ? `Sign in again. ${refusal}` : "This server needs an API key or a user's token."),
       field("Key or token", h("input", { name: "token", type: "password", required: true, autocomplete: "off" })),
-      field(optional("Act as user"), text("userId", userId)),
-      h("div.pair", field("Tenant", text("tenant", tenant)), field("Roles", text("roles", roles, "manager, …"))),
+      asUser,
       h(
         "label.check",
         h("input", { name: "remember", type: "checkbox", checked: isRemembered() }),

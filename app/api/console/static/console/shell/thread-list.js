@@ -1,6 +1,6 @@
 /** The user's threads, most recently active first; or those whose title or messages match a search. */
 
-import { connection, get, path } from "../core/api.js";
+import { get, onReconnect, path } from "../core/api.js";
 import { period, titleOf } from "../core/format.js";
 import { threadLink } from "../core/router.js";
 import { Component, h } from "../core/view.js";
@@ -12,6 +12,8 @@ import { loaded } from "../ui/page.js";
 const TYPING_MS = 150;
 const REFRESH_MS = 15_000;
 const MAX_QUERY = 500;
+const WORDS_BEFORE = 5;
+const MARKDOWN = /\*\*(\S.*?)\*\*|`+|#{2,} |[|:-]{4,}/g; // the marks that would clutter a snippet
 
 export class ThreadList extends Component {
   search = "";
@@ -27,7 +29,7 @@ export class ThreadList extends Component {
     });
     this.listen(window, "threaddeleted", ({ detail: id }) => this.#threads?.delete(id) && this.update());
     this.listen(window, "focus", () => this.#load());
-    this.listen(connection, "change", () => connection.isUp && this.#load());
+    onReconnect(this.signal, () => this.#load());
     this.every(REFRESH_MS, () => this.#load());
     this.#load();
   }
@@ -125,12 +127,13 @@ async function searchMessages(q, signal) {
   return data.map((match) => ({ ...match, title: titleOf(threads[ids.indexOf(match.thread_id)]) }));
 }
 
-/** From just before the first word that begins like one of the search's, with all such words marked. */
-function marked(text, search) {
+/** From a few words before the first that begins like one of the search's, with all such words marked. */
+function marked(snippet, search) {
   const plain = (word) => word.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
   const wanted = plain(search).match(/[\p{L}\p{N}]{2,}/gu) ?? [];
   const isWanted = (word) => wanted.some((each) => plain(word).startsWith(each));
-  const words = text.split(/([\p{L}\p{M}\p{N}]+)/u);
-  const start = Math.max(0, words.findIndex(isWanted) - 8);
-  return [start > 0 && "…", words.slice(start).map((word) => (isWanted(word) ? h("mark", word) : word))];
+  const parts = snippet.replace(MARKDOWN, "$1").split(/([\p{L}\p{M}\p{N}]+)/u); // words, and what is between them
+  const start = parts.findIndex(isWanted) - 2 * WORDS_BEFORE;
+  const shown = start > 1 ? ["…", ...parts.slice(start)] : parts;
+  return shown.map((part) => (isWanted(part) ? h("mark", part) : part));
 }

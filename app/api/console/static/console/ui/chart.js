@@ -22,11 +22,8 @@ export function barChart({ title, note, series, points, format, least = 2 }) {
   return h(
     "figure.panel.chart",
     h("figcaption", h("h2", title, note && h("span.muted", ` ${note}`)), h("span.legend", legend)),
-    h(
-      "div.y-axis",
-      [top, top / 2, 0].map((value) => h("span", format(value))),
-    ),
-    h("div.bars", { onkeydown: step }, points.map(bar)),
+    h("div.y-axis", highest > 0 && [top, top / 2, 0].map((value) => h("span", format(value)))),
+    h("div.bars", { onkeydown: step }, highest > 0 ? points.map(bar) : h("p", "None in this period")),
     h(
       "div.x-axis",
       marks.map((index) => h("span", points[index].label)),

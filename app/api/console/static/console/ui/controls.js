@@ -27,6 +27,25 @@ export function select(label, options, value, onChoose, props = {}) {
   return h("select", { ariaLabel: label, value, onchange: ({ target }) => onChoose(target.value), ...props }, choices);
 }
 
+/** A row of buttons, of which one is pressed. `options` are `[value, label]`. */
+export function modes(label, options, value, onChoose) {
+  const mode = ([each, text]) =>
+    h("button.mode", { type: "button", ariaPressed: each === value, onclick: () => onChoose(each) }, text);
+  return h("div.modes", { role: "group", ariaLabel: label }, options.map(mode));
+}
+
+export function pager(page, pages, turn) {
+  const stepper = (picture, label, to) => {
+    const exists = to >= 1 && to <= pages;
+    return iconButton(picture, label, () => exists && turn(to), { class: "stepper", ariaDisabled: !exists });
+  };
+  const place = h("span", { role: "status" }, `Page ${page} of ${count(pages)}`);
+  return (
+    pages > 1 &&
+    h("div.versions", stepper("back", "Previous page", page - 1), place, stepper("chevron", "Next page", page + 1))
+  );
+}
+
 export function field(label, control, hint) {
   return h("label.field", h("span", label), control, hint && h("small.muted", hint));
 }

@@ -1,12 +1,14 @@
 /** Modal dialogs. */
 
+import { holdFocus } from "../core/focus.js";
 import { Component, h, mount } from "../core/view.js";
-import { button, onSubmit } from "./controls.js";
+import { button, iconButton, onSubmit } from "./controls.js";
 import { errorNotice } from "./notices.js";
 
 /** Show what `content(close)` describes, and resolve once it is closed. A `required` one cannot be dismissed. */
 export function showDialog({ title, kind, required = false }, content) {
   return new Promise((resolve) => {
+    const restoreFocus = holdFocus(); // the dialog may delete the row whose button opened it
     let isDone = !required;
     const close = () => {
       isDone = true;
@@ -16,6 +18,7 @@ export function showDialog({ title, kind, required = false }, content) {
       if (!isDone) return dialog.showModal();
       removeEventListener("hashchange", leave);
       remove();
+      restoreFocus();
       resolve();
     };
     const remove = mount(document.body, h("dialog", { class: kind, ariaLabel: title, onclose }, content(close)));
@@ -24,6 +27,17 @@ export function showDialog({ title, kind, required = false }, content) {
     addEventListener("hashchange", leave);
     dialog.showModal();
   });
+}
+
+/** A large one, to read in. */
+export function showViewer(title, content) {
+  return showDialog({ title, kind: "viewer" }, (close) => [iconButton("close", "Close", close), content]);
+}
+
+/** What a viewer shows: a title, a note under it, and the rest. */
+export function viewerFrame(title, note, ...body) {
+  const head = h("div.viewer-title", h("h2", { dir: "auto" }, title), note && h("small.muted", note));
+  return h("div.viewer-frame", head, body);
 }
 
 /** `submit` is given the named fields of `body`. If it throws, the dialog says why and stays, with what was typed. */
@@ -37,7 +51,7 @@ export function confirmDeletion(title, consequence, submit) {
 
 class DialogForm extends Component {
   render() {
-    const { title, body, action, tone = "primary", required, submit, close } = this.props;
+    const { title, body, action, dismissal = "Cancel", tone = "primary", required, submit, close } = this.props;
     const onsubmit = onSubmit((values) => this.attempt(async () => close(await submit(values))));
     return h(
       "form",
@@ -45,7 +59,7 @@ class DialogForm extends Component {
       h("h2", title),
       body,
       errorNotice(this.failure),
-      h("div.buttons", !required && button("Cancel", close), h(`button.button.${tone}`, action)),
+      h("div.buttons", !required && button(dismissal, close), h(`button.button.${tone}`, action)),
     );
   }
 }

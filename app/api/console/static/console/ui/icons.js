@@ -53,3 +53,7 @@ const PATHS = {
 export function icon(name) {
   return h(`svg.icon.icon-${name}`, { viewBox: "0 0 20 20", ariaHidden: true }, h("path", { d: PATHS[name] }));
 }
+
+export function logo() {
+  return h("img", { src: import.meta.resolve("../logo.svg"), alt: "" });
+}

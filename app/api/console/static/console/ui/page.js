@@ -1,14 +1,17 @@
 /** A page's frame, and what pages do to show data: loading it, paging through it, and laying it out in a table. */
 
-import { connection, get } from "../core/api.js";
+import { get, onReconnect } from "../core/api.js";
+import { focusOn } from "../core/focus.js";
 import { Component, h } from "../core/view.js";
 import { button, iconButton } from "./controls.js";
 import { icon } from "./icons.js";
 import { errorNotice } from "./notices.js";
 
+const ITEMS = "tbody tr, .rows.panel > li, article, form"; // of a list, in whatever shape it is shown
+
 export function pageHeader(title, ...controls) {
   document.title = title ? `${title} · Treadle` : "Treadle";
-  const menu = iconButton("menu", "Show threads", () => dispatchEvent(new Event("showsidebar")));
+  const menu = iconButton("menu", "Show the menu", () => dispatchEvent(new Event("showsidebar")));
   return h("header.page-header", menu, h("h1", { dir: "auto" }, title || "Treadle"), controls);
 }
 
@@ -43,14 +46,14 @@ export function table(label, columns, rows) {
  * Shows `show(data, reload)` once `load(signal)` has given the data. It loads again when `source` changes, when a lost
  * connection returns, and every `refreshMs(data)`.
  */
-export class Loaded extends Component {
+class Loaded extends Component {
   data;
   #source;
   #loading;
   #timer;
 
   mounted() {
-    this.listen(connection, "change", () => connection.isUp && this.failure && this.reload());
+    onReconnect(this.signal, () => this.failure && this.reload());
   }
 
   rendered() {
@@ -99,16 +102,28 @@ export function loaded(source, load, show, refreshMs) {
   return h(Loaded, { source, load, show, refreshMs });
 }
 
-/**
- * A list of the API, with a button for its next page. `show(items, reload)` is given all that are loaded.
- * It loads again at each new `version`.
- */
+/** What one route gives. It loads again at each new `version`. */
+export function fetched(address, query, show, refreshMs, version) {
+  return loaded(JSON.stringify([address, query, version]), (signal) => get(address, query, signal), show, refreshMs);
+}
+
+/** The same for a list, with a button for its next page. `show(items, reload)` is given all that are loaded. */
 export function paged(address, query, show, refreshMs, version) {
   const source = JSON.stringify([address, query, version]);
   return h(Paged, { source, address, query, show, refreshMs: (data) => data.pages === 1 && refreshMs?.(data.items) });
 }
 
 class Paged extends Loaded {
+  #firstNew; // the index of the item that is to get the focus, where the keyboard asked for more
+
+  rendered() {
+    super.rendered();
+    const item = this.#firstNew && this.element.querySelectorAll(ITEMS)[this.#firstNew];
+    if (!item) return;
+    this.#firstNew = undefined;
+    focusOn(item);
+  }
+
   /** As many pages as were shown, so that a change far down the list does not fold it up. */
   async load(signal) {
     const pages = this.loadedSource === this.props.source ? this.data.pages : 1;
@@ -118,11 +133,13 @@ class Paged extends Loaded {
   }
 
   show() {
-    const more = () =>
+    const more = ({ target }) =>
       this.attempt(async () => {
         const shown = this.data;
         const longer = await this.#withNextPage(shown, this.signal);
-        if (this.data === shown) this.data = longer;
+        if (this.data !== shown) return;
+        this.data = longer;
+        this.#firstNew = target.matches(":focus-visible") && shown.items.length;
       });
     const next = this.data.cursor && button("Show more", more, "plain", { class: "more", ariaBusy: this.isBusy });
     return [this.props.show(this.data.items, this.reload), next];
