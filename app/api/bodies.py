@@ -18,8 +18,8 @@ from pydantic import (
 )
 from pydantic_core import from_json
 
-from ..core.errors import InvalidRequest, Unavailable
-from ..core.files import File, SpooledFile
+from ..core.errors import InvalidRequest
+from ..core.files import File, SpooledFile, setting_aside
 from ..core.messages import Message
 from ..core.records import JsonObject
 from ..core.runs import Decision, OnConflict, RunOptions
@@ -74,10 +74,8 @@ class InlineFile(Body):
         file = File.from_base64(self.filename, self.data, self.encoding)
         if len(self.data) <= LARGE_BYTES:
             return file
-        try:
+        with setting_aside():
             self._spooled = SpooledFile(file)
-        except OSError as error:
-            raise Unavailable(f"The file could not be set aside to be read: {error.strerror}.") from error
         self.data = hashlib.sha256(file.data).hexdigest()
         return self._spooled
 

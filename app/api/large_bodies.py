@@ -9,8 +9,8 @@ from typing import cast
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ..core.errors import Unavailable
 from ..core.fairness import FairSemaphore
+from ..core.files import setting_aside
 
 LARGE_BYTES = 2**21
 AT_ONCE, AT_ONCE_FOR_EACH_USER = 2, 1
@@ -48,21 +48,18 @@ async def read_body(request: Request, user: str) -> bytes:
             break
     else:
         return bytes(start)
-    try:
-        with tempfile.TemporaryFile() as spool:
-            await asyncio.to_thread(spool.write, start)
-            start.clear()
-            async for chunk in chunks:
-                await asyncio.to_thread(spool.write, chunk)
-            request.scope[_HELD].append(held := AsyncExitStack())
-            await held.enter_async_context(request.scope[_PLACES].place(user))
-            body = bytearray(spool.tell())  # unlike bytes, it can be emptied while FastAPI still refers to it
-            held.callback(body.clear)
-            spool.seek(0)
-            await asyncio.to_thread(spool.readinto, body)
-            return cast(bytes, body)
-    except OSError as error:
-        raise Unavailable(f"The body could not be set aside to be read: {error.strerror}.") from error
+    with setting_aside("body"), tempfile.TemporaryFile() as spool:
+        await asyncio.to_thread(spool.write, start)
+        start.clear()
+        async for chunk in chunks:
+            await asyncio.to_thread(spool.write, chunk)
+        request.scope[_HELD].append(held := AsyncExitStack())
+        await held.enter_async_context(request.scope[_PLACES].place(user))
+        body = bytearray(spool.tell())  # unlike bytes, it can be emptied while FastAPI still refers to it
+        held.callback(body.clear)
+        spool.seek(0)
+        await asyncio.to_thread(spool.readinto, body)
+        return cast(bytes, body)
 
 
 def on_release(scope: Scope, forget: Callable[[], object]) -> None:

@@ -5,7 +5,8 @@ import binascii
 import shutil
 import tempfile
 import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -15,7 +16,7 @@ from urllib.parse import unquote_to_bytes
 from pydantic import Field
 
 from .charsets import charset_of, known_encoding
-from .errors import InvalidRequest
+from .errors import InvalidRequest, Unavailable
 from .records import JsonObject, Record, now
 
 ORIGINAL = "original"
@@ -115,3 +116,12 @@ class Attachment(Record):
     def known_encoding(self) -> str | None:
         """The encoding of its text, unless that was a guess."""
         return None if self.attributes.get("encoding_guessed") else self.attributes.get("encoding")
+
+
+@contextmanager
+def setting_aside(what: str = "file") -> Iterator[None]:
+    """Around the writing of a temporary copy, for which the disk may have no room."""
+    try:
+        yield
+    except OSError as error:
+        raise Unavailable(f"The {what} could not be set aside to be read: {error.strerror}.") from error

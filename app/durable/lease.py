@@ -12,6 +12,7 @@ from ..store.database import Database
 from .periodic import RETRY_SECONDS, PeriodicTask
 
 FIRST = "first"
+"""Begins the id of the process that holds a SQLite file's lock. Whoever held it before is known to be dead."""
 
 
 class WorkerLease:

@@ -161,7 +161,7 @@ class _Reading:
         """Those that no run of this thread has told: added by a request, or taken over in a fork."""
         while (first := self.cursor.sequence + 1) <= last:
             async with self._database.read() as db:
-                page = await messages.between(db, self._uid, first, last, limit=MESSAGE_PAGE)
+                page = await messages.page(db, self._uid, first, last, MESSAGE_PAGE)
             if not page:
                 return
             for message in page:

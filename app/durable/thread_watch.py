@@ -10,11 +10,11 @@ from typing import NamedTuple
 from ..core.runs import ACTIVE
 from ..store import events, heads
 from ..store.database import Database, Row, Session
+from ..store.sql import in_parts
 from .feed import Feed
 from .periodic import PeriodicTask
 
 POLL_BUSY, POLL_IDLE = 0.08, 0.4  # seconds, for a thread that has a run under way and for one that has none
-AT_ONCE = 5000  # databases limit the parameters of a statement
 
 
 class Heads(NamedTuple):
@@ -44,7 +44,7 @@ class ThreadWatch:
     async def look(self, uid: str, run_ids: Collection[str]) -> Heads:
         async with self._database.read() as db:
             thread = (await heads.of_threads(db, [uid])).get(uid)
-            return Heads(thread, await _in_parts(events.heads, db, run_ids))
+            return Heads(thread, await _read_all(events.heads, db, run_ids))
 
     async def changed(self, uid: str, seen: Heads) -> Heads:
         """The same heads, once any has moved; or as they were, if the process is stopping."""
@@ -71,20 +71,18 @@ class ThreadWatch:
                 waiter.news.set_result(waiter.seen)
         elif waiters:
             async with self._database.read() as db:
-                threads = await _in_parts(heads.of_threads, db, {waiter.uid for waiter in waiters})
-                runs = await _in_parts(events.heads, db, {run for waiter in waiters for run in waiter.seen.runs})
+                threads = await _read_all(heads.of_threads, db, {waiter.uid for waiter in waiters})
+                runs = await _read_all(events.heads, db, {run for waiter in waiters for run in waiter.seen.runs})
             for waiter in waiters:
                 now = Heads(threads.get(waiter.uid), {run: runs[run] for run in waiter.seen.runs if run in runs})
                 if now != waiter.seen and not waiter.news.done():
                     waiter.news.set_result(now)
-            await self._feed.watch(list(runs.values())[:AT_ONCE])
+            for some in in_parts(runs.values()):
+                await self._feed.watch(some)
         return POLL_BUSY
 
 
-async def _in_parts(
+async def _read_all(
     read: Callable[[Session, Collection[str]], Awaitable[dict[str, Row]]], db: Session, ids: Collection[str]
 ) -> dict[str, Row]:
-    wanted, found = list(ids), dict[str, Row]()
-    for start in range(0, len(wanted), AT_ONCE):
-        found |= await read(db, wanted[start : start + AT_ONCE])
-    return found
+    return {key: row for some in in_parts(ids) for key, row in (await read(db, some)).items()}

@@ -12,7 +12,7 @@ from ..attachments import Extractor, Query, open_blobs
 from ..core.charsets import known_encoding
 from ..core.encoding import clean_text
 from ..core.errors import Conflict, InvalidRequest, NotFound, TooLarge, Unavailable
-from ..core.files import ORIGINAL, Attachment, File
+from ..core.files import ORIGINAL, Attachment, File, setting_aside
 from ..core.messages import Message
 from ..core.records import new_id
 from ..settings import Settings
@@ -63,12 +63,9 @@ class Files:
     async def _on_disk(self, attachment: Attachment) -> AsyncIterator[Path]:
         with tempfile.TemporaryDirectory(prefix="treadle-") as folder:
             original = Path(folder, ORIGINAL)
-            try:
-                with original.open("wb") as copy:
-                    async for chunk in await self.open(attachment, ORIGINAL):
-                        await asyncio.to_thread(copy.write, chunk)
-            except OSError as error:
-                raise Unavailable(f"The file could not be set aside to be read: {error.strerror}.") from error
+            with setting_aside(), original.open("wb") as copy:
+                async for chunk in await self.open(attachment, ORIGINAL):
+                    await asyncio.to_thread(copy.write, chunk)
             yield original
 
     def of_thread(self, owner: str, thread_uid: str) -> "FilesOfThread":
@@ -105,10 +102,8 @@ class Files:
         with tempfile.TemporaryDirectory(prefix="treadle-") as folder:
             original, made = Path(folder, ORIGINAL), Path(folder, "parts")
             made.mkdir()
-            try:
+            with setting_aside():
                 await asyncio.to_thread(write, original)
-            except OSError as error:
-                raise Unavailable(f"The file could not be set aside to be read: {error.strerror}.") from error
             await self._quotas.check_room(owner, original.stat().st_size)
             found = await self.extractor.process(original, filename, made, owner, known_encoding(encoding))
             attachment = Attachment(

@@ -168,9 +168,7 @@ class Runs:
             async with self.database.read() as db:
                 if earlier := await idempotency.recall(db, owner, request.key):
                     return await _continued_earlier(db, owner, run_id, earlier)
-        await self._check_allowed(principal, run_id)
-        given = await self._said(owner, run_id, request, inputs)
-        guarded = await self._guarded_decisions(owner, run_id, request, inputs)
+        given, guarded = await self._guarded(principal, run_id, request, inputs)
         program = request.agent and request.agent.program(inputs.services)
         async with (
             self.files.attached(owner, [given.message] if given.message else []) as said,
@@ -208,39 +206,27 @@ class Runs:
         status = "queued" if stored.run.status == "paused" else stored.run.status
         return Continued(stored.run.model_copy(update={"status": status, "pause": None}), cursor)
 
-    async def _check_allowed(self, principal: Principal, run_id: str) -> None:
-        """Whoever has lost the use of an agent can still read and cancel its runs, but cannot carry them on."""
-        if not self.audience.has_allow:
-            return
+    async def _guarded(
+        self, principal: Principal, run_id: str, request: Continuation, inputs: Inputs
+    ) -> tuple[Input, Sequence[Decision]]:
+        """A continuation's message and decisions, after they have passed the run's own agent."""
+        has_words = request.message or any(each.reason for each in request.decisions)
+        if not (has_words or request.state is not None or self.audience.has_allow):
+            return Input(None, None), request.decisions
         async with self.database.read() as db:
             root = await runs.get_root(db, principal.owner, run_id)
-        agent = self.agents.get(root.run.agent)
-        if agent and not await self.audience.admits(agent, principal, past_guards=True):
+        served = self.agents.get(root.run.agent)
+        # Whoever has lost the use of an agent can still read and cancel its runs.
+        if served and not await self.audience.admits(served, principal, past_guards=True):
             raise NotFound("You may no longer use this run's agent. Cancel the run.", code="agent_not_found")
-
-    async def _said(self, owner: str, run_id: str, request: Continuation, inputs: Inputs) -> Input:
-        """A continuation's message, after it has passed the run's own agent."""
-        if not request.message and request.state is None:
-            return Input(None, None)
-        async with self.database.read() as db:
-            root = await runs.get_root(db, owner, run_id)
-        if not request.message:
-            return await inputs.for_run(None, root.state, None, thread_state=request.state)
-        if root.state.config.is_workflow or root.run.kind != "turn":
+        agent = request.agent or served
+        if request.message and (root.state.config.is_workflow or root.run.kind != "turn"):
             raise InvalidRequest("message: this run is a workflow or a task, which reads no messages.")
-        if not (agent := request.agent or self.agents.get(root.run.agent)):
+        if request.message and not agent:
             detail = f"This replica does not serve the agent {root.run.agent!r}, so it cannot check the message."
             raise Unavailable(detail, code="agent_not_found", retry_after=1)
-        return await inputs.for_run(agent, root.state, request.message, thread_state=request.state)
-
-    async def _guarded_decisions(
-        self, owner: str, run_id: str, request: Continuation, inputs: Inputs
-    ) -> Sequence[Decision]:
-        if not any(each.reason for each in request.decisions):
-            return request.decisions
-        async with self.database.read() as db:
-            root = await runs.get_root(db, owner, run_id)
-        return await inputs.reasons(request.agent or self.agents.get(root.run.agent), root.state, request.decisions)
+        given = await inputs.for_run(agent, root.state, request.message, thread_state=request.state)
+        return given, await inputs.reasons(agent, root.state, request.decisions)
 
     async def cancel(self, owner: str, run_id: str) -> Run:
         """Cancelling a member's run cancels the run that it works for."""

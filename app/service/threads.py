@@ -214,8 +214,6 @@ class Threads:
                 return (await threads.get(db, owner, earlier)).thread
             await usage.lock_owner(db, owner)
             source = await threads.get(db, owner, thread_id, lock=True)
-            fork.title, fork.metadata = source.thread.title, source.thread.metadata
-            fork.metadata.pop(SUPERSEDED_BY, None)  # a fork of a version is a thread in its own right
             fork.message_count = await _sequence_of(db, source, before) - 1 if before else source.thread.message_count
             stored = await _insert_fork(db, source, fork, self.features)
             await _append(db, stored, _results_for_cut_calls(await _last_exchange(db, stored)))
@@ -227,9 +225,7 @@ class Threads:
         async with self.database.transaction() as db:
             await usage.lock_owner(db, source.owner)
             source = await threads.get(db, source.owner, source.thread.id, lock=True)
-            metadata = {name: value for name, value in source.thread.metadata.items() if name != SUPERSEDED_BY}
-            fork = Thread(title=source.thread.title, metadata=metadata, message_count=count)
-            stored = await _insert_fork(db, source, fork, self.features)
+            stored = await _insert_fork(db, source, Thread(message_count=count), self.features)
             cut = _results_for_cut_calls([*await _last_exchange(db, stored), *results])
             await _append(db, stored, [*cut, *added])
         return stored
@@ -280,6 +276,8 @@ async def _insert(db: Session, owner: str, thread: Thread) -> StoredThread:
 
 async def _insert_fork(db: Session, source: StoredThread, thread: Thread, features: Sequence[Feature]) -> StoredThread:
     """With as many of the source's messages as `thread` counts, their files, and the state that they left."""
+    thread.title, thread.metadata = source.thread.title, dict(source.thread.metadata)
+    thread.metadata.pop(SUPERSEDED_BY, None)  # a fork of a version is a thread in its own right
     is_whole = thread.message_count == source.thread.message_count
     thread.state = source.thread.state if is_whole else await messages.state_at(db, source.uid, thread.message_count)
     stored = await _insert(db, source.owner, thread)

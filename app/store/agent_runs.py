@@ -41,7 +41,7 @@ def _latest(statuses: tuple[str, ...], in_thread: bool) -> ClauseElement:
 
 @cache
 def _count(statuses: tuple[str, ...], in_thread: bool) -> ClauseElement:
-    return _narrowed(select(func.count().label("total")).select_from(runs), statuses, in_thread)
+    return _narrowed(select(func.count()).select_from(runs), statuses, in_thread)
 
 
 async def latest(db: Session, which: Filter, limit: int, before: tuple[int, str] | None) -> list[StoredRun]:
@@ -52,5 +52,4 @@ async def latest(db: Session, which: Filter, limit: int, before: tuple[int, str]
 
 
 async def count(db: Session, which: Filter) -> int:
-    [row] = await db.all(_count(which.statuses, bool(which.thread_uid)), **which.values)
-    return int(row.total)
+    return await db.number(_count(which.statuses, bool(which.thread_uid)), **which.values)

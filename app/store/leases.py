@@ -34,13 +34,16 @@ def _living(dialect: str) -> ClauseElement:
     return select(workers).where(workers.c.lease_until > clock(dialect))
 
 
+def has_living_worker(dialect: str) -> ColumnElement[bool]:
+    return exists().where(workers.c.id == runs.c.worker, workers.c.lease_until > clock(dialect))
+
+
 def _mine_or_free(dialect: str) -> ColumnElement[bool]:
-    worker_lives = exists().where(workers.c.id == runs.c.worker, workers.c.lease_until > clock(dialect))
     threads_run = select(threads.c.active_run_id).where(threads.c.uid == runs.c.thread_uid).scalar_subquery()
     return (
         has_status(*ACTIVE)
         & IS_ROOT
-        & or_(runs.c.worker == bindparam("worker_id"), ~worker_lives)
+        & or_(runs.c.worker == bindparam("worker_id"), ~has_living_worker(dialect))
         & or_(runs.c.place == 0, runs.c.cancel_requested, threads_run == runs.c.id)
     )
 

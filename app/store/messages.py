@@ -20,13 +20,12 @@ from ..core.messages import Author, Feedback, Message, PrivateMetadata
 from ..core.records import JsonObject, now
 from .database import Row, Session
 from .schema import messages, runs, shares, threads
-from .sql import byte_length, one_of
+from .sql import byte_length, in_parts, one_of
 from .types import Name
 
 LAST = 2**31 - 1
 PAGE_BYTES = 2**21
 ABRIDGED_CHARS = 50_000  # of a tool's result that is over twice as long
-_AT_ONCE = 5000  # databases limit the parameters of a statement
 _PLACES_AT_ONCE = 30  # each holder is tried with each sequence
 
 
@@ -208,9 +207,9 @@ async def _add_authors(db: Session, transcript: str, unsigned: Collection[Messag
     thread = await db.first(_OWNER, source=transcript)
     member = None if thread else await db.first(_RUN_STATE, source=transcript)
     lead_id = member and from_json(member.state)["run"]["parent_run_id"]
-    run_ids, agents = list({lead_id, *(message.run_id for message in unsigned)} - {None}), dict[str | None, str]()
-    for start in range(0, len(run_ids), _AT_ONCE):
-        agents.update(await db.all(_agents, ids=run_ids[start : start + _AT_ONCE]))
+    agents: dict[str | None, str] = {}
+    for run_ids in in_parts({lead_id, *(message.run_id for message in unsigned)} - {None}):
+        agents.update(await db.all(_agents, ids=run_ids))
     user_id = user_of(thread.owner) if thread else None
     for message in unsigned:
         if lead_id and message.role == "user":  # a member's task
@@ -223,9 +222,8 @@ async def bodies(db: Session, transcript: str, sequences: Collection[int], run_i
     """Some messages' JSON, by sequence."""
     found: dict[int, str] = {}
     for shared in (False, True):
-        wanted, query = sorted(set(sequences) - found.keys()), _bodies(shared, bool(run_id))
-        for start in range(0, len(wanted), _AT_ONCE):
-            some = wanted[start : start + _AT_ONCE]
+        query = _bodies(shared, bool(run_id))
+        for some in in_parts(sorted(set(sequences) - found.keys())):
             found.update(
                 await db.all(query, source=transcript, run_id=run_id, first=some[0], last=some[-1], sequences=some)
             )
@@ -239,9 +237,8 @@ def _held(dialect: str) -> ClauseElement:
 
 async def at(db: Session, places: Collection[Place]) -> dict[Place, Message]:
     """Those of the places that hold a message."""
-    wanted, found = sorted(places), dict[Place, Message]()
-    for start in range(0, len(wanted), _PLACES_AT_ONCE):
-        some = wanted[start : start + _PLACES_AT_ONCE]
+    found: dict[Place, Message] = {}
+    for some in in_parts(sorted(places), _PLACES_AT_ONCE):
         rows = await db.all(_held, holders=[each.holder for each in some], sequences=[each.sequence for each in some])
         found |= {place: load(row) for row in rows if (place := Place(row.transcript, row.sequence)) in some}
     return found

@@ -15,7 +15,7 @@ class Total:
     """An aggregate over the rows of a user or a tenant. `owner` is their column, and `tenant` one that has an index."""
 
     def __init__(self, query: Select[Any], owner: ColumnElement[Any], tenant: ColumnElement[Any] | None = None) -> None:
-        self._of_user = query.where(owner == bindparam("owner"))
+        self.of_user = query.where(owner == bindparam("owner"))
         self._of_tenant = lambda dialect: query.where(
             in_tenant(dialect, owner) if tenant is None else tenant == bindparam("tenant")
         )
@@ -23,4 +23,4 @@ class Total:
     async def of(self, db: Session, owner: str, scope: Scope, **values: Any) -> int:
         if scope == "tenant" and (tenant := tenant_of(owner)):
             return await db.number(self._of_tenant, tenant=tenant, **tenant_range(tenant), **values)
-        return await db.number(self._of_user, owner=owner, **values)
+        return await db.number(self.of_user, owner=owner, **values)

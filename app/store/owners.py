@@ -10,12 +10,11 @@ from ..core.identity import tenant_of, user_of
 from ..core.records import new_id
 from ..core.runs import FINISHED, UNFINISHED
 from .database import Session
+from .leases import has_living_worker
 from .runs import has_status
-from .schema import attachments, idempotency_keys, owners, runs, threads, usage, workers
-from .sql import Statement, clock, in_tenant, one_of, tenant_range
+from .schema import attachments, idempotency_keys, owners, runs, threads, usage
+from .sql import Statement, in_parts, in_tenant, one_of, tenant_range
 from .tables import Belongs, declared
-
-_AT_ONCE = 1000
 
 _THREAD_IDS = select(threads.c.id).where(threads.c.owner == bindparam("of_owner")).order_by(threads.c.uid)
 _ITS_RUNS = has_status(*UNFINISHED, *FINISHED) & (runs.c.owner == bindparam("of_owner"))  # so that an index serves
@@ -61,8 +60,9 @@ async def thread_ids(db: Session, owner: str) -> list[str]:
 
 
 def _executing(dialect: str) -> ClauseElement:
-    worker_lives = exists().where(workers.c.id == runs.c.worker, workers.c.lease_until > clock(dialect))
-    return select(runs.c.id).where(has_status("running"), runs.c.owner == bindparam("of_owner"), worker_lives)
+    return select(runs.c.id).where(
+        has_status("running"), runs.c.owner == bindparam("of_owner"), has_living_worker(dialect)
+    )
 
 
 async def lock_runs(db: Session, owner: str) -> bool:
@@ -82,9 +82,9 @@ def _delete_of_runs(table: Table, column: str) -> Statement:
 async def delete_runs_without_thread(db: Session, owner: str) -> bool:
     """A worker that has one finds the row gone, and stops. Returns whether there were any."""
     ids = [row.id for row in await db.all(_LOCK_WITHOUT_THREAD, of_owner=owner)]
-    for start in range(0, len(ids), _AT_ONCE):
+    for some in in_parts(ids, 1000):
         for table, column in [*((table, tie.run) for table, tie in declared() if tie.run), (runs, "id")]:
-            await db.run(_delete_of_runs(table, column), ids=ids[start : start + _AT_ONCE])
+            await db.run(_delete_of_runs(table, column), ids=some)
     return bool(ids)
 
 

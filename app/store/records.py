@@ -96,18 +96,18 @@ async def add(
     row = {name: data.get(name) for name in table.c.keys()} | {tie.owner: owner, tie.thread: thread_uid}  # noqa: SIM118
     row |= dict.fromkeys(tie.unexported)
     for column in table.c:
-        value = row[column.name]
-        is_fit = (
-            column.nullable
-            if value is None
-            else isinstance(value, _kind(column) | (int if _kind(column) is float else _kind(column)))
-        )
-        if isinstance(value, str) and column.name != tie.owner:
-            is_fit = is_fit and "\0" not in value and len(value) <= (getattr(column.type, "length", None) or len(value))
-        if not is_fit:
+        if column.name != tie.owner and not _fits(column, row[column.name]):
             raise InvalidRequest(f"data.{column.name}: it is missing, or not valid for a record of the kind {kind!r}.")
     if tie.run and not tie.thread and row[tie.run] not in run_ids:
         raise InvalidRequest(f"data.{tie.run}: the thread has no such run.")
     columns = {column.name: row[column.name] for column in table.c}
     if await db.run(_insert(table), **columns) and tie.imported:
         await tie.imported(db, SimpleNamespace(**columns))
+
+
+def _fits(column: Column[Any], value: object) -> bool:
+    if value is None:
+        return bool(column.nullable)
+    if isinstance(value, str) and ("\0" in value or len(value) > (getattr(column.type, "length", None) or len(value))):
+        return False
+    return isinstance(value, float | int if _kind(column) is float else _kind(column))

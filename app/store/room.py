@@ -11,20 +11,18 @@ from .schema import attachments, owners, threads
 from .sql import micros
 from .usage import lock_owner
 
-_SUMS: list[tuple[Select[Any], ColumnElement[Any]]] = []
 _TOTALS: list[Total] = []
 
 
 def count(size: Select[Any], owner: ColumnElement[Any]) -> None:
     """Have a sum over a table's rows count toward their owner's room. Call it where the table is defined."""
-    _SUMS.append((size, owner))
     _TOTALS.append(Total(size, owner))
     _lock.cache_clear()
 
 
 @cache
 def _lock() -> Select[Any]:
-    sums = [query.where(owner == bindparam("owner")).scalar_subquery() for query, owner in _SUMS]
+    sums = [total.of_user.scalar_subquery() for total in _TOTALS]
     return select(*sums, owners.c.owner).where(owners.c.owner == bindparam("owner")).with_for_update()
 
 

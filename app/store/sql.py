@@ -1,11 +1,11 @@
 """The few pieces of SQL that databases spell differently, and the values that go into them."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from importlib import import_module
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from sqlalchemy import (
     ARRAY,
@@ -29,6 +29,7 @@ from sqlalchemy.sql.expression import FunctionElement
 
 from ..core.identity import TENANT_SEPARATOR
 
+T = TypeVar("T")
 Statement = ClauseElement | Callable[[str], ClauseElement]
 """A statement, or a function that builds it from a dialect's name. Either is compiled once."""
 
@@ -128,6 +129,12 @@ def behind_guard(statement: Statement, names: tuple[str, ...]) -> Statement:
         return cast(ClauseElement, write.where(passed))
     values = [bindparam(name, type_=write.table.c[name].type) for name in names]
     return write.from_select(names, select(*values).where(passed))
+
+
+def in_parts(values: Iterable[T], size: int = 5000) -> list[list[T]]:
+    """For `one_of`, since databases limit the parameters of a statement."""
+    listed = list(values)
+    return [listed[start : start + size] for start in range(0, len(listed), size)]
 
 
 def micros(moment: datetime | None = None) -> int:

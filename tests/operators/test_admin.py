@@ -297,3 +297,14 @@ def test_workflows_wait_for_their_own_reasons_and_carry_their_agents_cost(serve)
     assert ok(api.get(f"/admin/runs/{member['id']}/model-calls/1"))["messages"][0]["content"] == "Hi"
     assert ok(api.get(f"/admin/runs/{run['id']}/events"))["data"][0]["type"] == "execution_start"
     refused(api.post(f"/admin/runs/{run['id']}/case"), 409)
+
+
+def test_a_message_from_staff_is_audited(office, caplog):
+    who = office(desk())
+    who("ann", "acme").run("Hi", "hers")
+    ok(
+        who("root", admin=True).post("/admin/threads/hers/messages?user_id=ann&tenant=acme", json={"content": "Hi"}),
+        201,
+    )
+    line = [each.fields for each in caplog.records if each.name == "treadle.audit"][-1]
+    assert (line["operator"], line["user_id"], line["tenant"], line["thread_id"]) == ("root", "ann", "acme", "hers")

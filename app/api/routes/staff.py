@@ -1,7 +1,6 @@
 """An operator writes into a user's thread."""
 
 import hashlib
-import logging
 from dataclasses import replace
 from typing import Annotated
 
@@ -12,12 +11,12 @@ from ...core.errors import Conflict
 from ...core.files import File
 from ...core.identity import Principal
 from ...core.messages import Author, Message
+from ...features.admin import audit
 from ..bodies import UserMessage
 from ..deps import Key, Operator, guarded_router
 from ..links import Grant
 from ..problems import documented
 
-log = logging.getLogger("treadle")
 router = guarded_router("admin")
 
 
@@ -41,5 +40,7 @@ async def create_staff_message(
     # The key is kept among the user's, where it must not meet one of theirs or another operator's.
     own_key = me.key(key and hashlib.sha256(to_json([me.owner, key])).hexdigest(), body)
     (stored,) = await me.runtime.threads.append(user, thread_id, [message], own_key)
-    log.info("Operator %r wrote message %s into thread %r of user %r.", me.principal.id, stored.id, thread_id, user_id)
+    audit(
+        me.principal, "wrote a message", message_id=stored.id, thread_id=thread_id, user_id=user_id, tenant=user.tenant
+    )
     return replace(me.links, grant=Grant(user.owner)).message(stored)

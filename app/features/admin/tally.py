@@ -13,10 +13,10 @@ from typing import Literal
 from sqlalchemy import ClauseElement, bindparam, literal_column, select
 
 from ...core.encoding import from_json, to_json, to_json_text
-from ...core.identity import TENANT_SEPARATOR, user_of
+from ...core.identity import TENANT_SEPARATOR
 from ...core.runs import FINISHED
 from ...store.database import Database, Row, Session
-from ...store.runs import UPDATE, has_status
+from ...store.runs import has_status
 from ...store.schema import runs
 from ...store.sql import SECOND, micros, one_of, upsert
 from ...store.usage import lock_owner
@@ -34,12 +34,7 @@ Counts = Counter[str]
 """By a status, or by a kind and a name with a space between: "calls TOOL", "errors TOOL", "first 12" or "total 40"."""
 
 _UNTALLIED = (
-    select(
-        *(
-            runs.c[name]
-            for name in ("id", "root_id", "owner", "tenant", "user_id", "agent", "error_code", "status", "state")
-        )
-    )
+    select(*runs.c["id", "root_id", "tenant", "agent", "status", "state"])
     .where(runs.c.is_tallied == literal_column("false"), has_status(*FINISHED))
     .limit(bindparam("limit"))
 )
@@ -83,7 +78,6 @@ class Tally:
             if rows := await db.all(_LOCK_UNTALLIED, limit=BATCH):
                 await _add(db, rows)
                 await db.run(_mark, ids=[row.id for row in rows])
-                await db.run_each(UPDATE, [_filters(row) for row in rows if _lacks_filters(row)])
         return len(rows)
 
 
@@ -114,13 +108,3 @@ def _counts(row: Row) -> tuple[int, Counts]:
         if (first := progress.get("first_token_ms")) is not None:
             counts[f"first {bucket_of(first)}"] = 1
     return micros(datetime.fromisoformat(run.get("finished_at") or run["created_at"])), counts
-
-
-def _lacks_filters(row: Row) -> bool:
-    """During a deploy, the release before this one stores runs without them."""
-    return bool(row.user_id != user_of(row.owner) or (row.status == "failed" and not row.error_code))
-
-
-def _filters(row: Row) -> dict[str, object]:
-    error = from_json(row.state)["run"].get("error")
-    return {"run_id": row.id, "user_id": user_of(row.owner), "error_code": error and error["code"][:64]}

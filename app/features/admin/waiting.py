@@ -8,7 +8,7 @@ from functools import cache
 from typing import Literal
 
 from pydantic import Field
-from sqlalchemy import exists, select
+from sqlalchemy import select
 
 from ...core.clock import clock
 from ...core.encoding import from_json
@@ -18,8 +18,7 @@ from ...core.runs import SUSPENDED, Run
 from ...store import leases, threads
 from ...store.database import Row, Session
 from ...store.runs import IS_ROOT, StoredRun, has_status
-from ...store.schema import runs, workers
-from ...store.sql import clock as database_clock
+from ...store.schema import runs
 from ...store.sql import moment
 from .runs import ROOTS_ONLY, Condition, newest, page_of
 
@@ -83,8 +82,7 @@ async def waiting(db: Session, filters: Mapping[str, object], before: str, limit
 @cache
 def _is_stuck(dialect: str) -> Condition:
     """It counts as running, though it has lost its replica or waits to call its model again."""
-    has_replica = exists().where(workers.c.id == runs.c.worker, workers.c.lease_until > database_clock(dialect))
-    return ~has_replica | runs.c.state.like('%"retry_at":"%')
+    return ~leases.has_living_worker(dialect) | runs.c.state.like('%"retry_at":"%')
 
 
 async def _why(db: Session, stored: StoredRun, living: set[str], served: set[str]) -> WaitingRun:

@@ -15,7 +15,7 @@ from ...durable.periodic import PeriodicTask
 from ...ranking import query_terms
 from ...service.runtime import Runtime
 from ...store.database import Row, Session
-from ...store.sql import for_each
+from ...store.sql import for_each, in_parts
 from . import index
 from .billing import Billing
 from .collection import Collection, in_collection
@@ -33,7 +33,6 @@ ROUND_SECONDS = 2  # what arrives in that time is indexed together, which costs 
 CATCH_UP_SECONDS = 5  # how long a search on a server waits for what is not indexed yet
 FUSED_DEPTH = 100
 LONG_TAIL = 200  # passages outside the buckets, at which a search has those filled again
-_AT_ONCE = 5000  # databases limit the parameters of a statement
 
 Backlog = Callable[[Collection | None], Awaitable[bool]]
 """Indexes one batch of what is waiting, in a collection or in any. Returns whether there may be more."""
@@ -180,11 +179,10 @@ class Engine:
         return [row.postings for row in rows]
 
     async def _hits(self, collection: Collection, scores: dict[int, float]) -> list[Hit]:
-        numbers, places = list(scores), dict[int, Row]()
+        places: dict[int, Row] = {}
         async with self._database.read() as db:
-            for start in range(0, len(numbers), _AT_ONCE):
-                rows = await db.all(_places, **collection.values, numbers=numbers[start : start + _AT_ONCE])
-                places.update({row.number: row for row in rows})
+            for numbers in in_parts(scores):
+                places |= {row.number: row for row in await db.all(_places, **collection.values, numbers=numbers)}
         return [Hit(**places[number]._asdict(), score=score) for number, score in scores.items() if number in places]
 
     async def texts(self, db: Session, collection: Collection, hits: Many[Hit]) -> dict[int, str]:

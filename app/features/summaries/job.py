@@ -4,7 +4,7 @@ import logging
 from collections.abc import AsyncIterator
 from functools import partial
 
-from sqlalchemy import ClauseElement, bindparam, select
+from sqlalchemy import bindparam
 
 from ...agent.builtin.window import tokens
 from ...agent.services import Services
@@ -16,10 +16,10 @@ from ...core.runs import FINISHED, Run, RunConfig, RunState
 from ...durable.execution import Execution
 from ...durable.jobs import Job
 from ...providers import resolve_model
-from ...store import messages, runs, schema, threads
+from ...store import leases, messages, runs, schema, threads
 from ...store.database import Session
 from ...store.runs import StoredRun
-from ...store.sql import clock, micros
+from ...store.sql import micros
 from . import tables
 from .originals import is_hidden, originals
 from .tables import StoredSummary
@@ -60,15 +60,10 @@ def is_under_way(job: StoredRun) -> bool:
     return job.run.status not in FINISHED and not job.cancel_requested
 
 
-def _living_worker(dialect: str) -> ClauseElement:
-    workers = schema.workers.c
-    return select(workers.id).where(workers.id == bindparam("id"), workers.lease_until > clock(dialect))
-
-
 async def is_pending(db: Session, job: StoredRun) -> bool:
     """A job for one process's own agent is not, once that process has gone."""
     worker = job.run.agent.removeprefix(f"{NAME}@")
-    return is_under_way(job) and (worker == job.run.agent or bool(await db.first(_living_worker, id=worker)))
+    return is_under_way(job) and (worker == job.run.agent or worker in [row.id for row in await leases.living(db)])
 
 
 async def cancel(db: Session, job: StoredRun) -> None:
