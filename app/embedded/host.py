@@ -110,8 +110,8 @@ class Host:
         while (stored := await runtime.runs.get(owner, run_id)).run.status not in FINISHED:
             is_ending = stored.cancel_requested or run_id in self._cancelling
             async with runtime.database.read() as db:
-                is_ownerless = run_id in [row.id for row in await leases.active(db, runtime.worker.id)]
-            gives_way = conflicts.gives_way_to_program(stored, is_ownerless=is_ownerless)
+                is_unclaimed = run_id in [row.id for row in await leases.active(db, runtime.worker.id)]
+            gives_way = conflicts.gives_way_to_program(stored, is_unclaimed=is_unclaimed)
             # Another program's run may turn out to be left, once that program's lease has run out.
             may_yet = is_ending or (stored.in_process and stored.run.status in ACTIVE and not stored.undecided)
             if (

@@ -84,7 +84,7 @@ def gives_way_to_chat(active: StoredRun) -> bool:
     return active.run.status != "waiting"
 
 
-def gives_way_to_program(active: StoredRun, *, is_ownerless: bool) -> bool:
+def gives_way_to_program(active: StoredRun, *, is_unclaimed: bool) -> bool:
     """A Python program ends only a run that has handed the turn back, or that another such program has left."""
-    is_left = is_ownerless and active.in_process and active.run.status != "waiting"
+    is_left = is_unclaimed and active.in_process and active.run.status != "waiting"
     return not active.undecided and (active.run.status == "paused" or is_left)

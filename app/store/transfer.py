@@ -135,7 +135,7 @@ async def taken_run_ids(db: Session, ids: Sequence[str]) -> list[str]:
 def run_columns(
     state: RunState, root_id: str, thread_uid: str, owner: str, undecided: Sequence[PendingCall], **columns: Any
 ) -> dict[str, Any]:
-    """The row of a run that no process owns."""
+    """The row of a run that no worker has claimed."""
     return runs.new_columns(state, root_id, thread_uid, owner) | {"undecided": to_json_text(undecided), **columns}
 
 

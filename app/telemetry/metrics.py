@@ -33,7 +33,7 @@ tool_seconds = _histogram("tool_seconds", "Tool calls that ran.", "tool", "outco
 tool_threads = _gauge("tool_threads", "Threads that run sync tools, the hung ones included.")
 hung_tool_threads = _gauge("hung_tool_threads", "Threads that still run a call that timed out or was cancelled.")
 waiting_tool_calls = _gauge("waiting_tool_calls", "Calls of sync tools that wait for a thread.")
-active_runs = _gauge("active_runs", "Runs that this process owns.")
+active_runs = _gauge("active_runs", "Runs that this process executes.")
 queued_runs = _gauge(
     "queued_runs", "Runs that wait for a place or for their thread, on all replicas.", "livemostrecent"
 )
