@@ -38,6 +38,11 @@ class Thread(core.Thread):
         self.updated_at = now()
 
 
+def seen_by(thread: Thread) -> dict[str, Seen]:
+    """Not an attribute, since users are to find none of this on a `Thread`."""
+    return thread._seen
+
+
 @dataclass
 class AgentResult:
     """What a run came to, or has come to so far if it is paused."""

@@ -86,7 +86,7 @@ class Caller:
             options = {**options, "session_id": asked.id if isinstance(asked, Thread) else new_id("thread")}
         local = await self.start(asked, options, streamed=False)
         run, _ = await local.begin()
-        self.storage.unfinished[run.id] = Begun(local.mirror.owner, local.agent, local.deps)
+        await self.storage.note_started(local.host, run, Begun(local.mirror.owner, local.agent, local.deps))
         return run
 
     async def resume(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..agent.runnable import Runnable
 from ..core import messages as core
-from ..core.conversation import Seen, Thread
+from ..core.conversation import Seen, Thread, seen_by
 from ..core.errors import InvalidRequest, NotFound
 from ..core.files import ORIGINAL, Attachment, File
 from ..core.identity import Principal
@@ -45,10 +45,10 @@ class Mirror:
         return list(map(_fingerprint, self.thread.messages[: len(seen)])) != seen
 
     def forget(self, stored: StoredThread) -> None:
-        self.thread._seen.pop(stored.edition, None)
+        seen_by(self.thread).pop(stored.edition, None)
 
     def _seen(self, stored: StoredThread | None) -> Seen:
-        return (stored and self.thread._seen.get(stored.edition)) or Seen()
+        return (stored and seen_by(self.thread).get(stored.edition)) or Seen()
 
     async def _unseen(self, stored: StoredThread) -> list[Message]:
         first = len(self._seen(stored).messages) + 1
@@ -108,7 +108,7 @@ class Mirror:
         for message in arrived:
             message.attachments = [await self._readable(file) for file in message.attachments]
 
-        thread, seen = self.thread, self.thread._seen.setdefault(stored.edition, Seen())
+        thread, seen = self.thread, seen_by(self.thread).setdefault(stored.edition, Seen())
         count = len(seen.messages)  # read only now, since another pull may have come between
         arrived = [message for message in arrived if message.sequence > count]
         own = {message.id: message for message in thread.messages[count:]}

@@ -34,7 +34,7 @@ class TemporaryStorage(Storage):
         self._sessions: set[Key] = set()
         self._originals: weakref.WeakValueDictionary[Key, Thread] = weakref.WeakValueDictionary()
         self._orphans: deque[Key] = deque()
-        self.unfinished = {}
+        self.unfinished, self._let_go = {}, deque()
         self._by_loop: weakref.WeakKeyDictionary[loops.Loop, Settings] = weakref.WeakKeyDictionary()
         atexit.register(self._remove)
 

@@ -1,6 +1,8 @@
 """Taking a workflow through its waits, one by one, as a user's test would."""
 
 import asyncio
+import gc
+import weakref
 from datetime import timedelta
 
 import pytest
@@ -40,3 +42,24 @@ async def test_a_run_is_idle_at_each_wait_and_goes_on_after_it(store, ending):
             clock.advance(timedelta(days=7))
         await has_ended.wait()  # with no caller that waits for the run
         assert (await lend.wait_until_idle(run)).content == ending
+
+
+async def test_runs_that_nobody_waits_for_are_forgotten_once_they_have_ended():
+    class Deps:
+        pass
+
+    ended, alive = asyncio.Queue(), weakref.WeakSet()
+
+    @workflow
+    async def note(ctx: WorkflowContext) -> str:
+        ended.put_nowait(None)
+        return "Noted."
+
+    held = await note.start(user_id="ann")
+    for _ in range(130):
+        alive.add(deps := Deps())
+        await note.start(deps=deps)
+        await ended.get()
+    gc.collect()
+    assert len(alive) < 115
+    assert (await note.wait(held.id)).content == "Noted."
