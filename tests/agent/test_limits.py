@@ -50,8 +50,11 @@ def test_the_time_limit_stops_a_tool_and_leaves_the_thread_usable(use, ignored):
         with suppress(ignored):
             await asyncio.Event().wait()
 
-    driver = use(model=ScriptedModel(call("hang"), "Hello."), tools=[hang], max_duration=0.5)
-    assert driver.run()["run"]["stop_reason"] == "time_limit"
+    for limit in 0.5, 2, 8:  # on a busy machine, a short one may pass before the tool is called
+        driver = use(model=ScriptedModel(call("hang"), "Hello."), tools=[hang], max_duration=limit)
+        assert driver.run()["run"]["stop_reason"] == "time_limit"
+        if len(driver.messages()) > 1:
+            break
     assert [message["role"] for message in driver.messages()] == ["user", "assistant", "tool"]
 
 

@@ -36,7 +36,7 @@ async def test_after_a_kill_each_client_gets_its_answer_from_another_replica(url
         api = await asyncio.to_thread(replica, url)
         balancer.ports = [api.base_url.port]
         victim.kill()
-        end_leases(url, "clerk")
+        end_leases(url)
         await asyncio.gather(lost, return_exceptions=True)
 
         async with a2a_client(api, "clerk", streaming=True) as watcher:

@@ -45,7 +45,9 @@ class Reminder(Case):
         return self._is_told and [each["status"] for each in self.deliveries(api)] == ["delivered"] * 2
 
     def _make_due(self, api):
-        answer = api.patch(self._schedule, json={"at": (datetime.now(UTC) + timedelta(seconds=1)).isoformat()})
+        """It waits for the answer: a slow change that was sent again would set the schedule going twice."""
+        at = (datetime.now(UTC) + timedelta(seconds=1)).isoformat()
+        answer = api.patch(self._schedule, json={"at": at}, timeout=60)
         if answer.is_client_error:
             refused(answer, 422, "time_in_past")
 

@@ -64,7 +64,7 @@ def test_a_reader_of_a_replaced_owner_is_led_to_the_new_one(url, proxy, replica,
     with old.streaming(*job.say("charge")) as events:
         seen = until(events, "tool_executing", 2)
         proxy.cut()
-        end_leases(url, "clerk")
+        end_leases(url)
         replica(url).result(seen[0].run_id)
         proxy.restore()
         assert_whole(seen := [*seen, *events])
@@ -136,7 +136,7 @@ def test_a_run_is_given_up_after_too_many_recoveries(url, proxy, replica, scene)
     run = replica(proxy.url, lease_seconds=NEVER).start(*job.say("search"))
     job.wait_for("search")
     proxy.cut()
-    end_leases(url, "clerk")
+    end_leases(url)
     other = replica(url, max_recoveries=0)
     assert other.result(run["id"])["run"]["error"]["code"] == "too_many_recoveries"
     assert_whole(other.events(run["id"]))
@@ -149,7 +149,7 @@ def test_a_run_fails_once_no_replica_serves_its_agent(postgres, proxies, replica
     job = scene()
     run = replica(proxy.url, lease_seconds=NEVER).start(*job.say("search"))
     proxy.cut()
-    end_leases(url, "clerk")
+    end_leases(url)
     other = replica(url, clerk_named("newcomer"), lease_seconds=LEASE / 5)
     assert other.result(run["id"])["run"]["error"]["code"] == "agent_not_found"
     assert other.run("hello", job.thread)["content"] == "Did hello."

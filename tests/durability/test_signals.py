@@ -82,7 +82,7 @@ def test_a_second_process_on_one_sqlite_file_works_as_a_replica(tmp_path, proces
 
     finish_on = begin_three(first.client, scene)
     first.kill()
-    end_leases(url, "clerk")
+    end_leases(url)
     finish_on(second)
 
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.embedded.models import echo
+from tests.support.databases import end_leases
 from tests.support.mock_provider import MockProvider
 from treadle import Agent, Settings, ThreadStore
 
@@ -89,10 +90,12 @@ def test_a_thread_whose_program_died_accepts_its_next_message(request, tmp_path,
         stuck = Agent(model=ScriptedModel(call("hang")), tools=[hang], session_store=ThreadStore())
         stuck.run_sync("One.", session_id="s")
     """
-    with running(tmp_path, code, TREADLE_DATABASE_URL=url, TREADLE_LEASE_SECONDS="1") as process:
+    with running(tmp_path, code, TREADLE_DATABASE_URL=url) as process:
         assert process.stdout.readline() == "hanging\n"
         process.send_signal(getattr(signal, death))
         process.communicate()
+    if kind == "postgres":  # SQLite's lock shows at once that the program has died
+        end_leases(url)
 
     store = ThreadStore(url, settings=Settings(data_dir=tmp_path, _env_file=None))
     result = asyncio.run(Agent(model=echo(), session_store=store).run("Two.", session_id="s"))

@@ -213,8 +213,11 @@ async def test_functions_score_and_failures_are_told():
     assert [score.passed for score in report.cases[0].attempts[0].scores] == [False, True, False, False]
     assert report.cases[0].failures()[-1] == "own: why"
 
-    agent = Agent(model=ScriptedModel(lambda _: asyncio.sleep(60)))
-    report = await evaluate(agent, [{"input": "Hi"}] * 2, timeout=1, concurrency=1)
+    for timeout in 1, 4, 16:  # on a busy machine, even a refusal may outlast a short one
+        agent = Agent(model=ScriptedModel(lambda _: asyncio.sleep(60)))
+        report = await evaluate(agent, [{"input": "Hi"}] * 2, timeout=timeout, concurrency=1)
+        if "took over" not in report.cases[1].failures()[0]:
+            break
     assert [case.failures()[0][:18] for case in report.cases] == ["run: it took over ", "run: provider_reje"]
     with pytest.raises(InvalidRequest, match="must be one of assistant"):
         await evaluate(agent, [{"input": "Hi", "agent": "lost"}])

@@ -11,7 +11,7 @@ from tests.durability.scene import replica_in_thread
 from tests.organisations.people import Storage, be, thread_ids, tokens
 from tests.search.helpers import thesaurus_server
 from tests.security.people import KEY, SECRET, bearer, desk, pay, token, upload
-from tests.support.databases import pgvector_server
+from tests.support.databases import end_leases, pgvector_server
 from tests.support.servers import wait_until
 from tests.support.service import Replica, ok, refused
 from tests.workflows.helpers import settled
@@ -177,7 +177,7 @@ def _anything(column):
 
 @pytest.mark.slow
 def test_it_survives_a_crash_half_way(serve, storage, tmp_path):
-    where = {"TREADLE_DATABASE_URL": storage.url, "TREADLE_DATA_DIR": tmp_path / "data", "TREADLE_LEASE_SECONDS": 1}
+    where = {"TREADLE_DATABASE_URL": storage.url, "TREADLE_DATA_DIR": tmp_path / "data"}
     with Replica(tmp_path, Path(__file__).with_name("agents.py"), TREADLE_API_KEYS=KEY, **where) as replica:
         api = be(replica.client, "MarkOfAnn")
         api.run("Hi", "first")
@@ -191,7 +191,8 @@ def test_it_survives_a_crash_half_way(serve, storage, tmp_path):
     replica.log.unlink()
     assert sorted(storage.sql("SELECT id FROM treadle_threads")) == ["second", "third"]
 
-    serve(desk(), api_keys=KEY, lease_seconds=1)
+    end_leases(storage.url)
+    serve(desk(), api_keys=KEY)
     wait_until(lambda: not storage.found("MarkOfAnn", file), "the erasure to be finished")
 
 

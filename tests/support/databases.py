@@ -42,13 +42,13 @@ def migrate(url):
     return url
 
 
-def end_leases(url, agent):
-    """Of the replicas that serve this agent, as if they had been silent for that long."""
+def end_leases(url, agent=None):
+    """Of every process, or of those that serve this agent, as if they had been silent for that long."""
 
     async def end(database):
         async with database.transaction() as db:
             for worker in await leases.living(db):
-                if agent in json.loads(worker.agents):
+                if not agent or agent in json.loads(worker.agents):
                     await leases.leave(db, worker.id)
 
     on_database(url, end)
