@@ -27,10 +27,16 @@ LONG_THREAD, HELD = str(uuid.uuid4()), "Paced streams held"
 
 async def cost(on: Stage, server: Server, label: str, message: str, runs: int, thread: str | None = None) -> Figures:
     processes = {"CPU": server.process, "PostgreSQL CPU": psutil.Process(on.postgres.pid)}
-    before = {what: load.cpu_seconds(process) for what, process in processes.items()}
+
+    def clocks() -> dict[str, float]:
+        return {what: load.cpu_seconds(process) for what, process in processes.items()}
+
+    before = clocks()
     tally = await load.one_after_another(server, message, runs, MOST_SECONDS, thread)
     await load.settle(server)
-    spent = {what: load.cpu_seconds(process) - before[what] for what, process in processes.items()}
+    after = clocks()
+    await load.settle(server)  # what that wait costs with no runs before it is not the runs' cost
+    spent = {what: (after[what] - before[what]) - (idle - after[what]) for what, idle in clocks().items()}
     await load.check_stored(server, tally.threads[-1], message)
     figures = {f"{what}, {label} (ms)": seconds * 1000 / len(tally.threads) for what, seconds in spent.items()}
     return figures | {f"First token, {label} (ms)": tally.median_first_token_ms}
