@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.console import agents
 from tests.console.driver import Console
 from tests.security.people import KEY, SECRET
-from tests.support.servers import require
+from tests.support.servers import require, wait_until
 from tests.support.service import serving
 from treadle import Settings, Webhook, create_app
 
@@ -28,19 +28,46 @@ POLICY_BREACH = re.compile("Content Security Policy|Trusted")
 expect.set_options(timeout=30_000)
 
 
-def launch(playwright):
+def not_in_firefox(reason):
+    return pytest.mark.skipif(bool(os.environ.get("TREADLE_TEST_FIREFOX")), reason=reason)
+
+
+def launch(playwright, **options):
     """Chromium; or, with TREADLE_TEST_FIREFOX naming its program, Firefox as it is released."""
     if firefox := os.environ.get("TREADLE_TEST_FIREFOX"):
-        options = {"executable_path": require(firefox), "firefox_user_prefs": FIREFOX_PREFERENCES}
+        options |= {"executable_path": require(firefox), "firefox_user_prefs": FIREFOX_PREFERENCES}
         return playwright.firefox.launch(channel="moz-firefox", **options)
-    return playwright.chromium.launch(executable_path=require("chromium"), args=FLAGS + OFFLINE_FLAGS)
+    return playwright.chromium.launch(executable_path=require("chromium"), args=FLAGS + OFFLINE_FLAGS, **options)
+
+
+@pytest.fixture(scope="package")
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+@pytest.fixture
+def download(downloads):
+    """Clicks a control and returns the file that is saved. In Firefox, Playwright does not hear of every download."""
+
+    def download(control):
+        earlier = set(downloads.iterdir())
+
+        def saved():
+            new = [*set(downloads.iterdir()) - earlier]
+            return len(new) == 1 and new[0].suffix not in (".part", ".crdownload") and new[0].read_bytes()
+
+        control.click()
+        wait_until(saved, "the download")
+        return saved()
+
+    return download
 
 
 # Not for the session: while Playwright's synchronous API is open, no other test can run an event loop.
 @pytest.fixture(scope="package")
-def browser():
+def browser(downloads):
     with sync_playwright() as playwright:
-        browser = launch(playwright)
+        browser = launch(playwright, downloads_path=downloads)
         yield browser
         browser.close()
 

@@ -7,6 +7,15 @@ from playwright.sync_api import expect
 SCRIPT = "<img src=x onerror=window.ran=1><script>window.ran=1</script>"
 HALF_STORY = " ".join(f"word{number}" for number in range(20))
 WHOLE_STORY = " ".join(f"word{number}" for number in range(40))
+LOSE_NEXT_ANSWER = """(isNoticed) => {
+    const real = fetch;
+    window.fetch = async (url, init) => {
+        const response = await real(url, init);
+        if (!String(url).endsWith("/runs")) return response;
+        window.fetch = real;
+        return new Promise((_, fail) => isNoticed && fail(new TypeError("The connection was lost.")));
+    };
+}"""
 
 
 class Console:
@@ -55,6 +64,10 @@ class Console:
 
     def attach(self, name, data):
         self.page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "", "buffer": data})
+
+    def lose_next_answer(self, *, is_noticed):
+        """The next message arrives at the server. The page then sees its request fail, or hears nothing at all."""
+        self.page.evaluate(LOSE_NEXT_ANSWER, is_noticed)
 
     def sign_in(self, key, user="", roles=""):
         self.page.get_by_label("Key or token").fill(key)

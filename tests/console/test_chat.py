@@ -79,13 +79,9 @@ def test_a_refused_message_is_explained_and_stays_in_the_box(console):
     expect(console.box).to_have_value("long " * 11_000)
 
 
-def test_a_request_whose_answer_is_lost_starts_one_run(console, page, client):
-    def lose_answer(route):
-        route.fetch()
-        route.abort()
-
-    page.route("**/runs", lose_answer, times=1)
-    console.open().send("say once")
+def test_a_request_whose_answer_is_lost_starts_one_run(console, client):
+    console.open().lose_next_answer(is_noticed=True)
+    console.send("say once")
     expect(console.answers).to_have_text(["once"])
     assert [message["content"] for message in client.messages(console.thread)] == ["say once", "once"]
 

@@ -130,9 +130,9 @@ def test_a_second_window_follows_a_message_an_edit_and_a_deletion(console, page,
 
 
 def test_a_reload_during_a_send_sends_it_once_and_empties_the_box(console, page, client, thread):
-    page.route("**/runs", lambda route: route.fetch(), times=1)  # it arrives, and the page gets no answer
-    console.open().send(f"say {thread}")
-    wait_until(lambda: page.evaluate("1") and ok(client.get("/threads", params={"q": thread}))["data"], "the send")
+    console.open().lose_next_answer(is_noticed=False)
+    console.send(f"say {thread}")
+    wait_until(lambda: ok(client.get("/threads", params={"q": thread}))["data"], "the send")
     page.reload()
     expect(console.answers).to_have_text([thread])
     expect(console.box).to_have_value("")

@@ -18,18 +18,14 @@ def centre(locator):
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
-def test_a_double_click_approves_one_call(console, page, client):
+def test_a_double_click_approves_one_call(console):
     console.open().send("refund 101 102")
     expect(console.button("Approve").first).to_be_enabled()
-    page.mouse.move(*centre(console.button("Approve").first))
-    page.mouse.down()
-    page.mouse.up()
+    console.button("Approve").first.click()
     # However late the second click comes, it finds the other call's button under the pointer.
     expect(console.button("Approve")).to_have_count(1)
     expect(console.button("Approve")).to_be_enabled()
-    page.mouse.move(*centre(console.button("Approve")))
-    page.mouse.down(click_count=2)
-    page.mouse.up(click_count=2)
+    console.button("Approve").dispatch_event("click", {"detail": 2})
 
     console.button("Deny…").click()
     console.button("Deny").click()

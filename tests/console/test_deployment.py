@@ -8,6 +8,7 @@ from fastapi.responses import HTMLResponse
 from playwright.sync_api import expect
 
 from tests.console import agents
+from tests.console.conftest import not_in_firefox
 from tests.console.driver import HALF_STORY, WHOLE_STORY, Console
 from tests.support.service import Replica, serving
 from treadle import Settings, create_app
@@ -83,6 +84,7 @@ def test_another_origin_imports_the_client_and_approves_a_call(page, site, mount
     ]
 
 
+@not_in_firefox("Its log of a refused origin is taken for an uncaught error.")
 def test_another_origin_gets_links_that_work_and_a_hint_if_it_is_not_listed(page, site, mounted):
     script = """async ([url, token]) => {
         const { Treadle } = await import(url);

@@ -84,7 +84,8 @@ def test_it_takes_the_focus_and_the_keyboard_visibly_reaches_every_action(page, 
         expect_filled(console.visit(address).page)
         expect(page.locator("main :focus")).to_have_count(1)
         page.evaluate(NOTE_ACTIONS)
-        console.button("Skip to the page").press("Shift")
+        console.button("Skip to the page").press("Tab")
+        page.keyboard.press("Shift+Tab")
         for _ in range(100):
             if not (left := page.evaluate("[...unreached].map((each) => each.outerHTML)")):
                 break

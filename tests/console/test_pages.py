@@ -100,7 +100,7 @@ def test_the_overview_leads_to_the_failed_runs_whose_filters_stay_in_the_address
     expect(page.locator(".badge")).to_have_text("Cancelled")
 
 
-def test_a_run_shows_what_the_model_was_sent_and_becomes_a_case(admin, page, user, thread):
+def test_a_run_shows_what_the_model_was_sent_and_becomes_a_case(admin, page, user, thread, download):
     result = user.run("delegate fail twice", thread, agent="shop")
     feedback = f"/threads/{thread}/messages/{result['new_messages'][-1]['id']}/feedback"
     ok(user.put(feedback, json={"rating": -1, "comment": "It gave up."}))
@@ -113,22 +113,18 @@ def test_a_run_shows_what_the_model_was_sent_and_becomes_a_case(admin, page, use
 
     admin.button("Save as a case").click()
     page.get_by_label("The answer must contain").fill("sorry\n\nagain")
-    with page.expect_download() as download:
-        admin.button("Download").click()
-    [line] = download.value.path().read_text().splitlines()
+    [line] = download(admin.button("Download")).splitlines()
     assert json.loads(line)["expect"] == {"contains": ["sorry", "again"]}
 
 
-def test_usage_is_grouped_and_downloaded(admin, page, user, thread):
+def test_usage_is_grouped_and_downloaded(admin, page, user, thread, download):
     usage = user.run("say one two", agent="shop")["run"]["usage"]
     admin.visit("operate/usage")
     for group, name in [("Tenant", thread), ("Model", "scripted"), ("Agent", "shop"), ("User", f"{thread} · buyer")]:
         admin.button(group).click()
         expect(page.get_by_role("cell").first).to_have_text(name)
     expect(page.get_by_role("cell").last).to_have_text(f"${usage['cost_usd']:.2g}")
-    with page.expect_download() as download:
-        admin.button("Download as CSV").click()
-    assert f"{thread},buyer" in download.value.path().read_text()
+    assert f"{thread},buyer" in download(admin.button("Download as CSV")).decode()
 
 
 def test_a_document_is_uploaded_found_and_deleted(page, guarded):

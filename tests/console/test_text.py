@@ -6,6 +6,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from tests.console.conftest import not_in_firefox
 from tests.console.driver import Console
 from tests.support.service import ok
 from treadle import Agent, Reply
@@ -91,6 +92,7 @@ class Lister(Model):
         return Reply(text="".join(lines))
 
 
+@not_in_firefox("Playwright cannot read a request's body there.")
 def test_what_is_sent_for_rendering_grows_only_with_the_answers_length(page, serve):
     console, sent = Console(page, serve(Agent(name="lister", model=Lister())).url), []
     page.on("request", lambda each: each.url.endswith("/markdown") and sent.extend(json.loads(each.post_data)["texts"]))

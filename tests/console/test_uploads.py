@@ -13,7 +13,7 @@ from treadle import Agent, Capabilities, ModelError
 from treadle.testing import ScriptedModel
 
 
-def test_a_dropped_file_reaches_the_model_and_an_image_has_a_preview(console, page):
+def test_a_dropped_file_reaches_the_model_and_an_image_has_a_preview(console, page, download):
     picture = io.BytesIO()
     Image.new("RGB", (30, 20), "teal").save(picture, "PNG")
     console.open().attach("<b>teal.png", picture.getvalue())
@@ -30,9 +30,7 @@ def test_a_dropped_file_reaches_the_model_and_an_image_has_a_preview(console, pa
     expect(page.locator(".user img")).to_have_js_property("naturalWidth", 30)
     expect(page.locator(".composer .file")).to_have_count(0)
     console.button("note.txt").click()
-    with page.expect_download() as download:
-        console.link("Download").click()
-    assert download.value.path().read_text() == "The password is walrus."
+    assert download(console.link("Download")) == b"The password is walrus."
 
 
 def test_a_failed_upload_is_explained_and_holds_the_message_back(console, page):
@@ -89,13 +87,11 @@ def test_a_guessed_encoding_and_the_notes_on_a_file_are_shown(console, page):
 
 
 @pytest.mark.slow
-def test_an_archive_from_a_tool_is_a_file_to_download(console, page):
+def test_an_archive_from_a_tool_is_a_file_to_download(console, page, download):
     console.open().send("pack")
     expect(console.calls.locator(".file")).to_have_text(re.compile(r"^invoices.zip\d+ B$"))
     console.button("invoices.zip").click()
-    with page.expect_download() as download:
-        console.link("Download").click()
-    assert download.value.path().read_bytes().startswith(b"PK")
+    assert download(console.link("Download")).startswith(b"PK")
 
 
 @pytest.mark.slow
