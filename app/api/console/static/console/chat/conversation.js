@@ -8,7 +8,7 @@ import { bySequence, Transcript } from "../../client.js";
 const UNFINISHED = ["queued", "running", "paused", "waiting"];
 
 export const isUnfinished = (run) => UNFINISHED.includes(run.status);
-export const isTurn = (run) => run.kind === "turn" && !run.parent_run_id;
+const isTurn = (run) => run.kind === "turn" && !run.parent_run_id;
 export const isQuestion = ({ role }) => role === "user" || role === "task";
 
 /** Dispatches `change`. `revision` counts all changes but the growth of a text, so that views can skip those. */

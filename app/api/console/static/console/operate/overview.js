@@ -70,7 +70,7 @@ function show({ days, spendDays, agent, figures, spend, waiting, replicas }) {
       ["Runs", count(total.runs), total.cancelled > 0 && `${count(total.cancelled)} cancelled`],
       ["Failed", percent(total.failed, total.runs), failed],
       ["First token", typical(total.first_token_ms), slow(total.first_token_ms)],
-      ["Whole run", typical(total.total_ms), slow(total.total_ms)],
+      ["Running time", typical(total.total_ms), slow(total.total_ms)],
       days === 1 ? costTile("Spend today", byDay(spend.data, 1)[0]) : costTile("Spend", spend.total),
     ]),
     h(
@@ -87,7 +87,7 @@ function show({ days, spendDays, agent, figures, spend, waiting, replicas }) {
       }),
       barChart({ title: "Failures", series: [["Failed", "bad"]], points: points(failures), format: shortCount }),
       barChart({
-        title: "Time of a run",
+        title: "Running time",
         series: [
           ["Median", "first"],
           ["95th percentile", "pale"],

@@ -65,7 +65,7 @@ export class RunsPage extends Component {
 
 function asked({ input, task, error }) {
   const text = task ? `Task: ${task.tool_name}` : input !== null && inALine(input).slice(0, 200);
-  const words = input === null && !task ? h("span.muted", "No new message") : h("span", { dir: "auto" }, text);
+  const words = text === false ? h("span.muted", "No new message") : h("span", { dir: "auto" }, text);
   return [error && h("code.error-text", `${error.code} `), words];
 }
 

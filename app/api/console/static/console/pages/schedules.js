@@ -78,7 +78,7 @@ class ScheduleCard extends Component {
     const runs = () => fetched(`${address}/runs`, { limit: RECENT_RUNS }, runList, soonIfWorking, schedule.last_run_id);
     return h(
       "article.panel.card",
-      h("div.card-head", h("h2", name ?? agent), badge(status), h("span.spacer"), actions),
+      h("div.card-head", h("h2", name ?? agent), badge(status), h("span.spacer"), h("div.actions", actions)),
       h("p.verbatim.clamped", { dir: "auto" }, message ?? pretty(input ?? "")),
       facts([
         ["When", timing(schedule)],
