@@ -61,8 +61,10 @@ export class DecisionForm extends Component {
   #hasMoved = false;
 
   rendered() {
-    if (this.#hasMoved) this.element.querySelector("textarea, input, button")?.focus();
+    if (!this.#hasMoved) return;
     this.#hasMoved = false;
+    this.element.querySelector("textarea, input, button")?.focus();
+    this.element.scrollIntoView({ block: "nearest" }); // it may have grown past the pane, and its buttons with it
   }
 
   render() {
