@@ -1,7 +1,7 @@
 """The names that `treadle` exports."""
 
 from .agent.middleware import CallModel, CallTool, Middleware
-from .agent.spec import RetryConfig
+from .agent.options import RetryConfig
 from .core.conversation import AgentResult, Thread
 from .core.errors import (
     ConfigurationError,

@@ -4,23 +4,21 @@ import copy
 import hashlib
 import inspect
 import json
-import re
 import threading
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from types import MappingProxyType
-from typing import Any, Literal, Self, cast, get_args
+from typing import Any, Self, cast
 
 from pydantic import BaseModel
 
-from ..core.errors import ConfigurationError
 from ..core.files import Attachment
 from ..core.functions import call_function
 from ..core.identity import Principal
 from ..core.messages import ToolVisibility
-from ..core.models import Model, wire_name
+from ..core.models import Model
 from ..core.prices import OwnPrices, checked_prices
-from ..core.records import JsonObject, is_name
+from ..core.records import JsonObject
 from ..core.runs import RunConfig, RunOptions
 from ..core.schemas import Schema
 from ..durable.program import Program
@@ -30,52 +28,16 @@ from ..tools.runner import ToolLike
 from .hooks import checked_middleware, hooks_of
 from .knowledge import KnowledgeSpec
 from .middleware import Middleware
+from .options import Mode, Policy, RetryConfig, check_knowledge, check_members, check_policy, check_values, require
 from .runnable import Runnable, checked_keys
 from .services import Services
 from .tool_names import MEMORY_TOOLS, SCHEDULING_TOOLS, SEARCH_KNOWLEDGE, is_reserved, member_tool
 
-Mode = Literal["standalone", "member", "delegator", "orchestration"]
-Policy = Literal["allow", "ask", "deny"]
 ToolsFunction = Callable[[RunContext], Iterable[ToolLike] | Awaitable[Iterable[ToolLike]]]
 SchemaSource = JsonObject | type[BaseModel]
 
-MAX_MEMBER_DEPTH = 5
-_NAME = re.compile(r"\w([\w .-]{0,62}\w)?")
 _changing_tools = threading.Lock()
-_TEXTS = (
-    "description",
-    "purpose",
-    "instructions",
-    "system_instructions",
-    "research_instructions",
-    "output_model_prompt",
-    "parser_model_prompt",
-)
 _PROMPTS = "purpose", "instructions", "system_instructions"
-_LEAST = {
-    "max_iterations": 1,
-    "tool_call_limit": 0,
-    "max_total_tokens": 1,
-    "max_cost_usd": 1e-9,
-    "max_duration": 0.001,
-    "max_history_messages": 1,
-    "max_excerpt_chars": 100,
-    "model_retries": 0,
-    "max_retry_seconds": 0.0,
-    "stream_chunk_size": 1,
-    "debug_max_chars": 1,
-}
-
-
-@dataclass(frozen=True)
-class RetryConfig:
-    """How often the model may try again after an answer that does not match the output schema."""
-
-    max_retries: int = 3
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.max_retries, int) or self.max_retries < 0:
-            raise ConfigurationError(f"max_retries must be at least 0, not {self.max_retries!r}.")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -144,20 +106,22 @@ class AgentSpec(Runnable):
 
     def __post_init__(self) -> None:
         self._settle_options()
-        self._require(isinstance(self.members, Mapping), "members is a dict, as in {'name': Agent(...)}")
+        require(self, isinstance(self.members, Mapping), "members is a dict, as in {'name': Agent(...)}")
         # A copy that nobody can add to, so members are defined before their delegator and cannot form a cycle.
         self.members = MappingProxyType(dict(self.members))
+        for name, member in self.members.items():
+            require(self, isinstance(member, AgentSpec), f"member {name!r} must be an Agent")
         self.middleware = checked_middleware(self.middleware, f"Agent {self.name!r}")
         self.shared_state = checked_keys(self.shared_state, f"Agent {self.name!r}")
-        self._require(self.allow is None or callable(self.allow), "allow is a function of the principal")
+        require(self, self.allow is None or callable(self.allow), "allow is a function of the principal")
         self.own_prices = checked_prices(self.prices, f"Agent {self.name!r}")
         self.runner = ToolRunner()
         self.tools_function: ToolsFunction | None = None
         self.set_tools(self.tools)
         self._fingerprint: tuple[object, str] | None = None
-        self._check_knowledge()
-        self._check_members()
-        self._check_policy()
+        check_knowledge(self)
+        check_members(self)
+        check_policy(self)
 
     def variant(self, **changes: Any) -> Self:
         """This agent with other schemas, models or limits. It shares the tools, so `add_tool` reaches both."""
@@ -167,13 +131,13 @@ class AgentSpec(Runnable):
         return variant
 
     def _settle_options(self) -> None:
-        self._check_values()
+        check_values(self)
         self._version: tuple[str, str] | None = None
         self.input = self._schema(self.input_schema, "input_schema")
         self.output = self._schema(self.response_type or self.output_schema, "output schema")
         self.named_models()  # resolving a name checks it
         allowed = [resolve_model(each).name for each in self.allowed_models]
-        self._require(len(set(allowed)) == len(allowed), f"a run chooses by name, but its allowed_models are {allowed}")
+        require(self, len(set(allowed)) == len(allowed), f"a run chooses by name, but its allowed_models are {allowed}")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(name={self.name!r})"
@@ -188,12 +152,14 @@ class AgentSpec(Runnable):
     def set_tools(self, tools: Iterable[ToolLike] | ToolsFunction) -> None:
         """Replace every tool. Takes effect from the next model call, also in runs that are under way."""
         function = tools if callable(tools) and _takes_context(tools) else None
-        self._require(
-            function or (isinstance(tools, Iterable) and not isinstance(tools, str)), "tools is a list of functions"
+        require(
+            self,
+            function or (isinstance(tools, Iterable) and not isinstance(tools, str)),
+            "tools is a list of functions",
         )
         checked = ToolRunner(tools if isinstance(tools, Iterable) else ())
         for name in checked.tools:
-            self._require(not is_reserved(name), f"the tool name {name!r} is Treadle's own. Choose another")
+            require(self, not is_reserved(name), f"the tool name {name!r} is Treadle's own. Choose another")
         self.tools, self.tools_function = (*checked.tools.values(), *checked.sources), function
         self.runner.set(self.tools)
 
@@ -303,65 +269,8 @@ class AgentSpec(Runnable):
         for member in self.members.values():
             yield from member.team()
 
-    def _require(self, condition: object, otherwise: str) -> None:
-        if not condition:
-            raise ConfigurationError(f"Agent {self.name!r}: {otherwise}.")
-
     def _schema(self, source: SchemaSource | None, what: str) -> Schema | None:
         return None if source is None else Schema(source, what=f"the {what} of agent {self.name!r}")
-
-    def _check_values(self) -> None:
-        self._require(_NAME.fullmatch(self.name), "a name is 1 to 64 letters, digits, spaces, dots and hyphens")
-        is_version = self.version is None or (isinstance(self.version, str) and is_name(self.version))
-        self._require(is_version and len(self.version or "") <= 64, "version is a string of 1 to 64 characters")
-        self._require(self.mode in get_args(Mode), f"mode is one of {', '.join(get_args(Mode))}, not {self.mode!r}")
-        self._require(not (self.response_type and self.output_schema), "give response_type or output_schema, not both")
-        self._require(isinstance(self.retry_config, RetryConfig), "retry_config must be a RetryConfig(max_retries=...)")
-        self._require(
-            self.summarizes or not self.summary_model,
-            "summary_model is never called with summarize=False or max_history_messages. Remove one of them",
-        )
-        for option in _TEXTS:
-            value = getattr(self, option)
-            is_function = option == "instructions" and callable(value)
-            self._require(isinstance(value, str | None) or is_function, f"{option} must be one string")
-        for option in ("fallback_models", "allowed_models"):
-            self._require(not isinstance(getattr(self, option), str), f"{option} is a list: put the name in brackets")
-        for option, least in _LEAST.items():
-            value = getattr(self, option)
-            is_number = isinstance(value, float | int if isinstance(least, float) else int)
-            unset = value is None and getattr(AgentSpec, option) is None
-            self._require(unset or (is_number and value >= least), f"{option} must be at least {least}, not {value!r}")
-
-    def _check_knowledge(self) -> None:
-        bases = self.knowledge
-        is_list = isinstance(bases, list | tuple) and all(isinstance(each, KnowledgeSpec) for each in bases)
-        self._require(is_list, 'knowledge is a list, as in [Knowledge("handbook")]')
-        self._require(len({each.name for each in bases}) == len(bases), "two of its knowledge bases have one name")
-        self._require(isinstance(self.memory, bool), "memory is True or False")
-
-    def _check_members(self) -> None:
-        delegates = self.mode in ("delegator", "orchestration")
-        self._require(delegates or not self.members, 'to have members, set mode="delegator" or mode="orchestration"')
-        self._require(self.members or not delegates, f"mode {self.mode!r} needs members={{name: Agent(...)}}")
-        for name, member in self.members.items():
-            self._require(isinstance(member, AgentSpec), f"member {name!r} must be an Agent")
-            self._require(
-                all(other.name != self.name for other in member.team()),
-                f"member {name!r} leads back to an agent of the same name. Members cannot form a cycle: rename one",
-            )
-        distinct = {wire_name(member_tool(name)) for name in self.members}
-        self._require(len(distinct) == len(self.members), "two members' names differ only in punctuation. Rename one")
-        self.depth: int = max((member.depth + 1 for member in self.members.values()), default=0)
-        self._require(self.depth <= MAX_MEMBER_DEPTH, f"members may nest at most {MAX_MEMBER_DEPTH} deep")
-
-    def _check_policy(self) -> None:
-        known, is_all = self.declared_tool_names(), self.fixed_tool_names() is not None
-        self._require(len(set(known)) == len(known), "a middleware brings a tool whose name another tool has")
-        for name, policy in self.tool_policy.items():
-            self._require(policy in get_args(Policy), f"the policy of {name!r} is allow, ask or deny, not {policy!r}")
-            # A mistyped name would leave the real tool unguarded. Tools that only a run knows are checked there.
-            self._require(name in known or not is_all, f"tool_policy names {name!r}, but its tools are {known}")
 
 
 def _takes_context(function: Callable[..., Any]) -> bool:

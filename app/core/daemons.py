@@ -15,7 +15,7 @@ from typing import Any
 IDLE_SECONDS = 30
 
 
-class Call:
+class DaemonCall:
     """One call of a sync function. Make it on the loop that awaits it; any thread may start it."""
 
     def __init__(self, work: Callable[[], Any], name: str) -> None:
@@ -46,12 +46,12 @@ class Call:
         return result
 
 
-_idle: dict[SimpleQueue[Call], bool] = {}  # each idle thread's inbox; whoever takes one out has that thread
+_idle: dict[SimpleQueue[DaemonCall], bool] = {}  # each idle thread's inbox; whoever takes one out has that thread
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle.clear)
 
 
-def _serve(inbox: SimpleQueue[Call]) -> None:
+def _serve(inbox: SimpleQueue[DaemonCall]) -> None:
     while True:
         try:
             _run(inbox.get(timeout=IDLE_SECONDS), inbox)
@@ -60,7 +60,7 @@ def _serve(inbox: SimpleQueue[Call]) -> None:
                 return
 
 
-def _run(call: Call, inbox: SimpleQueue[Call]) -> None:
+def _run(call: DaemonCall, inbox: SimpleQueue[DaemonCall]) -> None:
     thread, result, error = threading.current_thread(), None, None
     thread.name = call.name
     try:

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from .daemons import Call
+from .daemons import DaemonCall
 
 
 def is_async(function: Callable[..., Any]) -> bool:
@@ -56,6 +56,6 @@ async def call_wrapper(wrapper: Callable[..., Any], call_next: Callable[[Any], A
 
 
 async def _in_thread(work: Callable[[], Any]) -> Any:
-    call = Call(partial(contextvars.copy_context().run, work), "treadle function")
+    call = DaemonCall(partial(contextvars.copy_context().run, work), "treadle function")
     call.start()
     return await call.result()

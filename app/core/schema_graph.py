@@ -77,6 +77,14 @@ def ref_steps(node: JsonObject, root: JsonObject) -> list[str] | None:
     return [step.replace("~1", "/").replace("~0", "~") for step in steps]
 
 
+def referred_to(node: JsonObject, root: JsonObject) -> Any:
+    """What the node's `$ref` points at. `None` if that is nothing, or is not under a name in this document."""
+    target: Any = None if (steps := ref_steps(node, root)) is None else root
+    for step in steps or ():
+        target = target.get(step) if isinstance(target, dict) else None
+    return target
+
+
 def patterns_of(node: JsonObject) -> list[str]:
     by_name = node.get("patternProperties")
     found = [node.get("pattern"), *(by_name if isinstance(by_name, dict) else ())]

@@ -49,7 +49,7 @@ class ClaimLoop:
         for run_id, journal in held.items():
             if run_id not in rows or rows[run_id].worker != worker.id or rows[run_id].status == "queued":
                 journal.is_wanted_again = run_id in rows
-                journal.disown()
+                journal.note_loss()
             elif (row := rows.pop(run_id)).cancel_requested:
                 journal.halt("cancel")
             elif row.mail_count > journal.inbox_count:

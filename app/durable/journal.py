@@ -188,7 +188,7 @@ class Journal:
         """Every commit brings the inbox, so this asks for one."""
         self.save(self.claim.root)
 
-    def disown(self) -> None:
+    def note_loss(self) -> None:
         """The run's row is gone, or names another worker. If we are letting go of it, that is no news."""
         if not self._sealed:
             self._lose()
@@ -272,7 +272,7 @@ class Journal:
         """The outcome of the writes that were last taken."""
         writes, self._in_flight = self._in_flight, []
         self._committed.set()
-        if not receipt.owned:
+        if receipt.is_lost:
             self._lose()
         if self.lost:
             return

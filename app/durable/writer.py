@@ -87,7 +87,7 @@ class Writer:
             return source.take()
         except Exception:
             log.exception("A run's changes cannot be encoded, so it goes back to its last stored step.")
-            source.stored(Receipt(owned=False))
+            source.stored(Receipt(is_lost=True))
             return []
 
     async def _store(self, batch: Sequence[tuple[Changes, list[Write]]]) -> None:
@@ -103,7 +103,7 @@ class Writer:
             )
             receipts = {}
         for source, taken in batch:
-            receipt = receipts.get(taken[0].run_id) or Receipt(owned=False)
+            receipt = receipts.get(taken[0].run_id) or Receipt(is_lost=True)
             if receipt.locked:
                 self._held[source] = taken
                 self._within(LOCKED_SECONDS, source)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..agent.options import require
 from ..agent.spec import AgentSpec
 from .in_process import InProcess
 from .store import ThreadStore
@@ -15,4 +16,4 @@ class Agent(InProcess, AgentSpec):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require(isinstance(self.session_store, ThreadStore | None), "session_store must be a ThreadStore(url)")
+        require(self, isinstance(self.session_store, ThreadStore | None), "session_store must be a ThreadStore(url)")

@@ -5,8 +5,9 @@ from typing import Any, TypedDict
 
 from pydantic import BaseModel, ValidationError
 
+from ..agent.options import RetryConfig
 from ..agent.runnable import Runnable
-from ..agent.spec import RetryConfig, SchemaSource
+from ..agent.spec import SchemaSource
 from ..core.errors import InvalidRequest
 from ..core.identity import Principal
 from ..core.models import Model

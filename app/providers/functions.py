@@ -9,7 +9,7 @@ from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
 
-from ..core.daemons import Call
+from ..core.daemons import DaemonCall
 
 
 async def result_of(function: Callable[[], Any]) -> Any:
@@ -51,7 +51,7 @@ async def _in_thread(produce: Callable[[], Iterable[Any]]) -> AsyncGenerator[Any
             send(RuntimeError(repr(error)))
         send(end)
 
-    Call(partial(contextvars.copy_context().run, work), "treadle model").start()
+    DaemonCall(partial(contextvars.copy_context().run, work), "treadle model").start()
     try:
         while (item := await queue.get()) is not end:
             if isinstance(item, Exception):

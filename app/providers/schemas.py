@@ -2,19 +2,18 @@
 
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import unquote
 
 from ..core.encoding import to_json_text
 from ..core.models import ToolSpec
 from ..core.records import JsonObject
+from ..core.schema_graph import DEFINITIONS, referred_to
 from .draft import value_at
 from .vendors import Profile
 
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
-_DEFINITIONS = ("$defs", "definitions")
 _SCHEMAS = {*_COMBINATORS, "items", "prefixItems", "additionalProperties", "propertyNames", "contains", "not"}
 _SCHEMAS |= {"if", "then", "else", "unevaluatedProperties", "unevaluatedItems"}
-_SCHEMAS_BY_NAME = {"properties", "patternProperties", "dependentSchemas", *_DEFINITIONS}
+_SCHEMAS_BY_NAME = {"properties", "patternProperties", "dependentSchemas", *DEFINITIONS}
 _NOT_AT_ROOT = ("$ref", "not", "enum", "const")
 _MAX_WRITTEN_OUT = 1000  # references; definitions that use each other twice over would grow without bound
 
@@ -143,18 +142,17 @@ def _written_out(schema: JsonObject) -> JsonObject:
                 return write(target, (*within, reference)) | write(beside, within)
             recurs = True
         # Its `mapping` would point at definitions that are gone. Each branch names its own tag anyway.
-        plain = {key: value for key, value in part.items() if key not in (*_DEFINITIONS, "discriminator")}
+        plain = {key: value for key, value in part.items() if key not in (*DEFINITIONS, "discriminator")}
         return _each_part(plain, lambda inner: write(inner, within))
 
     try:
         whole: JsonObject = write(schema, ())
     except (_Unfit, RecursionError):
         return schema
-    return whole | {key: schema[key] for key in _DEFINITIONS if key in schema} if recurs else whole
+    return whole | {key: schema[key] for key in DEFINITIONS if key in schema} if recurs else whole
 
 
 def _resolved(part: Any, schema: JsonObject) -> JsonObject:
-    if isinstance(part, dict) and (reference := part.get("$ref", "")).startswith("#/"):
-        steps = (unquote(step).replace("~1", "/").replace("~0", "~") for step in reference.split("/")[1:])
-        part = value_at(schema, *steps)
+    if isinstance(part, dict) and part.get("$ref", "").startswith("#/"):
+        part = referred_to(part, schema)
     return part if isinstance(part, dict) else {}

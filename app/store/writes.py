@@ -57,7 +57,7 @@ class Write:
 
 @dataclass
 class Receipt:
-    owned: bool = True
+    is_lost: bool = False  # another claim has replaced this one
     locked: bool = False  # another transaction holds the run or its thread, so nothing was stored
     released: bool = False
     next_is_ready: bool = False  # a run that waited behind this one can now be claimed
@@ -170,7 +170,7 @@ async def _store_in_transaction(db: Session, writes: Sequence[Write]) -> dict[st
     for write in writes:
         receipt = receipts[write.run_id]
         if epochs.get(write.run_id) != write.epoch:
-            receipt.owned = False
+            receipt.is_lost = True
         elif write.run_id in skipped:
             receipt.locked = True
         elif await _accept(db, write, fences[write.run_id], receipt):

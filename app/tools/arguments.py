@@ -5,6 +5,7 @@ from typing import Any
 
 from ..core.encoding import from_json
 from ..core.records import JsonObject
+from ..core.schema_graph import referred_to
 
 _TYPES: dict[type, set[str]] = {
     type(None): {"null"},
@@ -64,11 +65,7 @@ def _choices(schema: Any, root: JsonObject) -> list[JsonObject]:
     if not isinstance(schema, dict):
         return [{}]
     if "$ref" in schema:
-        start, *steps = schema["$ref"].split("/")
-        target: Any = root if start == "#" else None
-        for step in steps:
-            target = target.get(step) if isinstance(target, dict) else None
-        return _choices(target, root)
+        return _choices(referred_to(schema, root), root)
     if "type" not in schema and (branches := schema.get("anyOf") or schema.get("oneOf")):
         return [choice for branch in branches for choice in _choices(branch, root)]
     return [schema]

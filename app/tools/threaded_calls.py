@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from ..core.daemons import Call
+from ..core.daemons import DaemonCall
 from ..telemetry import metrics
 
 MAX_THREADS = 400
@@ -29,7 +29,7 @@ class ThreadedCall:
         self.started = False
         self._tool_name, self._function = tool_name, function
         self._context = contextvars.copy_context()
-        self._call = Call(self._work, f"tool {tool_name}")
+        self._call = DaemonCall(self._work, f"tool {tool_name}")
         self._is_over = self._is_hung = False
 
     async def run(self) -> Any:

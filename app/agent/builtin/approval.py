@@ -20,9 +20,9 @@ from ..decisions import expire, suspension_for
 from ..execution import AgentExecution
 from ..inputs import checked_input
 from ..middleware import CallModel
+from ..options import Policy
 from ..own_tools import is_clients, is_internal
 from ..pipeline import Builtin
-from ..spec import Policy
 from ..tasks import StartTask, can_start_tasks
 from ..tool_calls import NotRun
 
