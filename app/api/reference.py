@@ -7,6 +7,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from starlette.staticfiles import StaticFiles
 
+from .console import address_of
+
 router = APIRouter(include_in_schema=False)
 
 
@@ -18,7 +20,7 @@ async def reference() -> Response:
         openapi_url="openapi.json",
         swagger_js_url="docs/swagger-ui-bundle.js",
         swagger_css_url="docs/swagger-ui.css",
-        swagger_favicon_url="console/logo.svg",
+        swagger_favicon_url=address_of("console/logo.svg"),
         swagger_ui_parameters={"validatorUrl": None},
     )
     page.headers["Content-Security-Policy"] = "frame-ancestors 'none'"

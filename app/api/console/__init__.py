@@ -57,6 +57,11 @@ def _files() -> tuple[dict[str, bytes], str]:
     return files, digest
 
 
+def address_of(name: str) -> str:
+    """Relative to the service's root."""
+    return f"console/{_files()[1]}/{name}"
+
+
 _compressed = cache(gzip.compress)
 
 
