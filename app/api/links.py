@@ -4,7 +4,7 @@ import base64
 import hmac
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -109,13 +109,12 @@ class Links:
             self.event_data(event.data)
         return result
 
-    def entry(self, entry: Entry) -> bytes:
-        """An event's JSON."""
-        _, kind, json = entry
-        is_incomplete = kind == "message_created" and (b'"attachments":[{' in json or b'"author":{' not in json)
-        if not (is_incomplete or kind in _CARRY_A_RUN):
-            return json
-        return _linked(self, entry, int(time.time()))
+    def entries(self, entries: Iterable[Entry]) -> Iterator[bytes]:
+        """Each event's JSON."""
+        for entry in entries:
+            _, kind, json = entry
+            is_incomplete = kind == "message_created" and (b'"attachments":[{' in json or b'"author":{' not in json)
+            yield _linked(self, entry, int(time.time())) if is_incomplete or kind in _CARRY_A_RUN else json
 
 
 @lru_cache(maxsize=4)

@@ -1,7 +1,7 @@
 """Server-sent events."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -43,30 +43,30 @@ async def run_frames(
     if opening:
         yield OPENING
     async for entries in batches:
-        yield frames_of(entries, links, _head)
+        yield frames_of(entries, links, _heads(entries))
 
 
-def frames_of(entries: list[Entry], links: Links, head: Callable[[Entry], bytes]) -> bytes | Bulk:
+def frames_of(entries: list[Entry], links: Links, heads: Iterable[bytes]) -> bytes | Bulk:
+    """`heads` has the lines before each entry's JSON."""
+    frames = zip(heads, links.entries(entries), strict=True)
     if sum([len(entry.json) for entry in entries]) > WRITE_BYTES:
-        return Bulk(entries, _texts(entries, links, head))
-    return b"".join([b"%b%b\n\n" % (head(entry), links.entry(entry)) for entry in entries])
+        return Bulk(entries, _texts(frames))
+    return b"".join([b"%b%b\n\n" % frame for frame in frames])
 
 
 def frame_head(event_id: str, kind: str) -> bytes:
     return f"id: {event_id}\nevent: {kind}\ndata: ".encode()
 
 
-def _head(entry: Entry) -> bytes:
-    position, kind, _ = entry
-    return b"id: %d.%d\nevent: %b\ndata: " % (position // EPOCH, position % EPOCH, kind.encode())
+def _heads(entries: list[Entry]) -> Iterator[bytes]:
+    return (b"id: %d.%d\nevent: %b\ndata: " % (at // EPOCH, at % EPOCH, kind.encode()) for at, kind, _ in entries)
 
 
-def _texts(entries: list[Entry], links: Links, head: Callable[[Entry], bytes]) -> Iterator[bytes]:
+def _texts(frames: Iterable[tuple[bytes, bytes]]) -> Iterator[bytes]:
     """Small events are gathered. A large one is passed on uncopied, so that its readers share it."""
     gathered = bytearray()
-    for entry in entries:
-        gathered += head(entry)
-        json = links.entry(entry)
+    for head, json in frames:
+        gathered += head
         if len(gathered) + len(json) > WRITE_BYTES:
             yield bytes(gathered)
             gathered.clear()

@@ -61,7 +61,8 @@ def chunk_encoder(kind: ChunkType, run_id: str, message_id: str) -> Callable[[in
         if position != last + 1 or monotonic() - stamped_at > _BURST_SECONDS:
             stamp, stamped_at = orjson.dumps(now(), option=orjson.OPT_UTC_Z), monotonic()
         last = position
-        return Entry(position, kind, template % (stamp, orjson.dumps(text)))
+        json = template % (stamp, orjson.dumps(text))
+        return tuple.__new__(Entry, (position, kind, json))  # twice as fast as Entry()
 
     return encode
 

@@ -3,7 +3,8 @@
 import sys
 from bisect import bisect
 from collections.abc import Collection, Sequence
-from itertools import accumulate
+from itertools import accumulate, groupby
+from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import ClauseElement, ColumnElement, bindparam, func, null, or_, select
@@ -66,13 +67,15 @@ def rows(run_id: str, entries: Sequence[Entry]) -> list[dict[str, Any]]:
 
 
 def _columns(run_id: str, entries: Sequence[Entry]) -> dict[str, Any]:
-    rest = [entry for entry in entries if entry.type not in CHUNK_FIELDS]
+    lasting, progress, chunks = list[Entry](), list[Entry](), list[Entry]()
+    for kind, same in groupby(entries, attrgetter("type")):
+        (chunks if kind in CHUNK_FIELDS else progress if kind == "tool_progress" else lasting).extend(same)
     return {
         "run_id": run_id,
         "last_position": entries[-1].position,
-        "packed_lasting": pack(run_id, [entry for entry in rest if entry.type != "tool_progress"]),
-        "packed_progress": pack(run_id, [entry for entry in rest if entry.type == "tool_progress"]),
-        "packed_chunks": pack(run_id, [entry for entry in entries if entry.type in CHUNK_FIELDS]),
+        "packed_lasting": pack(run_id, lasting),
+        "packed_progress": pack(run_id, progress),
+        "packed_chunks": pack(run_id, chunks),
     }
 
 

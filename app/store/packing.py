@@ -36,7 +36,8 @@ def pack(run_id: str, entries: Sequence[Entry]) -> bytes | None:
     if not entries:
         return None
     deflater = zlib.compressobj(level=3, wbits=_WINDOW, memLevel=4, zdict=_dictionary(run_id))
-    return deflater.compress(b"\n".join([b"%d %b" % (each.position, each.json) for each in entries])) + deflater.flush()
+    lines = [b"%d %b" % (position, json) for position, _, json in entries]
+    return deflater.compress(b"\n".join(lines)) + deflater.flush()
 
 
 def unpack(run_id: str, stored: bytes | str | None) -> list[Entry]:

@@ -50,7 +50,8 @@ async def _frames(news: News, links: Links, expires: float) -> AsyncIterator[byt
 
 
 def _of_run(events: RunEvents, links: Links) -> bytes | Bulk:
-    return frames_of(events.entries, links, lambda entry: frame_head(str(events.cursor_at(entry.position)), entry.type))
+    heads = (frame_head(str(events.cursor_at(entry.position)), entry.type) for entry in events.entries)
+    return frames_of(events.entries, links, heads)
 
 
 def _of_thread(event: ThreadEvent, links: Links) -> bytes:
