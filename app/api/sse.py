@@ -81,6 +81,8 @@ def _texts(frames: Iterable[tuple[bytes, bytes]]) -> Iterator[bytes]:
 class _EventStream(EventSourceResponse):
     """Sends frames and pings, and disconnects a client that has stopped reading."""
 
+    _pings: asyncio.TimerHandle | asyncio.Task[None]
+
     def __init__(self, frames: AsyncIterator[bytes | Bulk], headers: dict[str, str], subject: str) -> None:
         # The library's own pings could land inside a large event. On shutdown the feed ends each stream cleanly,
         # before this grace runs out.
@@ -96,12 +98,12 @@ class _EventStream(EventSourceResponse):
         # The deadline passes when the client has stopped reading, which is no error of ours.
         with suppress(TimeoutError), throttle.reading(self._subject) as self._delay:
             async with asyncio.timeout(None) as self._deadline:
-                pings = asyncio.create_task(self._send_pings())
+                self._pings = asyncio.get_running_loop().call_later(PING_SECONDS, self._start_pings)
                 try:
                     await super().__call__(scope, receive, send)
                 finally:
                     self._buffers.release(self)
-                    pings.cancel()
+                    self._pings.cancel()
 
     def disconnect(self) -> None:
         self._disconnect_in(0)
@@ -110,6 +112,10 @@ class _EventStream(EventSourceResponse):
         if not self._deadline.expired():
             self._deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
+    def _start_pings(self) -> None:
+        """Most streams end before the first, and so need no task."""
+        self._pings = asyncio.create_task(self._send_pings())
+
     async def _send_pings(self) -> None:
         """Each ping moves the deadline on. If the client does not read, the ping blocks and the deadline passes.
 
@@ -117,10 +123,10 @@ class _EventStream(EventSourceResponse):
         """
         with suppress(OSError, RuntimeError):  # the client has left, or the response has just ended
             while True:
-                await asyncio.sleep(PING_SECONDS)
                 self._disconnect_in(SEND_SECONDS)
                 async with self._pinging:
                     await self._write(b"" if self._is_inside_event else PING)
+                await asyncio.sleep(PING_SECONDS)
 
     def _write(self, body: bytes) -> Awaitable[None]:
         return self._send({"type": "http.response.body", "body": body, "more_body": True})

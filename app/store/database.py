@@ -40,9 +40,8 @@ class _Compiled:
         if self._compiler.post_compile_params:
             expanded = self._compiler.construct_expanded_state(dict(values))
             return expanded.statement, expanded.positional_parameters
-        return self._compiler.string, [
-            values[name] if name in values else self._constants[name] for name in self._order
-        ]
+        given = {**self._constants, **values} if self._constants else values
+        return self._compiler.string, list(map(given.__getitem__, self._order))
 
 
 _compile = lru_cache(maxsize=512)(_Compiled)
