@@ -4,15 +4,17 @@ import hashlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
-from typing import Literal
+from functools import lru_cache
+from typing import Literal, TypeVar, cast
 
 from .encoding import to_json_text
 from .errors import ConfigurationError
 from .messages import Message, Source, ToolCall, Usage
 from .records import JsonObject
 
+T = TypeVar("T")
 Modality = Literal["image", "pdf", "audio"]
 Finish = Literal["stop", "tool_calls", "length", "refusal"]
 
@@ -29,20 +31,24 @@ class Capabilities:
 
 @dataclass(frozen=True)
 class ToolSpec:
-    """A tool as a model is told of it. What is made from it is kept, so make a new one to change its parameters."""
+    """A tool as a model is told of it."""
 
     name: str
     description: str
     parameters: JsonObject
 
-    @cached_property
+    @property
     def json(self) -> str:
-        return to_json_text(self)
+        return self.derived(to_json_text)
 
-    @cached_property
-    def wire_forms(self) -> dict[object, JsonObject]:
-        """Its parameters as providers take them, each under a key of the provider's choice."""
-        return {}
+    def derived(self, make: Callable[["ToolSpec"], T]) -> T:
+        """What `make` gives for it, kept until its parameters change. An agent sends dozens with every call."""
+        made_from, made = vars(self).get("_derived", (None, {}))
+        if made_from != self.parameters:
+            _, made = vars(self)["_derived"] = deepcopy(self.parameters), {}
+        if make not in made:
+            made[make] = make(self)
+        return cast(T, made[make])
 
 
 @dataclass(frozen=True)

@@ -30,10 +30,15 @@ class _Unfit(Exception):
 
 
 def parameters_of(tool: ToolSpec, profile: Profile) -> JsonObject:
-    """Worked out once, since an agent sends dozens of tools with every call."""
-    if (key := profile.follows_references) not in tool.wire_forms:
-        tool.wire_forms[key] = _as_object(tool.parameters if key else _written_out(tool.parameters))
-    return tool.wire_forms[key]
+    return tool.derived(_with_references if profile.follows_references else _without_references)
+
+
+def _with_references(tool: ToolSpec) -> JsonObject:
+    return _as_object(tool.parameters)
+
+
+def _without_references(tool: ToolSpec) -> JsonObject:
+    return _as_object(_written_out(tool.parameters))
 
 
 def _as_object(parameters: JsonObject) -> JsonObject:

@@ -122,3 +122,11 @@ def test_not_every_model_enforces_a_schema(mock, name, options, alone, with_tool
 async def test_a_server_that_hides_the_schema_gets_it_in_the_prompt_too(mock):
     await ask(mock.model(vendor="ollama"), output_schema=ORDER)
     assert "Of the cup." in mock.requests[0].system and mock.requests[0].output_schema
+
+
+async def test_parameters_that_are_changed_in_place_are_sent_as_they_now_are(mock, model):
+    tool = spec("pick", {"type": "object", "properties": {"size": {"type": "string", "enum": ["s"]}}})
+    await ask(model, tools=[tool])
+    tool.parameters["properties"]["size"]["enum"].append("m")
+    await ask(model, tools=[tool])
+    assert ["'enum': ['s', 'm']" in str(request.body) for request in mock.requests] == [False, True]
