@@ -1,9 +1,8 @@
 """The event log. A root run's log holds its members' events too."""
 
 import sys
-from bisect import bisect
 from collections.abc import Collection, Sequence
-from itertools import accumulate, groupby
+from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
@@ -12,7 +11,7 @@ from sqlalchemy import ClauseElement, ColumnElement, bindparam, func, null, or_,
 from ..core.log import CHUNK_FIELDS, Entry
 from . import quotes
 from .database import Row, Session
-from .messages import PAGE_BYTES
+from .messages import how_many_fit
 from .packing import pack, unpack
 from .runs import UPDATE
 from .schema import events, runs, steps
@@ -82,7 +81,7 @@ def _columns(run_id: str, entries: Sequence[Entry]) -> dict[str, Any]:
 async def page(db: Session, run_id: str, after: int, *, chunks: bool = True) -> tuple[list[Entry], bool]:
     """The next entries after a position, and whether there may be more. Only a single one exceeds `PAGE_BYTES`."""
     found, more = await _as_stored(db, run_id, after, chunks)
-    count = max(1, bisect(list(accumulate(map(quotes.filled_size, found))), PAGE_BYTES))
+    count = how_many_fit(map(quotes.filled_size, found))
     return await quotes.filled(db, run_id, found[:count]), more or count < len(found)
 
 

@@ -171,13 +171,13 @@ async def page(
 ) -> list[Message]:
     """Like `between`, but it stops short of `max_bytes`, unless one message is larger."""
     sizes = await _rows(db, transcript, first, last, limit, backward, run_id, "size")
-    count = how_many_fit(sizes, max_bytes)
+    count = how_many_fit((row.size for row in sizes), max_bytes)
     return await between(db, transcript, first, last, limit=count, backward=backward, run_id=run_id) if sizes else []
 
 
-def how_many_fit(rows: Iterable[Row], max_bytes: int = PAGE_BYTES) -> int:
-    """How many rows fit a page, by the `size` of each. The first always does."""
-    return max(1, bisect(list(accumulate(row.size for row in rows)), max_bytes))
+def how_many_fit(sizes: Iterable[int], room: int = PAGE_BYTES) -> int:
+    """How many of the first items fit in `room`, given the size of each. The very first always does."""
+    return max(1, bisect(list(accumulate(sizes)), room))
 
 
 async def _rows(

@@ -280,7 +280,7 @@ async def page(
     """As many of the `newest` as fit a page, and whether there are more."""
     query = _newest(False, members, kind is None)
     sizes = await db.all(query, thread_uid=thread_uid, before=before, limit=limit + 1, kind=kind)
-    count = how_many_fit(sizes[:limit])
+    count = how_many_fit(row.size for row in sizes[:limit])
     return await newest(db, thread_uid, count, before, members, kind), len(sizes) > count
 
 

@@ -17,11 +17,10 @@ from . import messages, runs, schema
 from .database import Session
 from .messages import LAST, Place
 from .schema import shares
-from .sql import one_of, upsert
+from .sql import in_parts, one_of, upsert
 from .tables import declared
 
 NOTHING = Place("", 0)
-_AT_ONCE = 5000
 
 Path = dict[str, int]
 """The transcripts whose rows make up a thread, latest first, each with the last sequence that it gives."""
@@ -64,11 +63,12 @@ async def sharers(db: Session, thread_uid: str, sequence: int) -> list[str]:
 async def paths(db: Session, counts: Mapping[str, int]) -> dict[str, Path]:
     """Each thread's `Path`. `counts` has the threads' numbers of messages, by uid."""
     before: dict[str, Place] = {}
-    wanted = list({*counts, *await messages.holders(db, next(iter(counts)))})
-    while some := wanted[:_AT_ONCE]:
-        before |= dict.fromkeys(some, NOTHING)
-        before |= {uid: Place(*place) for uid, *place in await db.all(_shares_of, uids=some)}
-        wanted = list({*wanted, *(before[uid].holder for uid in some if before[uid].sequence)} - before.keys())
+    wanted = {*counts, *await messages.holders(db, next(iter(counts)))}
+    while wanted:
+        before |= dict.fromkeys(wanted, NOTHING)
+        for some in in_parts(wanted):
+            before |= {uid: Place(*place) for uid, *place in await db.all(_shares_of, uids=some)}
+        wanted = {before[uid].holder for uid in wanted if before[uid].sequence} - before.keys()
     found = {uid: {uid: count} for uid, count in counts.items()}
     for uid, path in found.items():
         place = before[uid]

@@ -53,7 +53,7 @@ async def read(db: Session, owner: str | None, limit: int) -> tuple[list[Unindex
     """Some of one owner's or of anyone's, within `PAGE_BYTES` unless one is larger; and whether more may wait."""
     if not (sizes := await db.all(_waiting(False, owner is not None), owner=owner, limit=limit)):
         return [], False
-    count = messages.how_many_fit(sizes)
+    count = messages.how_many_fit(row.size for row in sizes)
     rows = await db.all(_waiting(True, owner is not None), owner=owner, limit=count)
     found = [Unindexed(row.transcript, row.sequence, row.id, row.owner, row) for row in rows]
     return found, count < len(sizes) or count == limit

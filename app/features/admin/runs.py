@@ -84,7 +84,7 @@ def _by_ids(dialect: str) -> ClauseElement:
 
 async def page_of(db: Session, found: Sequence[Row], limit: int) -> tuple[list[StoredRun], str | None]:
     """As many of what `newest` found as fit a page, and the cursor for the rest."""
-    ids = [row.id for row in found[: how_many_fit(found[:limit])]]
+    ids = [row.id for row in found[: how_many_fit(row.size for row in found[:limit])]]
     rows = await db.all(_by_ids, ids=ids) if ids else []
     return list(map(load, rows)), ids[-1] if len(found) > len(ids) else None
 

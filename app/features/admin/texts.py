@@ -10,12 +10,11 @@ from sqlalchemy import ClauseElement, bindparam, select
 from ...core.encoding import clean_text, from_json, to_json_text
 from ...durable.journal import Journal
 from ...store.database import Session
-from ...store.sql import one_of, upsert
+from ...store.sql import in_parts, one_of, upsert
 from .tables import agent_texts, thread_texts
 
 SHORT_CHARS = 64
 PIECE_CHARS = 1_000_000  # MariaDB takes no statement over 16 MiB
-AT_ONCE = 5000  # databases limit the parameters of a statement
 
 _ADD_AGENTS, _ADD_THREADS = upsert(agent_texts), upsert(thread_texts)
 
@@ -67,9 +66,8 @@ class Texts:
 
 async def resolve(db: Session, thread_uid: str, references: Collection[str]) -> dict[str, str]:
     texts = {each: each[1:] for each in references if each.startswith("=")}
-    digests = [each[1:] for each in references if each.startswith("#")]
-    for start in range(0, len(digests), AT_ONCE):
+    for digests in in_parts(each[1:] for each in references if each.startswith("#")):
         for query in _agents, _threads:
-            rows = await db.all(query, uid=thread_uid, digests=digests[start : start + AT_ONCE])
+            rows = await db.all(query, uid=thread_uid, digests=digests)
             texts |= {f"#{digest}": from_json(body) for digest, body in rows}
     return texts

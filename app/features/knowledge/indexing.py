@@ -1,6 +1,5 @@
 """Indexing documents. A document's row says whether that is done, so a crash or an import loses none."""
 
-from bisect import bisect
 from collections.abc import Iterator
 from itertools import accumulate
 
@@ -9,6 +8,7 @@ from sqlalchemy import ClauseElement, bindparam, select
 from ...core.fairness import in_slices
 from ...ranking import split
 from ...store.database import Database, Row, Session
+from ...store.messages import how_many_fit
 from ...store.sql import for_each
 from .. import search
 from ..search import Collection, Entry, Origin
@@ -42,7 +42,7 @@ async def index_documents(database: Database, only: Collection | None) -> bool:
         base = Collection(*found)
         if not (waiting := await db.all(_WAITING, **base.values, limit=BATCH)):
             return not only
-        count = max(1, bisect(list(accumulate(row.characters for row in waiting)), BATCH_CHARS))
+        count = how_many_fit((row.characters for row in waiting), BATCH_CHARS)
         ids = sorted(row.id for row in waiting[:count])
         rows = await db.all(_whole, **base.values, ids=ids)
     entries = {(row.id, row.digest): await in_slices(_entries(base, row)) for row in rows}
