@@ -1,10 +1,11 @@
 from contextlib import ExitStack
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.support.receiver import Receiver
 from tests.support.service import serving
+from tests.timers.helpers import skip_to
 from treadle import Settings, create_app
 from treadle.core.clock import clock
 
@@ -15,6 +16,12 @@ def skip():
     ahead = clock.ahead
     yield lambda **span: clock.advance(timedelta(**span))
     clock.advance(ahead - clock.ahead)
+
+
+@pytest.fixture
+def at_noon(skip):
+    """So that no test meets an occurrence by chance."""
+    skip_to(datetime.now(UTC).replace(hour=12, minute=0) + timedelta(days=1))
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-import asyncpg
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,56 +14,15 @@ from tests.support.receiver import SECRET
 from tests.support.servers import wait_until
 from tests.support.service import Client, Replica, ok, refused
 from tests.timers.agents import echo
+from tests.timers.helpers import add, change, get, listed, occur, passed, runs, skip_to
 from tests.transfer.commands import treadle
-from treadle import Agent, ConfigurationError, Middleware, Principal, Refuse, Schedule, ThreadStore, Webhook
+from treadle import ConfigurationError, Middleware, Principal, Refuse, Schedule, Webhook
 from treadle.core.clock import clock
 from treadle.features.schedules.timing import first_occurrence
-from treadle.testing import ScriptedModel, call
+
+pytestmark = pytest.mark.usefixtures("at_noon")
 
 DAILY = {"message": "Brief me", "cron": "0 9 * * *"}
-
-
-@pytest.fixture(autouse=True)
-def at_noon(skip):
-    """So that no test meets an occurrence by chance."""
-    skip_to(datetime.now(UTC).replace(hour=12, minute=0) + timedelta(days=1))
-
-
-def skip_to(moment):
-    clock.advance((datetime.fromisoformat(moment) if isinstance(moment, str) else moment) - clock.now())
-
-
-def add(api, **body):
-    return ok(api.post("/schedules", json=body), 201)
-
-
-def get(api, schedule):
-    return ok(api.get(f"/schedules/{schedule['id']}"))
-
-
-def change(api, schedule, **changes):
-    return ok(api.patch(f"/schedules/{schedule['id']}", json=changes))
-
-
-def listed(api, **filters):
-    return ok(api.get("/schedules", params=filters))["data"]
-
-
-def runs(api, schedule):
-    return ok(api.get(f"/schedules/{schedule['id']}/runs"))["data"]
-
-
-def passed(api, schedule):
-    """The schedule, once the occurrence that it shows has been dealt with and its run has come to rest."""
-    after = wait_until(lambda: (now := get(api, schedule))["next_run_at"] != schedule["next_run_at"] and now, "it")
-    if after["last_run_id"]:
-        api.result(after["last_run_id"])
-    return after
-
-
-def occur(api, schedule):
-    skip_to(schedule["next_run_at"])
-    return passed(api, schedule)
 
 
 def test_each_occurrence_makes_one_run_among_replicas_and_downtime_one_more(deploy, database_url, skip):
@@ -330,73 +288,6 @@ def test_a_bad_declaration_is_named():
             Schedule("echo", "Hi", **options)
 
 
-def follower(*steps, **options):
-    return Agent(name="echo", model=ScriptedModel(*steps), scheduling=True, **options)
-
-
-def results(api, thread):
-    return [message for message in api.messages(thread) if message["role"] == "tool"]
-
-
-def test_an_agent_follows_up_with_no_more_rights_than_it_had(deploy, database_url):
-    def cancel(request):
-        return call("agent.cancel_schedule", id=request.messages[-1].result[0]["id"])
-
-    agent = follower(
-        call("agent.schedule", message="Check the parcel", in_seconds=3600),
-        call("agent.schedule", message="Nag", cron="* * * * *"),
-        call("agent.schedule", message="Nag", at="tomorrow"),
-        call("agent.schedule", message="Nag", cron="0 9 * * *", timezone="Asia/Tokyo"),
-        "I will.",
-        call("agent.list_schedules"),
-        cancel,
-        "It has arrived.",
-        tools=echo().tools,
-    )
-    own = ["agent.schedule", "agent.list_schedules", "agent.cancel_schedule"]
-    with acting_as(deploy(database_url, [agent], settings={"api_keys": [KEY]}), "ann") as ann:
-        ann.run("Watch it", "t", tools=own)
-        assert [message["is_error"] for message in results(ann, "t")] == [False, True, True, False]
-        assert "T09:00:00+09:00" in results(ann, "t")[-1]["content"]
-        [once] = [occur(ann, each) for each in listed(ann, thread_id="t") if each["at"]]
-        assert "Check the parcel" in runs(ann, once)[0]["input"]
-        assert (ann.messages("t")[-1]["content"], listed(ann)) == ("It has arrived.", [once])
-    assert [tool.name for tool in agent.model.requests[-1].tools] == own
-
-
-def test_a_chain_of_follow_ups_keeps_to_the_limit(deploy, sqlite_url):
-    again = [step for _ in range(2) for step in (call("agent.schedule", message="Again", in_seconds=60), "Soon.")]
-    with acting_as(deploy(sqlite_url, [follower(*again)], settings={"api_keys": [KEY]}), "ann") as ann:
-        ann.run("Go", "t")
-        occur(ann, listed(ann)[0])
-        assert "300 seconds apart" in results(ann, "t")[-1]["content"]
-        assert len(listed(ann)) == 1
-
-
-async def test_a_follow_up_is_kept_though_the_database_takes_longer_than_its_delay(deploy, postgres, skip):
-    agent = follower(call("agent.schedule", message="Look", in_seconds=5), "Soon.", "Looked.")
-    api = deploy(url := postgres.new_database(), [agent])
-    holder = await asyncpg.connect(url)
-    await holder.execute("BEGIN; LOCK TABLE treadle_schedules")
-    run = api.start("Go", "t")
-    waiters = "SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'treadle_schedules'::regclass"
-    wait_until(lambda: postgres.sql(waiters, url), "the tool to wait for the table")
-    skip(seconds=6)
-    await holder.close()
-    assert api.result(run["id"])["execution"]["tool_calls"][0]["error"] is None
-    wait_until(lambda: api.messages("t")[-1]["content"] == "Looked.", "the follow-up")
-
-
-async def test_in_process_a_follow_up_needs_a_server(deploy, sqlite_url):
-    steps = [step for _ in range(2) for step in (call("agent.schedule", message="Look", in_seconds=60), "Done.")]
-    agent = follower(*steps, session_store=ThreadStore(sqlite_url))
-    assert "No server" in (await agent.run("Go")).new_messages[1].content
-    api = deploy(sqlite_url, [echo()])
-    thread = (await agent.run("Go")).thread
-    occur(api, listed(api)[0])
-    assert api.messages(thread.id)[-1]["content"].endswith("Look")
-
-
 def test_erasure_leaves_no_schedule_timer_or_delivery(deploy, database_url, receiver, skip, tmp_path):
     receiver.status = 500
     api = deploy(database_url, [echo()], settings={"api_keys": [KEY]}, webhooks=[Webhook(receiver.url, SECRET)])
@@ -443,23 +334,3 @@ def test_a_daily_line_is_due_once_a_day_all_year_however_late_each_run_is(zone, 
         time = first_occurrence(f"{minute} {hour} * * *", zone, time + timedelta(seconds=late))
         days.append(time.astimezone(ZoneInfo(zone)).toordinal())
     assert days == list(range(days[0], days[0] + 366))
-
-
-def test_an_edit_takes_back_the_follow_ups_that_it_sets_aside_and_a_switch_does_not(deploy, database_url):
-    def remind(request):
-        last = request.messages[-1]
-        return call("agent.schedule", message=last.content, in_seconds=3600) if last.role == "user" else "I will."
-
-    def notes():
-        return [each["message"].rpartition(": ")[2] for each in listed(api)]
-
-    api = deploy(database_url, [Agent(model=ScriptedModel.answering(remind), scheduling=True)])
-    for note in "tea", "at nine":
-        api.run(note, "t")
-    add(api, message="my own", thread_id="t", cron="@daily")
-    api.run("at ten", "t", replace_from=api.messages("t")[4]["id"])
-    assert notes() == ["at ten", "my own", "tea"]
-    [branch] = ok(api.get("/threads/t/versions"))["data"]
-    ok(api.post(f"/threads/t/versions/{branch['versions'][0]['id']}/switch"))
-    api.run("at eight", "t", replace_from=api.messages("t")[4]["id"])
-    assert notes() == ["at eight", "at ten", "my own", "tea"]

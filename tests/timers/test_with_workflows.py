@@ -6,7 +6,7 @@ from tests.api.test_thread_events import following, told, without_ids
 from tests.durability.scene import until
 from tests.support.receiver import SECRET
 from tests.support.service import ok, read_events, refused, types
-from tests.timers.test_schedules import add, occur, runs
+from tests.timers.helpers import add, occur, runs
 from tests.workflows.helpers import signal
 from tests.workflows.test_tasks import desk, export, task_of
 from treadle import Webhook, WorkflowContext, workflow
